@@ -1,0 +1,1 @@
+"""Find the gene programs that explain a label, with Tabular Concept Bottleneck Models."""

@@ -1,0 +1,1 @@
+"""From AnnData to arrays: labels, splits, preprocessing, row chunks, gene matching."""

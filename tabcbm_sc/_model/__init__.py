@@ -1,0 +1,1 @@
+"""The Keras network and its training. Knows arrays, not AnnData."""

@@ -1,0 +1,1 @@
+"""Slot names and the stored format."""

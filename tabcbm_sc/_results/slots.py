@@ -1,0 +1,28 @@
+"""Where results live in an AnnData."""
+
+from dataclasses import dataclass
+
+DEFAULT_KEY = "tabcbm"
+# A feature belongs to a concept from this mask value up.
+MEMBER = 0.5
+
+
+@dataclass(frozen=True)
+class Slots:
+    """The slot names of the result stored under ``key``."""
+
+    key: str
+
+    @property
+    def scores(self) -> str:
+        return f"X_{self.key}"
+
+    def __call__(self, name: str) -> str:
+        """Name any other slot, such as ``masks`` or ``pred``."""
+        return f"{self.key}_{name}"
+
+
+def check_key(name: str, key: object) -> str:
+    if not isinstance(key, str) or not key or key == "." or "/" in key:
+        raise ValueError(f"`{name}` must be a name without '/', which h5ad files cannot store, not {key!r}.")
+    return key

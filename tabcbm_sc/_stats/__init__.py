@@ -1,0 +1,1 @@
+"""Statistics on arrays: alignment, concept metrics, calibration."""
