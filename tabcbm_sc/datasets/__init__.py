@@ -1,0 +1,6 @@
+"""Simulated data with known concepts, and real data to download."""
+
+from ._gaussian import synth_linear, synth_nonlin, synth_nonlin_large
+from ._scrna import synth_scrna
+
+__all__ = ["synth_linear", "synth_nonlin", "synth_nonlin_large", "synth_scrna"]
