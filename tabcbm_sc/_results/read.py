@@ -48,6 +48,17 @@ class Result:
     def feature_noun(self) -> str:
         return "feature" if self.uns["params"]["preprocess"] == "table" else "gene"
 
+    @property
+    def is_published(self) -> bool:
+        """Whether the fit followed the paper's recipe."""
+        return self.uns["params"]["config"]["recipe"] == "paper"
+
+    @property
+    def training_rows(self) -> np.ndarray:
+        """The rows that the model was trained on, or all rows if it was trained on none of them."""
+        rows = np.flatnonzero(self.adata.obs.get(self.slots("split"), pd.Series()) == "train")
+        return rows if len(rows) else np.arange(self.adata.n_obs)
+
     def positions(self, concepts: Any = None) -> list[int]:
         """Resolve one or several concept names or positions; ``None`` is all of them."""
         if concepts is None:

@@ -1,0 +1,122 @@
+"""Settings of the network and its training."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from ._args import choice, flag, number, whole_number
+from ._paper_settings import EVERY_TASK, TASKS
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """Architecture, loss weights and schedule. A setting left at ``None`` is chosen from the data.
+
+    Parameters
+    ----------
+    recipe
+        ``"default"``, or ``"paper"`` for the published one. :meth:`paper` gives its settings.
+    n_concepts
+        The number of concepts to use in place of an estimate, when a fit is not given one.
+    n_candidates
+        How many features each concept may choose from, taken by their evidence in the class means.
+    phi_hidden, rho_hidden
+        Hidden widths of the shared network φ and of each concept's ρ.
+    embedding_size
+        The number of ReLU coordinates of φ and ρ. With 0, every logit is a sum over its features.
+        By default they are tried, and kept if they help on validation rows.
+    head_hidden
+        Hidden widths of the label predictor.
+    coherence, diversity, specificity, supervision
+        Weights of those losses, beside 1 for the task loss. ``sparsity`` multiplies ``specificity``.
+    steps
+        Gradient steps of the main training stage.
+    batch_size, learning_rate
+        Rows a step, and Adam's starting rate.
+    hard_fraction
+        The share of steps, at the end, during which masks are fixed at 0 or 1.
+    validation_fraction
+        The share of labelled rows kept out of training.
+    max_rows
+        The most rows to train on. Larger classes give up rows first.
+    scoring, cosine_threshold
+        ``"sigmoid"`` scores σ(φ·ρ). ``"cosine"`` scores their cosine, and 0 below the threshold.
+    epochs, patience, pretraining_epochs
+        The paper's recipe only: the most epochs, how many may pass without a better validation loss,
+        and the length of each pre-training stage.
+    batch_norm, coherence_rows
+        The paper's recipe only: whether φ normalises its layers' inputs, and how many rows of a batch
+        count towards a concept's coherence.
+    """
+
+    recipe: str = "default"
+    n_concepts: int | None = None
+    n_candidates: int = 256
+    phi_hidden: tuple[int, ...] | None = None
+    rho_hidden: tuple[int, ...] | None = None
+    embedding_size: int | None = None
+    head_hidden: tuple[int, ...] = (32,)
+    coherence: float = 0.01
+    diversity: float = 0.01
+    specificity: float | None = None
+    supervision: float = 2.0
+    steps: int | None = None
+    batch_size: int = 256
+    learning_rate: float = 0.01
+    hard_fraction: float = 0.5
+    validation_fraction: float | None = None
+    max_rows: int | None = None
+    scoring: str = "sigmoid"
+    cosine_threshold: float = 0.0
+    epochs: int = 1500
+    patience: int = 250
+    pretraining_epochs: int = 50
+    batch_norm: bool = False
+    coherence_rows: int | None = None
+
+    @classmethod
+    def paper(cls, name: str) -> "Config":
+        """The published recipe, with the settings of the paper's Table 4 for one task.
+
+        Parameters
+        ----------
+        name
+            ``"synth_linear"``, ``"synth_nonlin"``, ``"synth_nonlin_large"``, ``"synth_scrna"``,
+            ``"higgs"``, ``"fico"`` or ``"pbmc"``. With ``n_concepts="auto"``, a fit takes the paper's
+            number of concepts for that task.
+        """
+        return cls(**EVERY_TASK | TASKS[choice("name", name, TASKS)])
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if value is not None or getattr(Config, name) is not None:
+                object.__setattr__(self, name, _checked(name, value))
+        if self.recipe == "paper" and self.embedding_size == 0:
+            raise ValueError("The paper's recipe has no linear path, so `embedding_size` cannot be 0.")
+
+
+_WHOLE = {"embedding_size": 0, "pretraining_epochs": 0, "max_rows": 10} | dict.fromkeys(
+    ("n_concepts", "n_candidates", "steps", "batch_size", "epochs", "patience", "coherence_rows"), 1
+)
+_BOUNDS = {
+    "learning_rate": (1e-8, 1.0),
+    "hard_fraction": (0.0, 1.0),
+    "validation_fraction": (0.001, 0.5),
+    "cosine_threshold": (0.0, 1.0),
+}
+_CHOICES = {"recipe": ("default", "paper"), "scoring": ("sigmoid", "cosine")}
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name.endswith("_hidden"):
+        widths = value if isinstance(value, tuple | list) else [value]
+        if not widths:
+            raise ValueError(f"`{name}` needs at least one width, such as (16,).")
+        return tuple(whole_number(name, width) for width in widths)
+    if name in _CHOICES:
+        return choice(name, value, _CHOICES[name])
+    if name == "batch_norm":
+        return flag(name, value)
+    if name in _WHOLE:
+        return whole_number(name, value, low=_WHOLE[name])
+    low, high = _BOUNDS.get(name, (0.0, float("inf")))
+    return number(name, value, low=low, high=high)

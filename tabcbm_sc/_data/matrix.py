@@ -1,0 +1,131 @@
+"""One way to read any matrix of an AnnData: in chunks of rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from .._args import listing
+
+_CHUNK_ROWS = 4096
+_CHUNK_VALUES = 2**25
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Rows × features, dense or sparse, in memory or not."""
+
+    values: Any
+    var: pd.DataFrame
+    obs_names: pd.Index
+    source: str
+
+    @property
+    def names(self) -> np.ndarray:
+        return self.var.index.astype(str).to_numpy(dtype=object)
+
+    def symbols(self, column: str | None) -> np.ndarray:
+        """The symbols in a ``var`` column, and the name wherever there is none."""
+        if column is None:
+            return self.names
+        if column not in self.var:
+            raise ValueError(f"`gene_symbols`: var has no column {column!r}; it has {listing(self.var)}.")
+        symbols = self.var[column].astype(object)
+        return np.where(symbols.isna() | (symbols == ""), self.names, symbols.astype(str)).astype(object)
+
+    def chunks(self, rows: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, Any]]:
+        """Yield row numbers with their values, for all rows or the given sorted ones.
+
+        The values are a NumPy or a CSR array, and may share memory with the user's matrix.
+        """
+        n_obs, n_vars = self.values.shape
+        rows = np.arange(n_obs) if rows is None else rows
+        size = max(min(_CHUNK_ROWS, _CHUNK_VALUES // n_vars), 1)
+        for start in range(0, len(rows), size):
+            wanted = rows[start : start + size]
+            is_run = wanted[-1] - wanted[0] + 1 == len(wanted)
+            chunk = self.values[slice(wanted[0], wanted[-1] + 1) if is_run else wanted]
+            chunk = chunk.compute() if hasattr(chunk, "compute") else chunk
+            yield wanted, sparse.csr_array(chunk) if sparse.issparse(chunk) else np.asarray(chunk)
+
+    def glimpse(self, n_rows: int = 1000) -> Any:
+        """Evenly spaced rows, for telling what kind of values these are."""
+        rows = np.unique(np.linspace(0, self.values.shape[0] - 1, n_rows).astype(int))
+        return sparse.vstack([as_csr(chunk) for _, chunk in self.chunks(rows)], format="csr")
+
+    def refuse(self, rows: np.ndarray, row: int, column: int, problem: str) -> ValueError:
+        """Build the error for one bad value of a chunk."""
+        return ValueError(
+            f"{self.source} has a bad value in row {self.obs_names[rows[row]]!r}, "
+            f"column {self.names[column]!r}: {problem}"
+        )
+
+
+def as_csr(chunk: Any, *, fresh: bool = False) -> sparse.csr_array:
+    """Copy to one canonical form, so that the type of the user's matrix cannot change a result.
+
+    A ``fresh`` chunk shares no memory with that matrix, and is reused.
+    """
+    if sparse.issparse(chunk):
+        values = sparse.csr_array(chunk, dtype=np.float32, copy=not fresh)
+        values.sum_duplicates()
+        values.eliminate_zeros()
+        return values
+    return sparse.csr_array(np.asarray(chunk, dtype=np.float32))
+
+
+def select_matrix(adata: AnnData, *, layer: str | None, use_raw: bool) -> Matrix:
+    if not isinstance(adata, AnnData):
+        raise TypeError(
+            f"Expected an AnnData, not {type(adata).__name__}. For a table, use `pp.from_dataframe`."
+        )
+    if use_raw and layer is not None:
+        raise ValueError("Pass either `layer` or `use_raw=True`, not both.")
+    if use_raw:
+        if adata.raw is None:
+            raise ValueError("`use_raw=True`, but there is no `adata.raw`.")
+        values, var, source = adata.raw.X, adata.raw.var, "raw.X"
+    else:
+        layers = [name for name in adata.layers if name is not None]
+        if layer is not None and layer not in layers:
+            raise ValueError(f"`layer`: there is no layer {layer!r}; the layers are {listing(layers)}.")
+        values, source = (adata.X, "X") if layer is None else (adata.layers[layer], f"layers[{layer!r}]")
+        var = adata.var
+        if values is None:
+            raise ValueError(f"X is empty. Name one of the layers ({listing(layers)}) in `layer`.")
+    if 0 in values.shape:
+        raise ValueError(
+            f"{source} has {values.shape[0]} rows and {values.shape[1]} columns: nothing to work on."
+        )
+    if np.dtype(values.dtype).kind not in "biuf":
+        raise ValueError(
+            f"{source} holds {values.dtype} values, not numbers. For a table, use `pp.from_dataframe`."
+        )
+    # Slicing rows out of a CSC matrix reads all of it every time.
+    return Matrix(values.tocsr() if sparse.issparse(values) else values, var, adata.obs_names, source)
+
+
+def usable_features(adata: AnnData, matrix: Matrix, mask_var: Any) -> np.ndarray:
+    """Resolve ``mask_var`` to one boolean for each column of the matrix."""
+    if mask_var is None:
+        return np.ones(len(matrix.var), bool)
+    if isinstance(mask_var, str):
+        var = matrix.var if mask_var in matrix.var else adata.var
+        if mask_var not in var:
+            raise ValueError(f"`mask_var`: var has no column {mask_var!r}; it has {listing(var)}.")
+        mask_var = var[mask_var]
+    mask = np.asarray(mask_var)
+    if mask.dtype != bool or mask.shape not in {(len(matrix.var),), (adata.n_vars,)}:
+        raise ValueError(
+            f"`mask_var` must hold one True or False for each of the {len(matrix.var)} features, "
+            f"not {mask.dtype} values of shape {mask.shape}."
+        )
+    if len(mask) != len(matrix.var):  # a mask of `var`, for the wider `raw`
+        mask = matrix.var.index.isin(adata.var_names[mask])
+    if not mask.any():
+        raise ValueError("`mask_var` excludes every feature.")
+    return mask

@@ -1,0 +1,1 @@
+"""Find gene programs in class means, to start training from. NumPy only."""

@@ -1,0 +1,81 @@
+"""Choose the recipe, run it, and test whether it found anything."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from .._discover.evidence import groups_differ, reproduction, validation_z
+from . import expression_recipe, paper_recipe, table_recipe
+from .backend import device, warn_if_card_unused
+from .consensus import Agreement, join, resampled
+from .inference import Predictor
+from .journal import Journal
+from .problem import Draft, Problem
+from .weights import mapped
+from .weights import replace as with_arrays
+
+# z-scores: from which a direction counts as a concept, and the label as predictable.
+_REPRODUCED, _PREDICTABLE = 5.0, 3.5
+
+
+@dataclass(frozen=True)
+class Fit:
+    draft: Draft
+    predictable: bool
+    agreement: Agreement | None
+    device: str
+
+
+def fit(problem: Problem, n_runs: int, rng: np.random.Generator) -> Fit:
+    warn_if_card_unused()
+    recipe: Any = expression_recipe if problem.table is None else table_recipe
+    recipe = paper_recipe if problem.config.recipe == "paper" else recipe
+    with Journal() as journal:
+        z = reproduction(*problem.sample, rng)
+        n_directions, agreement = int((z > _REPRODUCED).sum()), None
+        if n_runs == 1:
+            draft = recipe.fit(problem, n_directions, rng, journal)
+        else:
+            runs = [recipe.fit(resampled(problem, rng), n_directions, rng, journal) for _ in range(n_runs)]
+            draft, agreement = join(runs, problem)
+            draft = recipe.polish(draft, problem, rng, journal)
+        draft = recipe.finish(draft, problem, rng, journal)
+    if problem.design.label_is_by_group:
+        # This test fits nothing, so it may use the validation groups too.
+        predictable = groups_differ(problem.features, problem.design, rng)
+    else:
+        predictable = z.max() > _PREDICTABLE
+    if not (predictable := predictable or _validates(draft, problem)):
+        draft = _emptied(draft, problem)
+    return Fit(draft, predictable, agreement, device())
+
+
+def _validates(draft: Draft, problem: Problem) -> bool:
+    design = problem.design.take(problem.validation)
+    outputs = Predictor(draft.weights).outputs(draft.scores_of(problem, problem.validation), design.strata)
+    return (
+        validation_z(outputs if design.values is not None else softmax(outputs, axis=1), design)
+        > _PREDICTABLE
+    )
+
+
+def _emptied(draft: Draft, problem: Problem) -> Draft:
+    """Close the masks of all but annotated concepts, and predict from the classes' sizes alone."""
+    design, members = problem.design.take(problem.training), draft.members
+    members[:, 0 if design.known is None else design.known.shape[1] :] = False
+    draft = draft.hardened(members)
+    silent = {"head", "shortcut", "strata"}
+    weights = mapped(lambda part, _, array: array * 0 if part in silent else array, draft.weights)
+    sums = np.zeros((design.n_strata, design.targets.shape[1]))
+    np.add.at(sums, design.stratum_codes, design.targets)
+    expected = (sums + design.targets.mean(axis=0)) / (
+        np.bincount(design.stratum_codes, minlength=len(sums))[:, None] + 1
+    )
+    bias = (expected if design.values is not None else np.log(expected)).astype(np.float32)
+    if design.strata is None:
+        weights = with_arrays(weights, "head", **{f"bias_{len(weights['head']) // 2 - 1}": bias[0]})
+    else:
+        weights = with_arrays(weights, "strata", bias=bias)
+    return replace(draft, weights=weights)

@@ -1,0 +1,34 @@
+"""Show and record the progress of training."""
+
+from typing import Self
+
+import pandas as pd
+from tqdm import tqdm
+
+from .._log import verbosity
+
+TERMS = ("task", "coherence", "diversity", "specificity", "supervision")
+
+
+class Journal:
+    """One progress bar for all stages of a fit. It shows from scanpy's default verbosity up."""
+
+    def __enter__(self) -> Self:
+        self._bar = tqdm(total=1, desc="Finding programs", unit="step", leave=False, disable=verbosity() < 1)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bar.close()
+
+    def begin(self, stage: str, steps: int) -> None:
+        self._bar.set_description(f"Training ({stage})", refresh=False)
+        self._bar.reset(steps)
+
+    def advance(self, steps: int) -> None:
+        self._bar.update(steps)
+
+
+def history_table(records: list[dict[str, float | str]]) -> pd.DataFrame:
+    """One row for each stretch of steps. A term that a stage does not have is NaN."""
+    table = pd.DataFrame(records).reindex(columns=["stage", "step", "loss", *TERMS, "validation_loss"])
+    return table.assign(stage=table["stage"].astype(object), step=table["step"].cumsum())

@@ -1,0 +1,134 @@
+"""What a recipe is given, and what it returns."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._config import Config
+from .._discover.sample import Design, Features
+from .inference import Predictor
+from .training import Records
+from .weights import HARD, Arrays, Weights, take_inputs, with_masks
+
+# Class means stop improving long before the network does.
+_DISCOVERY_ROWS = 40_000
+
+
+@dataclass(frozen=True)
+class TableInputs:
+    """A table before its columns' transforms."""
+
+    places: np.ndarray | None  # rows × columns, or None if the transforms must stay as they are
+    plain: np.ndarray  # columns × slots: the values that gave the problem's features
+    n_knots: np.ndarray  # of each column; its other slots are categories
+    slot_counts: np.ndarray  # columns × slots: training rows near each
+
+
+@dataclass(frozen=True)
+class Problem:
+    features: Features
+    design: Design
+    training: np.ndarray  # row numbers
+    validation: np.ndarray
+    config: Config
+    n_concepts: int | None
+    sparsity: float
+    priors: np.ndarray | None = None  # features × gene sets
+    table: TableInputs | None = None
+
+    @cached_property
+    def sample(self) -> tuple[Features, Design]:
+        """The training rows that programs are found in."""
+        rows = self.training[:: -(-len(self.training) // _DISCOVERY_ROWS)]
+        return self.features.take(rows), self.design.take(rows)
+
+    @property
+    def n_asked(self) -> int:
+        """The number of concepts that annotations and gene sets stand for."""
+        return sum(one.shape[1] for one in (self.design.known, self.priors) if one is not None)
+
+    @property
+    def places(self) -> np.ndarray:
+        if self.table is None or self.table.places is None:
+            raise TypeError("This problem has no column transforms to learn.")
+        return self.table.places
+
+    def arrays(self, inputs: np.ndarray, k: int, *, places: bool = False) -> tuple[Arrays, Arrays]:
+        """The training and the validation rows, as the loop takes them."""
+        x = self.places.take(inputs, axis=1) if places else self.features.dense(inputs)
+        design, rows = self.design, {"x": x}
+        if design.values is not None:
+            rows["values"] = design.values.astype(np.float32)
+        else:
+            sizes = np.bincount(design.codes[self.training], minlength=design.n_codes).clip(1)
+            # Rare cell types matter to analysts; a table's classes are taken as they come.
+            weights = sizes ** (-0.3 if self.table is None and self.config.recipe == "default" else 0.0)
+            rows["codes"] = design.codes.astype(np.int32)
+            rows["row_weights"] = (weights / np.average(weights, weights=sizes)).astype(np.float32)[
+                design.codes
+            ]
+        if design.strata is not None:
+            rows["strata"] = design.strata.astype(np.int32)
+        if design.known is not None:
+            rows |= annotations(design.known, k, balance=self.config.recipe == "default")
+        training, held = (
+            {name: one[part] for name, one in rows.items()} for part in (self.training, self.validation)
+        )
+        return training, held
+
+
+def annotations(known: np.ndarray, k: int, *, balance: bool) -> Arrays:
+    """Targets and weights for the first concepts. Balancing lets a rare concept reach high scores."""
+    targets = np.full((len(known), k), np.nan, np.float32)
+    targets[:, : known.shape[1]] = known
+    weights = (~np.isnan(targets)).astype(np.float32)
+    targets = np.nan_to_num(targets)
+    if balance:
+        on = (targets.sum(axis=0) + 1) / (weights.sum(axis=0) + 2)
+        weights *= np.where(targets > 0.5, on, 1 - on) ** -0.5 / np.sqrt(weights.sum(axis=0).clip(1))
+    return {"known": targets, "known_weights": weights}
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A trained network. ``inputs`` are the features that it reads."""
+
+    weights: Weights
+    inputs: np.ndarray
+    strength: np.ndarray  # all features × concepts, from 0 to 1: the case for each feature
+    records: Records = field(default_factory=list)
+
+    @property
+    def k(self) -> int:
+        return self.strength.shape[1]
+
+    @property
+    def members(self) -> np.ndarray:
+        """All features × concepts."""
+        members = np.zeros(self.strength.shape, bool)
+        members[self.inputs] = self.weights["gates"]["logits"] >= 0
+        return members
+
+    @property
+    def is_hard(self) -> bool:
+        return bool((np.abs(self.weights["gates"]["logits"]) >= HARD).all())
+
+    def hardened(self, members: np.ndarray) -> "Draft":
+        """Fix the masks, and drop the inputs that no concept reads."""
+        used = np.flatnonzero(members[self.inputs].any(axis=1))
+        used = used if len(used) else np.arange(1)
+        weights = take_inputs(with_masks(self.weights, members[self.inputs]), used)
+        return replace(self, weights=weights, inputs=self.inputs[used])
+
+    def after(self, weights: Weights, records: Records) -> "Draft":
+        return replace(self, weights=weights, records=self.records + records)
+
+    def inputs_of(self, problem: Problem, rows: np.ndarray) -> np.ndarray:
+        """The transformed inputs of some of a problem's rows."""
+        if "columns" in self.weights:
+            return Predictor(self.weights).transform(problem.places[rows][:, self.inputs])
+        return problem.features.take(rows).dense(self.inputs)
+
+    def scores_of(self, problem: Problem, rows: np.ndarray) -> np.ndarray:
+        return Predictor(self.weights).scores(self.inputs_of(problem, rows), problem.design.take(rows).strata)

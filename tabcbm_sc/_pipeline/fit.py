@@ -1,0 +1,243 @@
+"""Train a model, and describe it as it is stored."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from .._data.splits import TRAIN, VALIDATION, bounded_sample, split_rows
+from .._data.training import TrainingData, most_rows, read_training
+from .._discover.contrasts import batch_offsets
+from .._discover.sample import Design, Features
+from .._model import fitting
+from .._model.journal import history_table
+from .._model.problem import Draft, Problem, TableInputs
+from .._model.weights import replace as with_arrays
+from .._results.read import FORMAT_VERSION
+from .._results.slots import MEMBER
+from .._stats.levels import score_levels
+from . import assess
+from .novelty import fit_novelty
+from .request import Request
+
+_MOST_VALIDATION_ROWS = 20_000
+_MOST_DESCRIBED_ROWS = 50_000
+# A mean of fewer rows would give a row of the data away.
+_LEAST_PROFILE_ROWS = 3
+UNPREDICTABLE = (
+    "The label is not predictable beyond chance from these features{}, so no features are listed and "
+    "predictions follow the sizes of the classes."
+)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    uns: dict[str, Any]  # all but the alignment, which needs every cell's scores
+    split: np.ndarray
+    rows: np.ndarray  # those that were trained on
+
+
+def fit(request: Request, rng: np.random.Generator) -> Fitted:
+    labels, config = request.labels, request.config
+    groups = None if request.groups is None else request.groups.codes
+    fraction = config.validation_fraction
+    if fraction is None and (labels.codes >= 0).sum() > 10 * _MOST_VALIDATION_ROWS and groups is None:
+        fraction = _MOST_VALIDATION_ROWS / (labels.codes >= 0).sum()
+    split = split_rows(labels.codes, fraction, rng, groups)
+    most = config.max_rows or most_rows(request.matrix, request.kind)
+    trained = bounded_sample(np.flatnonzero(split == TRAIN), _kinds_of_row(request), most, rng)
+    held = np.flatnonzero(split == VALIDATION)
+    held = held[:: -(-len(held) // min(_MOST_VALIDATION_ROWS, max(most // 4, 1000)))]
+    rows = np.sort(np.concatenate([trained, held]))
+    training, validation = np.searchsorted(rows, trained), np.searchsorted(rows, held)
+
+    design, target_scale = _design(request, rows, training)
+    data = read_training(
+        request.matrix,
+        request.kind,
+        request.usable,
+        rows,
+        training,
+        lambda some: design.take(some).targets,
+        as_published=config.recipe == "paper",
+    )
+    features, offsets = _net_of_batches(data.features, request, design, rows, training)
+    priors = None if request.priors is None else request.priors.to_numpy()[request.usable]
+    problem = Problem(
+        features,
+        design,
+        training,
+        validation,
+        config,
+        request.n_concepts,
+        request.sparsity,
+        priors,
+        _table(data, offsets),
+    )
+    result = fitting.fit(problem, request.n_runs, rng)
+    uns = _describe(
+        request, problem, data, result, offsets, target_scale, np.bincount(labels.codes[split == TRAIN])
+    )
+    return Fitted(uns, split, trained)
+
+
+def _kinds_of_row(request: Request) -> np.ndarray:
+    """What a bounded sample keeps some of: each class in each stratum."""
+    codes = request.labels.codes
+    return codes if request.strata is None else codes + request.strata.codes * (codes.max() + 1)
+
+
+def _design(request: Request, rows: np.ndarray, training: np.ndarray) -> tuple[Design, np.ndarray]:
+    labels, strata, scale = request.labels, request.strata, np.array([0.0, 1.0])
+    values = None if labels.values is None else labels.values[rows]
+    if values is not None:
+        scale = np.array([values[training].mean(), values[training].std() or 1.0])
+        values = ((values - scale[0]) / scale[1]).astype(np.float32)
+    design = Design(
+        codes=labels.codes[rows],
+        n_codes=int(labels.codes.max()) + 1,
+        values=values,
+        groups=None if request.groups is None else request.groups.codes[rows],
+        strata=None if strata is None else strata.codes[rows],
+        n_strata=1 if strata is None else len(strata.levels) + 1,
+        known=None if request.known is None else request.known.to_numpy(np.float32)[rows],
+    )
+    return design, scale
+
+
+def _net_of_batches(
+    features: Features, request: Request, design: Design, rows: np.ndarray, training: np.ndarray
+) -> tuple[Features, np.ndarray | None]:
+    if request.batches is None:
+        return features, None
+    batches, n_batches = request.batches.codes[rows], len(request.batches.levels) + 1
+    offsets = batch_offsets(features.take(training), design.cells[training], batches[training], n_batches)
+    return Features(features.values, features.centres + offsets, batches), offsets
+
+
+def _table(data: TrainingData, offsets: np.ndarray | None) -> TableInputs | None:
+    if data.slots is None or data.columns is None:
+        return None
+    n_knots = np.array([len(column.knots) for column in data.columns])
+    # Batch offsets hold for the plain values only, so those must then stay as they are.
+    return TableInputs(data.places if offsets is None else None, data.slots.plain, n_knots, data.slots.counts)
+
+
+def _describe(
+    request: Request,
+    problem: Problem,
+    data: TrainingData,
+    result: fitting.Fit,
+    offsets: np.ndarray | None,
+    target_scale: np.ndarray,
+    class_sizes: np.ndarray,
+) -> dict[str, Any]:
+    draft, usable = result.draft, np.flatnonzero(request.usable)
+    rows = problem.training[:: -(-len(problem.training) // _MOST_DESCRIBED_ROWS)]
+    features, design = problem.features.take(rows), problem.design.take(rows)
+    x = draft.inputs_of(problem, rows)
+    scores, held_scores = draft.scores_of(problem, rows), draft.scores_of(problem, problem.validation)
+    weights = draft.weights
+    if problem.table and "columns" not in weights:
+        weights = with_arrays(weights, "columns", values=problem.table.plain[draft.inputs])
+    trained_sizes = np.bincount(problem.design.codes[problem.training])
+    judged = assess.judge(
+        weights, scores, design, held_scores, problem.design.take(problem.validation),
+        target_scale, np.log(class_sizes.clip(1) / trained_sizes.clip(1)),
+    )  # fmt: skip
+
+    def for_all_features(values: np.ndarray) -> np.ndarray:
+        whole = np.zeros((len(request.usable), draft.k), np.float32)
+        whole[usable] = values
+        return whole
+
+    profiles, sizes = Features.plain(x).means(design.cells, design.n_strata * design.n_codes)
+    masks = for_all_features(_masks(draft))
+    loadings = assess.loadings(features, design, scores, data.spread, one_sided=problem.table is None)
+    model = {
+        "features": pd.DataFrame(
+            {"name": request.matrix.names, "symbol": request.symbols, "usable": request.usable},
+            index=np.arange(len(request.usable)).astype(str),
+        ),
+        "masks": masks,
+        "loadings": for_all_features(loadings * result.predictable),
+        "inputs": usable[draft.inputs],
+        "preprocessing": data.stored(draft.inputs),
+        "weights": weights,
+        "output": judged.output,
+        "profiles": np.where(sizes[:, None] >= _LEAST_PROFILE_ROWS, profiles, np.nan).astype(np.float32),
+        "score_levels": score_levels(scores, scores > 0.5, published=problem.config.recipe == "paper"),
+        "score_means": Features.plain(scores).means(design.stratum_codes, design.n_strata)[0],
+    }
+    if design.values is not None:
+        model["bin_values"] = Features.plain(design.targets).means(design.codes, design.n_codes)[0][:, 0]
+    if request.strata is not None:
+        model["strata"] = np.array(request.strata.levels, object)
+    if request.batches is not None and offsets is not None:
+        seen = np.intersect1d(features.batches, np.arange(len(request.batches.levels)))
+        names = np.array(request.batches.levels, object)[seen]
+        model["batches"] = {"names": names, "offsets": offsets[np.ix_(seen, draft.inputs)]}
+    if result.agreement is not None:
+        model["frequency"] = for_all_features(result.agreement.frequency * result.predictable)
+    model["novelty"] = fit_novelty(
+        model, x, scores, design, draft.inputs_of(problem, problem.validation), held_scores
+    )
+    model["id"] = _identifier(model, request.labels.classes)
+
+    names = _names(request.asked, draft.k)
+    concepts = pd.DataFrame(
+        {"name": names, "n_features": (masks >= MEMBER).sum(axis=0), "relevance": judged.relevance}
+    )
+    if result.agreement is not None:
+        concepts["stability"] = result.agreement.stability * result.predictable
+    if request.batches is not None:
+        concepts["batch_r2"] = assess.batch_r2(scores, design, features.batches)
+    unit = "cell" if request.groups is None else " | ".join(request.groups.keys)
+    by_group = "" if request.groups is None else f" when {unit!r} is the unit"
+    uns = {
+        "format_version": FORMAT_VERSION,
+        "params": request.params | {"n_concepts": draft.k, "device": result.device},
+        "classes": np.array(request.labels.classes, object),
+        "concepts": concepts,
+        "metrics": judged.metrics | {"unit": unit, "predictable": bool(result.predictable)},
+        "history": history_table(draft.records),
+        "warnings": np.array([] if result.predictable else [UNPREDICTABLE.format(by_group)], object),
+        "model": model,
+    }
+    if judged.by_class is not None:
+        uns["class_metrics"] = judged.by_class.assign(label=request.labels.classes)[
+            ["label", *judged.by_class]
+        ]
+        uns["confusion"] = judged.confusion
+    if request.strata is not None:
+        table = judged.by_stratum[judged.by_stratum["stratum"] < len(request.strata.levels)]
+        uns["relevance_by_stratum"] = table.assign(stratum=model["strata"][table["stratum"]]).reset_index(
+            drop=True
+        )
+    return uns
+
+
+def _masks(draft: Draft) -> np.ndarray:
+    """Members lie from 0.5 up and the others below, each ranked by the case for it."""
+    if draft.is_hard:
+        return np.where(draft.members, MEMBER + (1 - MEMBER) * draft.strength, 0.98 * MEMBER * draft.strength)
+    masks = np.zeros(draft.strength.shape)
+    masks[draft.inputs] = expit(draft.weights["gates"]["logits"])
+    return masks
+
+
+def _names(asked: list[str], k: int) -> np.ndarray:
+    free = (f"concept_{position}" for position in range(len(asked), k + len(asked)))
+    return np.array([*asked, *(name for name in free if name not in asked)][:k], object)
+
+
+def _identifier(model: dict[str, Any], classes: list[str]) -> str:
+    """The same for the same model, so that one seed gives one result."""
+    digest = hashlib.sha256(repr(classes).encode())
+    for arrays in (*model["weights"].values(), {"inputs": model["inputs"]}):
+        for array in arrays.values():
+            digest.update(array.tobytes())
+    return f"fit-{digest.hexdigest()[:16]}"

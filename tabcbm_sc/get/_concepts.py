@@ -1,0 +1,62 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._results.read import read
+from .._results.slots import DEFAULT_KEY, MEMBER
+
+
+def scores_df(adata: AnnData, *, key: str = DEFAULT_KEY) -> pd.DataFrame:
+    """Return the scores as cells × concepts, by name.
+
+    Parameters
+    ----------
+    adata
+        A fitted AnnData.
+    key
+        The fit to use.
+    """
+    result = read(adata, key)
+    return pd.DataFrame(result.scores, index=adata.obs_names, columns=result.names, copy=True)
+
+
+def features_df(
+    adata: AnnData, concept: str | int | Sequence[str | int] | None = None, *, key: str = DEFAULT_KEY
+) -> pd.DataFrame:
+    """Return the genes of each concept, from the most raised to the most lowered.
+
+    The lists come from the model, so they stay whole when genes are removed from ``adata``.
+
+    Parameters
+    ----------
+    adata
+        A fitted AnnData.
+    concept
+        One or several concepts, by name or position. By default all.
+    key
+        The fit to use.
+
+    Returns
+    -------
+    A row for each gene in a mask: ``concept`` (its name), ``feature``, ``mask`` and ``loading``. After a
+    fit with ``n_runs``, also ``frequency``, the share of runs that chose the gene.
+    """
+    result = read(adata, key)
+    positions = np.array(result.positions(concept), int)
+    order, features = np.nonzero(result.masks[:, positions].T >= MEMBER)
+    ranked = np.lexsort((-result.loadings[features, positions[order]], order))
+    at = features[ranked], positions[order[ranked]]
+    table = pd.DataFrame(
+        {
+            "concept": np.array(result.names, object)[at[1]],
+            "feature": result.features[at[0]],
+            "mask": result.masks[at],
+            "loading": result.loadings[at],
+        }
+    )
+    model = result.uns["model"]
+    return table.assign(frequency=model["frequency"][at]) if "frequency" in model else table

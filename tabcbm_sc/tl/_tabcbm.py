@@ -1,0 +1,163 @@
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._args import Seed, flag, generator
+from .._config import Config
+from .._log import info, warn
+from .._results.slots import DEFAULT_KEY, Slots, check_key
+
+
+def tabcbm(
+    adata: AnnData,
+    label_key: str | Sequence[str] | None = None,
+    *,
+    n_concepts: int | Literal["auto"] = "auto",
+    sparsity: float = 1.0,
+    layer: str | None = None,
+    use_raw: bool = False,
+    mask_var: str | np.ndarray | None = None,
+    gene_symbols: str | None = None,
+    preprocess: Literal["auto", "counts", "log", "scaled", "table"] = "auto",
+    regression: bool | None = None,
+    known_concepts: str | Sequence[str] | pd.DataFrame | None = None,
+    gene_sets: Mapping[str, Sequence[str]] | str | PathLike[str] | pd.DataFrame | None = None,
+    align_to: str | Sequence[str] | pd.DataFrame | None = None,
+    group_key: str | Sequence[str] | None = "auto",
+    batch_key: str | Sequence[str] | None = None,
+    within: str | Sequence[str] | None = None,
+    n_runs: int = 1,
+    config: Config | None = None,
+    key_added: str = DEFAULT_KEY,
+    copy: bool = False,
+    rng: Seed = 0,
+) -> AnnData | None:
+    """Find the gene programs that explain a label, with a Tabular Concept Bottleneck Model.
+
+    Each concept is a score computed from a short list of genes, and the label is predicted from the
+    scores alone.
+
+    Parameters
+    ----------
+    adata
+        Cells × genes, or a table from :func:`~tabcbm_sc.pp.from_dataframe`. ``X`` is never changed.
+    label_key
+        An ``obs`` column, or several whose combinations are the classes. By default the first of
+        ``label``, ``cell_type``, ``leiden`` and ``louvain``. Cells without a label are only scored.
+    n_concepts
+        The number of concepts, or ``"auto"`` to estimate it.
+    sparsity
+        Larger gives shorter gene lists. At 1 they hold up to about 80 genes.
+    layer, use_raw
+        Read a layer or ``adata.raw`` in place of ``X``.
+    mask_var
+        The genes that the model may use, as booleans or a ``var`` column. By default all.
+    gene_symbols
+        A ``var`` column of symbols, for gene sets, plots, tables and matching a query.
+    preprocess
+        What the values are: ``"counts"`` (to be normalised and logged), ``"log"``, ``"scaled"`` or
+        ``"table"``. ``"auto"`` decides, and says so.
+    regression
+        Whether the label is a quantity. By default it is if the column is continuous.
+    known_concepts
+        Annotations to supervise concepts with: an ``obsm`` key, ``obs`` columns or a DataFrame, holding
+        0, 1 or missing values. These concepts come first and keep their names.
+    gene_sets
+        Priors that start masks: a dict, a GMT path, or a table with columns ``source`` and ``target``.
+        Each set becomes a concept, which may drop and gain genes.
+    align_to
+        Known programs to correlate the scores with, in the forms of ``known_concepts``. They are never
+        trained on. By default ``obsm["concepts"]``, or else the categories of each label column.
+    group_key
+        The donor or sample column: no group lies in both training and validation. ``"auto"`` takes a
+        conventionally named column when the label is constant within its groups. ``None`` splits by cell.
+    batch_key
+        Technical batch, one column or several. Concepts are learnt net of it.
+    within
+        Strata, usually cell types. Concepts then explain the label inside strata.
+    n_runs
+        With more than one, runs on resampled cells vote on each concept's genes.
+    config
+        Architecture, loss weights and schedule.
+    key_added
+        Replaces ``tabcbm`` in the name of every slot.
+    copy
+        Return a changed copy, and leave ``adata`` as it is.
+    rng
+        Seed or generator.
+
+    Returns
+    -------
+    ``None``, or the copy. These slots are written:
+
+    ``obsm["X_tabcbm"]``
+        Cells × concepts, scores in [0, 1].
+    ``varm["tabcbm_masks"]``, ``varm["tabcbm_loadings"]``
+        Genes × concepts. A gene belongs to a concept from a mask value of 0.5 up; its loading is its
+        signed association with the score. With ``n_runs``, also ``varm["tabcbm_frequency"]``.
+    ``obs["tabcbm_pred"]``, ``obs["tabcbm_confidence"]``, ``obsm["tabcbm_proba"]``
+        The prediction and its calibrated probabilities. A regression has only the first.
+    ``obs["tabcbm_novelty"]``, ``obs["tabcbm_split"]``, ``obs["tabcbm_fit"]``
+        How unlike the training cells each cell is, its part in the fit, and the model's identifier.
+    ``uns["tabcbm"]``
+        ``concepts``, ``alignment``, ``metrics``, ``classes``, ``params``, ``history`` and ``model``.
+    """
+    from .._data.splits import SPLITS, UNLABELLED
+    from .._pipeline.request import read_request
+    from .._results.seen import seen_levels
+    from .._results.write import check_writable, write
+
+    started, key, random = time.perf_counter(), check_key("key_added", key_added), generator(rng)
+    request = read_request(
+        adata,
+        label_key,
+        n_concepts=n_concepts,
+        sparsity=sparsity,
+        layer=layer,
+        use_raw=use_raw,
+        mask_var=mask_var,
+        gene_symbols=gene_symbols,
+        preprocess=preprocess,
+        regression=regression,
+        known_concepts=known_concepts,
+        gene_sets=gene_sets,
+        align_to=align_to,
+        group_key=group_key,
+        batch_key=batch_key,
+        within=within,
+        n_runs=n_runs,
+        config=config,
+    )
+    check_writable(adata, flag("copy", copy))
+
+    # These load Keras, which bad arguments should not have to wait for.
+    from .._pipeline.alignment import THRESHOLD, aligned
+    from .._pipeline.fit import fit
+    from .._pipeline.score import training_scorer
+
+    fitted = fit(request, random)
+    scored = training_scorer(request.matrix, fitted.uns["model"], request.strata, request.batches).all_rows()
+    published = request.config.recipe == "paper"
+    uns = fitted.uns | aligned(scored.scores, request.programs, fitted.rows, THRESHOLD, published=published)
+    uns["model"]["seen"] = seen_levels(adata.obs[fitted.split != UNLABELLED])
+    uns["source"] = {name: one for name, one in uns["params"].items() if name in {"layer", "use_raw"}}
+    for message in uns["warnings"]:
+        warn(message)
+
+    features = np.arange(adata.n_vars)
+    if use_raw and not request.matrix.var.index.equals(adata.var_names):
+        first = pd.Series(np.arange(len(request.usable)), request.matrix.names).groupby(level=0).first()
+        features = first.reindex(adata.var_names, fill_value=-1).to_numpy()
+    adata = adata.copy() if copy else adata
+    write(adata, key, uns, scored, features, split=pd.Categorical.from_codes(fitted.split, SPLITS))
+    info(
+        f"Stored {len(uns['concepts'])} concepts in obsm[{Slots(key).scores!r}] ({time.perf_counter() - started:.1f} s)."
+    )
+    return adata if copy else None
