@@ -1,0 +1,45 @@
+"""What the benchmarks share: their data, splits and output."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+SEEDS = (0, 1, 2)
+RESULTS = Path(__file__).parent / "results"
+
+
+def data_file(name: str) -> Path:
+    path = Path(os.environ.get("TABCBM_DATA", "data")) / name
+    if not path.exists():
+        raise SystemExit(f"{path} is missing. Set TABCBM_DATA to the folder that docs/benchmarks.md describes.")
+    return path
+
+
+def paper_filters(adata: AnnData) -> AnnData:
+    """Keep cells with at least 200 genes, then genes in at least 50 cells."""
+    adata = adata[np.asarray((adata.X > 0).sum(axis=1)).ravel() >= 200]
+    return adata[:, np.asarray((adata.X > 0).sum(axis=0)).ravel() >= 50].copy()
+
+
+def hold_out(adata: AnnData, seed: int) -> tuple[AnnData, AnnData]:
+    """The paper's unstratified 80/20 split."""
+    held = np.random.default_rng([seed, 20]).permutation(adata.n_obs) < adata.n_obs // 5
+    return adata[~held].copy(), adata[held].copy()
+
+
+def accuracy(adata: AnnData, label: str = "label", predicted: str = "tabcbm_pred") -> float:
+    return 100 * float((adata.obs[predicted].astype(str) == adata.obs[label].astype(str)).mean())
+
+
+def report(name: str, rows: list[dict[str, Any]], by: str | list[str]) -> pd.DataFrame:
+    """Save every run to ``results/NAME.csv``, and print the means."""
+    table = pd.DataFrame(rows)
+    RESULTS.mkdir(exist_ok=True)
+    table.to_csv(RESULTS / f"{name}.csv", index=False)
+    means = table.drop(columns="seed", errors="ignore").groupby(by, sort=False).mean(numeric_only=True)
+    print(f"\n{name}\n{means.round(3).to_string()}", flush=True)
+    return means
