@@ -11,7 +11,12 @@ _CHUNK_ENTRIES = 2**18  # fits the cache; changing it changes the counts that a 
 
 
 def sample_counts(
-    weights: sparse.csr_array, profiles: np.ndarray, bcv_factors: np.ndarray, *, rng: np.random.Generator
+    weights: sparse.csr_array,
+    profiles: np.ndarray,
+    bcv_factors: np.ndarray,
+    *,
+    bcv_common: float = BCV_COMMON,
+    rng: np.random.Generator,
 ) -> sparse.csr_matrix:
     """Draw float32 counts, cells × genes, with mean ``weights @ profiles``."""
     weights, profiles, bcv_factors = (x.astype(np.float32) for x in (weights, profiles, bcv_factors))
@@ -19,17 +24,19 @@ def sample_counts(
     starts = range(0, weights.shape[0], step)
 
     def sample(start: int, chunk_rng: np.random.Generator) -> sparse.csr_matrix:
-        return _sample_chunk(weights[start : start + step] @ profiles, bcv_factors, chunk_rng)
+        return _sample_chunk(weights[start : start + step] @ profiles, bcv_common, bcv_factors, chunk_rng)
 
     # A generator for each chunk, so that the number of threads does not matter.
     with ThreadPoolExecutor(_n_threads()) as pool:
         return sparse.vstack(list(pool.map(sample, starts, rng.spawn(len(starts)))), format="csr")
 
 
-def _sample_chunk(mean: np.ndarray, bcv_factors: np.ndarray, rng: np.random.Generator) -> sparse.csr_matrix:
+def _sample_chunk(
+    mean: np.ndarray, bcv_common: float, bcv_factors: np.ndarray, rng: np.random.Generator
+) -> sparse.csr_matrix:
     # Poisson(Gamma(mean / scale, scale)) is also the sum of a Poisson number of log-series bursts.
     # In that form a zero, which most entries are, costs only the wait for a burst that comes too late.
-    scale = np.square((BCV_COMMON * np.sqrt(mean) + 1) * bcv_factors)  # mean × BCV²
+    scale = np.square((bcv_common * np.sqrt(mean) + 1) * bcv_factors)  # mean × BCV²
     time_left = mean / scale * np.log(1 + scale) - rng.standard_exponential(mean.shape, dtype=np.float32)
     hits = np.flatnonzero(time_left > 0)
 

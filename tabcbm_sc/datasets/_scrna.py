@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from .._args import Seed, generator, number, whole_number
+from .._args import Seed, choice, generator, number, whole_number
 from ._truth import binary_number, numbered, with_truth
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 def synth_scrna(
     *,
+    backend: Literal["numpy", "splatter"] = "numpy",
     n_obs: int = 7500,
     n_vars: int = 5000,
     n_types: int | None = None,
@@ -29,6 +30,7 @@ def synth_scrna(
     activity_fraction: float = 0.3,
     library_size: float = 2080.0,
     library_spread: float = 0.78,
+    splatter_params: Mapping[str, Any] | None = None,
     rng: Seed = 0,
 ) -> AnnData:
     """Simulate Synth-scRNA: counts of cell types that share activity programs.
@@ -39,8 +41,11 @@ def synth_scrna(
 
     Parameters
     ----------
+    backend
+        ``"numpy"`` draws from Splatter's model without R. ``"splatter"`` calls Bioconductor's Splatter
+        through rpy2, in a child process. The two agree in distribution, not draw for draw.
     n_obs
-        Number of cells. For one seed, the genes and programs do not depend on it.
+        Number of cells. With NumPy and one seed, the genes and programs do not depend on it.
     n_vars
         Number of genes.
     n_types
@@ -48,7 +53,7 @@ def synth_scrna(
     type_proportions
         Expected relative size of each type. The default is equal sizes.
     identity_gene_fraction
-        Chance that a gene is in a given type's program. Every type gets at least one gene.
+        Chance that a gene is in a given type's program. With NumPy, every type gets at least one.
     n_activities
         Number of activity programs, from 0 to 20.
     n_activity_genes
@@ -60,6 +65,10 @@ def synth_scrna(
         Median of the expected total counts of a cell.
     library_spread
         Standard deviation of the logarithm of that total.
+    splatter_params
+        Arguments of ``splatter::newSplatParams`` under their R names, such as ``{"de.facLoc": 0.5}``.
+        They take precedence over the arguments above. Give ``de.*`` one value, which the activity
+        programs then share, or one for each type. Dropout needs ``n_activities=0``.
     rng
         Seed or generator.
 
@@ -74,6 +83,8 @@ def synth_scrna(
         ``type_1``, ``type_2``, …; categorical.
     ``obs["activity"]``, ``obs["activity_usage"]``
         Whether any activity program is on, and their share of the cell's expected counts.
+    ``obs["batch"]``
+        Only if ``batchCells`` in `splatter_params` asks for several batches.
     ``obsm["concepts"]``
         DataFrame of 0 and 1, with columns ``identity_1``, …, then ``activity_1``, ….
     ``varm["concept_masks"]``, ``varm["concept_factors"]``
@@ -82,31 +93,43 @@ def synth_scrna(
     from .._simulate.activity import add_activity, mixture
     from .._simulate.counts import sample_counts
     from .._simulate.identity import draw_factors, draw_identities
+    from .._simulate.splatter_backend import draw_splat, redraw_active
 
+    if choice("backend", backend, ("numpy", "splatter")) == "numpy" and splatter_params is not None:
+        raise ValueError("`splatter_params` needs `backend='splatter'`.")
     n_obs, n_vars = whole_number("n_obs", n_obs), whole_number("n_vars", n_vars)
+    proportions = _proportions(n_types, type_proportions)
     n_activities = whole_number("n_activities", n_activities, low=0, high=20)
-    if n_activity_genes is None:
-        n_activity_genes = max(1, n_vars // 20)
+    if n_activity_genes is not None:
+        n_activity_genes = whole_number("n_activity_genes", n_activity_genes)
+    activity_fraction = number("activity_fraction", activity_fraction, high=1)
     identity_rng, activity_rng, count_rng = generator(rng).spawn(3)
+    tissue: dict[str, Any] = {
+        "gene_fraction": number("identity_gene_fraction", identity_gene_fraction, high=1),
+        "library_size": number("library_size", library_size, low=1, high=10**7),
+        "library_spread": number("library_spread", library_spread, high=3),
+        "rng": identity_rng,
+    }
 
-    population = draw_identities(
-        n_obs,
-        n_vars,
-        _proportions(n_types, type_proportions),
-        gene_fraction=number("identity_gene_fraction", identity_gene_fraction, high=1),
-        library_size=number("library_size", library_size, low=1, high=10**7),
-        library_spread=number("library_spread", library_spread, high=3),
-        rng=identity_rng,
-    )
-    activity = add_activity(
-        population,
-        draw_factors(n_activities, n_vars, activity_rng),
-        n_genes=whole_number("n_activity_genes", n_activity_genes),
-        cell_fraction=number("activity_fraction", activity_fraction, high=1),
-        rng=activity_rng,
-    )
-    counts = sample_counts(*mixture(population, activity), population.bcv_factors, rng=count_rng)
-    return _annotate(counts, population, activity)
+    def activity_of(population: Population, factors: np.ndarray) -> Activity:
+        n_genes = n_activity_genes or max(1, factors.shape[1] // 20)
+        return add_activity(
+            population, factors, n_genes=n_genes, cell_fraction=activity_fraction, rng=activity_rng
+        )
+
+    if backend == "numpy":
+        population = draw_identities(n_obs, n_vars, proportions, **tissue)
+        activity = activity_of(population, draw_factors(n_activities, n_vars, activity_rng))
+        counts = sample_counts(*mixture(population, activity), population.bcv_factors, rng=count_rng)
+        return _annotate(counts, population, activity)
+
+    overrides = {} if splatter_params is None else splatter_params
+    splat = draw_splat(n_obs, n_vars, proportions, n_activities=n_activities, overrides=overrides, **tissue)
+    activity = activity_of(splat.population, splat.spare_factors)
+    adata = _annotate(redraw_active(splat, activity, count_rng), splat.population, activity)
+    if splat.batches.any():
+        adata.obs["batch"] = numbered(splat.batches + 1, prefix="batch_")
+    return adata
 
 
 def _proportions(n_types: int | None, proportions: Any) -> np.ndarray:
