@@ -1,0 +1,145 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from anndata import AnnData
+
+from .._args import whole_number
+from .._results.read import read
+from .._results.slots import DEFAULT_KEY
+from ._cells import Groups, read_groups, sample
+from ._figure import (
+    GREY,
+    PALE,
+    PALETTE,
+    PLAIN,
+    SEQUENTIAL,
+    Drawn,
+    colour_bar,
+    documented,
+    finish,
+    label,
+    legend,
+    panels,
+    shorten,
+    text_width,
+    wrap,
+)
+from ._layout import group_centres, layout
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_IN_PANEL, _MOST_IN_FIGURE = 30_000, 250_000
+_PANEL = (1.85, 2.0)
+MOST_NAMED = 60
+
+
+@documented
+def embedding(
+    adata: AnnData,
+    *,
+    concepts: str | int | Sequence[str | int] | None = None,
+    groupby: str | Sequence[str] | None = None,
+    basis: str | None = None,
+    ncols: int | None = None,
+    key: str = DEFAULT_KEY,
+    show: bool | None = None,
+    return_fig: bool = False,
+    ax: Axes | None = None,
+) -> Drawn:
+    """Draw the cells in two dimensions, coloured by label and by each concept's score.
+
+    Of large data a sample is drawn, in which rare groups stay whole.
+
+    Parameters
+    ----------
+    adata
+        A fitted AnnData.
+    concepts
+        Names or positions. By default all, after a panel of the groups; ``[]`` gives that panel alone.
+    groupby
+        ``obs`` columns for the panel of groups. By default the label, or without one the prediction.
+    basis
+        An ``obsm`` entry such as ``"umap"``, or ``"scores"`` for a multidimensional scaling of the scores.
+        By default a stored UMAP, t-SNE, graph layout or PCA, and else ``"scores"``.
+    ncols
+        Panels in a row.
+    key
+        The fit to use.
+    """
+    result = read(adata, key)
+    positions, groups = result.positions(concepts), read_groups(result, groupby)
+    grouped = concepts is None or groupby is not None or not positions
+    count, ncols = len(positions) + grouped, None if ncols is None else whole_number("ncols", ncols)
+    rows = sample(groups.codes, min(_MOST_IN_PANEL, max(_MOST_IN_FIGURE // count, 2000)))
+    points, axis_names = layout(result, rows, basis)
+
+    names = _legend_names(groups) if grouped else []
+    ncols = min(count, ncols or (count if count <= 4 else int(np.ceil(np.sqrt(count)))))
+    width = max(ncols * _PANEL[0] + 0.8, text_width(names) + 0.5)
+    legend_columns = max(1, int(width / (text_width(names) + 0.42)))
+    spare = (width - ncols * _PANEL[0], 0.2 + 0.17 * -(-len(names) // legend_columns))
+    axes = panels(count, _PANEL, ax, ncols=ncols, spare=spare)
+    style = {"s": np.clip(8000 / len(rows), 0.6, 12), "linewidths": 0, "rasterized": True}
+    titles = wrap([groups.title] * grouped + [result.names[position] for position in positions])
+    for one, title in zip(axes, titles, strict=True):
+        one.set(xticks=[], yticks=[], box_aspect=1)
+        one.spines[:].set(visible=True, linewidth=0.5, color=PALE)
+        label(one, title=title)
+    for one in axes[::ncols]:
+        one.set_ylabel(axis_names[1], color=GREY, **PLAIN)
+    for one in axes[-ncols:]:
+        one.set_xlabel(axis_names[0], color=GREY, **PLAIN)
+
+    for one, scores in zip(axes[grouped:], result.scores[rows][:, positions].T, strict=True):
+        shown = one.scatter(*points.T, c=scores, cmap=SEQUENTIAL, vmin=0, vmax=1, **style)
+    if positions:
+        colour_bar(axes[max(ncols - 1, grouped)], shown, "Score")
+    if grouped:
+        _draw_groups(axes[0], points, rows, groups, style)
+    if names and ax is None:
+        _add_legend(axes[0].figure, names, loc="outside lower left", ncols=legend_columns)
+    elif names:
+        _add_legend(ax, names, loc="upper left", bbox_to_anchor=(1, 1), ncols=-(-len(names) // 20))
+    return finish(axes, show, return_fig)
+
+
+def group_colours(codes: np.ndarray) -> np.ndarray:
+    """Colours come round again after eight groups, which is why more groups are also numbered."""
+    return np.where(codes < 0, PALE, np.array(PALETTE)[codes % len(PALETTE)])
+
+
+def _legend_names(groups: Groups) -> list[str]:
+    if groups.values is not None or len(groups.names) > MOST_NAMED:
+        return []
+    names = shorten(groups.names)
+    return names if len(names) <= len(PALETTE) else [f"{i}  {name}" for i, name in enumerate(names, 1)]
+
+
+def _draw_groups(ax: Axes, points: np.ndarray, rows: np.ndarray, groups: Groups, style: Any) -> None:
+    from matplotlib.patheffects import withStroke
+
+    if groups.values is not None:
+        ax.scatter(*points[groups.codes[rows] < 0].T, color=PALE, **style)
+        colour_bar(ax, ax.scatter(*points.T, c=groups.values[rows], cmap="cividis", **style), "")
+        return
+    codes = groups.codes[rows]
+    order = np.argsort(codes >= 0, kind="stable")  # cells without a label lie underneath
+    ax.scatter(*points[order].T, c=group_colours(codes[order]), **style)
+    if len(PALETTE) < len(groups.names) <= MOST_NAMED:
+        halo = [withStroke(linewidth=1.6, foreground="white")]
+        for code, (x, y) in group_centres(points, codes, groups).items():
+            ax.text(x, y, str(code + 1), fontsize=6, ha="center", va="center", path_effects=halo)
+
+
+def _add_legend(owner: Any, names: list[str], **place: Any) -> None:
+    from matplotlib.lines import Line2D
+
+    colours = group_colours(np.arange(len(names)))
+    handles = [Line2D([], [], linestyle="", marker="o", markersize=5, color=colour) for colour in colours]
+    legend(
+        owner, handles, names, handletextpad=0.3, handlelength=1, columnspacing=1.2, labelspacing=0.3, **place
+    )

@@ -1,0 +1,182 @@
+"""What all plots share: panels, showing, colours and plain text."""
+
+from __future__ import annotations
+
+import sys
+import textwrap
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.colorbar import Colorbar
+    from matplotlib.figure import Figure
+    from matplotlib.legend import Legend
+
+Drawn: TypeAlias = "Figure | Axes | list[Axes] | None"
+_Plot = TypeVar("_Plot", bound=Callable[..., Any])
+
+FONT = 8
+# Users' names are never read as mathematics or LaTeX.
+PLAIN: dict[str, Any] = {"fontsize": FONT, "parse_math": False, "usetex": False}
+# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000")
+BLUE, RED, GREY, PALE = PALETTE[0], PALETTE[5], "#666666", "#D9D9D9"
+SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
+
+_DISPLAY = """show
+    Show the figure. By default ``scanpy.settings.autoshow`` decides.
+return_fig
+    Return the figure, without showing it.
+ax
+    Axes to draw into, for a plot of one panel.
+
+Returns
+-------
+The figure with ``return_fig=True``; else ``None`` if it was shown; else the axes, as a list if there
+are several panels.
+"""
+
+
+def documented(plot: _Plot) -> _Plot:
+    """End a plot's docstring with the parameters and the result that all plots have."""
+    from inspect import cleandoc
+
+    plot.__doc__ = f"{cleandoc(plot.__doc__ or '')}\n{_DISPLAY}"
+    return plot
+
+
+def panels(
+    count: int,
+    size: tuple[float, float],
+    ax: Axes | None = None,
+    *,
+    ncols: int | None = None,
+    spare: tuple[float, float] = (0.0, 0.0),
+) -> list[Axes]:
+    """Make a figure with ``count`` panels of ``size`` inches and ``spare`` inches more, or take ``ax``."""
+    import matplotlib.pyplot as plt
+
+    if ax is None:
+        ncols = min(count, ncols or (count if count <= 4 else int(np.ceil(np.sqrt(count)))))
+        nrows = -(-count // ncols)
+        inches = (ncols * size[0] + spare[0], nrows * size[1] + spare[1])
+        figure = plt.figure(figsize=inches, layout="constrained")
+        grid = figure.add_gridspec(nrows, ncols)
+        axes = [figure.add_subplot(grid[place]) for place in range(count)]
+    elif not isinstance(ax, plt.Axes):
+        raise TypeError(f"`ax` must be a matplotlib Axes, not {type(ax).__name__}.")
+    elif count > 1:
+        raise ValueError(f"`ax` holds one panel, but this plot has {count}. Select one, or leave `ax` out.")
+    else:
+        axes = [ax]
+    for one in axes:
+        one.grid(False)
+        one.spines[["top", "right"]].set_visible(False)
+        one.tick_params(labelsize=FONT, length=2.5, pad=2)
+    return axes
+
+
+def panel(size: tuple[float, float], ax: Axes | None = None) -> Axes:
+    return panels(1, size, ax)[0]
+
+
+def finish(axes: Axes | list[Axes], show: bool | None, return_fig: bool | None) -> Drawn:
+    """Show or return a plot, as scanpy does."""
+    import matplotlib.pyplot as plt
+
+    axes = axes if isinstance(axes, list) else [axes]
+    if return_fig:
+        return axes[0].figure.figure  # the whole figure, also from a subfigure
+    if show is None:
+        # Importing scanpy takes seconds, and until someone does, its setting is the default.
+        show = "scanpy" not in sys.modules or sys.modules["scanpy"].settings.autoshow
+    if show:
+        plt.show()
+        return None
+    return axes if len(axes) > 1 else axes[0]
+
+
+def shorten(names: Iterable[Any], width: int = 36) -> list[str]:
+    """Cut the middle out of long names. Different names that would then read alike are numbered."""
+    whole, tail = [" ".join(str(name).split()) for name in names], width // 3
+    cut = {one: one if len(one) <= width else f"{one[: width - tail - 1]}…{one[-tail:]}" for one in whole}
+    totals, seen = Counter(cut.values()), Counter[str]()
+    for name, short in cut.items():
+        if totals[short] > 1:
+            seen[short] += 1
+            cut[name] = f"{short} [{seen[short]}]"
+    return [cut[name] for name in whole]
+
+
+def wrap(names: Iterable[Any], width: int = 24) -> list[str]:
+    """Break names into two or three lines, for titles. Lines may also end at an underscore."""
+    broken = (name.replace("_", "_\t") for name in shorten(names, 2 * width))
+    lines = (textwrap.wrap(name, width + 2, expand_tabs=False, replace_whitespace=False) for name in broken)
+    return ["\n".join(one).replace("\t", "") for one in lines]
+
+
+def text_width(labels: Sequence[str]) -> float:
+    """The inches that the widest label takes."""
+    from matplotlib.font_manager import FontProperties
+    from matplotlib.textpath import text_to_path
+
+    font, longest = FontProperties(size=FONT), sorted(labels, key=len)[-20:]
+    widths = (text_to_path.get_text_width_height_descent(one, font, False)[0] for one in longest)
+    return max(widths, default=0) / 72
+
+
+def label(ax: Axes, *, x: str | None = None, y: str | None = None, title: str | None = None) -> None:
+    for put, text in ((ax.set_xlabel, x), (ax.set_ylabel, y), (ax.set_title, title)):
+        if text is not None:
+            put(text, **PLAIN)
+
+
+def notice(ax: Axes, text: str) -> Axes:
+    """Say why a panel is empty."""
+    ax.set_axis_off()
+    ax.text(0.5, 0.5, text, ha="center", va="center", color=GREY, transform=ax.transAxes, **PLAIN)
+    return ax
+
+
+def bars(ax: Axes, names: Sequence[str], values: np.ndarray, colours: Any = None) -> None:
+    """Draw named bars from the top down: by default red above 0 and blue below."""
+    colours = np.where(values > 0, RED, BLUE) if colours is None else colours
+    ax.barh(range(len(names)), values, height=0.72, color=colours)
+    ax.set_yticks(range(len(names)), names, **PLAIN)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    ax.axvline(0, color="black", linewidth=0.8, clip_on=False)
+
+
+def legend(owner: Any, handles: Sequence[Any], names: Sequence[str], title: str = "", **place: Any) -> Legend:
+    """Add a legend to axes or a figure."""
+    # The names come afterwards, since matplotlib gives a leading underscore a meaning.
+    made = owner.legend(handles, ["-"] * len(names), title=title, frameon=False, fontsize=FONT, **place)
+    for text, name in zip(made.get_texts(), names, strict=True):
+        text.set(text=name, **PLAIN)
+    made.get_title().set(**PLAIN)
+    return made
+
+
+def beside(ax: Axes, x: float = 1, y: float = 1) -> Any:
+    """A transform in inches from a point of the axes, by default the upper right corner."""
+    from matplotlib.transforms import ScaledTranslation
+
+    return ax.figure.dpi_scale_trans + ScaledTranslation(x, y, ax.transAxes)
+
+
+def colour_bar(ax: Axes, shown: ScalarMappable, title: str, *, height: float = 1.0) -> Colorbar:
+    """Add a bar that has the same size beside a plot of any size."""
+    place = ax.inset_axes((0.12, -height, 0.1, height), transform=beside(ax))
+    place.grid(False)
+    bar = ax.figure.colorbar(shown, cax=place)
+    bar.set_label(title, **PLAIN)
+    place.tick_params(labelsize=FONT, length=2.5, pad=2)
+    place.spines[:].set_linewidth(0.5)
+    return bar
