@@ -1,35 +1,47 @@
-"""Align scores with known programs, and remember how to correct each concept by its program."""
+"""Align scores with known programs, and remember how to correct each concept by each program."""
 
 import numpy as np
 import pandas as pd
 
 from .._stats.alignment import alignment_table, correlations
-from .._stats.levels import score_levels
+from .._stats.levels import pair_levels
 
 THRESHOLD = 0.7
+# On fewer rows than these, some concept would follow any program by chance.
+LEAST_ROWS, LEAST_ROWS_A_SIDE = 20, 3
+_MOST_ROWS = 100_000
 
 
-def best_programs(scores: np.ndarray, programs: pd.DataFrame, *, published: bool) -> pd.DataFrame:
-    """For each concept: its closest program, their correlation, and its score where that is off and on."""
+def program_levels(
+    scores: np.ndarray, programs: pd.DataFrame, rows: np.ndarray, *, published: bool
+) -> pd.DataFrame:
+    """For each concept and program: their correlation on ``rows``, and the score where that is off and on.
+
+    A program with too few annotated rows is left out.
+    """
     values = programs.to_numpy(np.float32)
-    r = correlations(scores, values)
-    best = np.abs(r).argmax(axis=1)
-    r, values = r[np.arange(len(r)), best], values[:, best]
+    rows = rows[~np.isnan(values).all(axis=1)[rows]]
+    rows = rows[:: len(rows) // _MOST_ROWS + 1]
+    scores, values = scores[rows], values[rows]
     # Continuous programs are cut at their middle.
-    middle = (np.fmin.reduce(values) + np.fmax.reduce(values)) / 2
-    high = np.where(np.isnan(values), np.nan, (values > middle) == (r >= 0))
-    low_level, high_level = score_levels(scores, high, published=published)
-    off, on = np.where(r >= 0, (low_level, high_level), (high_level, low_level))
-    names = programs.columns.to_numpy(object)[best]
-    return pd.DataFrame({"concept": np.arange(len(r)), "program": names, "r": r, "off": off, "on": on})
+    middle = (np.fmin.reduce(values, initial=np.nan) + np.fmax.reduce(values, initial=np.nan)) / 2
+    states = np.where(np.isnan(values), np.nan, values > middle)
+    sizes = np.array([(states == side).sum(axis=0) for side in (0, 1)])
+    kept = (sizes.min(axis=0) >= LEAST_ROWS_A_SIDE) & (sizes.sum(axis=0) >= LEAST_ROWS)
+    r = correlations(scores, values[:, kept])
+    off, on = pair_levels(scores, states[:, kept], r, published=published) if kept.any() else (r, r)
+    concept, program = np.indices(r.shape).reshape(2, -1)
+    names = programs.columns.to_numpy(object)[kept][program]
+    return pd.DataFrame(
+        {"concept": concept, "program": names, "r": r.ravel(), "off": off.ravel(), "on": on.ravel()}
+    )
 
 
 def aligned(
     scores: np.ndarray, programs: pd.DataFrame, training: np.ndarray, threshold: float, *, published: bool
 ) -> dict[str, pd.DataFrame]:
     """The entries of ``uns[key]`` that depend on the known programs. ``training`` are row numbers."""
-    training = training[:: -(-len(training) // 100_000)]
     return {
         "alignment": alignment_table(scores, programs, threshold),
-        "program_levels": best_programs(scores[training], programs.iloc[training], published=published),
+        "program_levels": program_levels(scores, programs, training, published=published),
     }

@@ -1,0 +1,19 @@
+"""The last stage of a stored model, which needs the scores but not the matrix."""
+
+import numpy as np
+
+from .._model.inference import Predictor
+from .._results.read import Result
+from .score import predictions, read_strata
+
+
+class LabelPredictor:
+    def __init__(self, result: Result) -> None:
+        self.model = result.uns["model"]
+        self.strata = read_strata(result.adata.obs, result.uns, result.uns["source"].get("within"))
+        self.predictor = Predictor(self.model["weights"])
+
+    def __call__(self, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Probabilities, or a column of values, from the scores of those rows."""
+        strata = None if self.strata is None else self.strata[rows]
+        return predictions(self.model, self.predictor.outputs(scores, strata))
