@@ -1,18 +1,24 @@
 """Plots of a fit, and its report."""
 
 from ._concepts import alignment, enrichment, scores, stability
+from ._confusion import confusion
 from ._curves import cross_validation, history, interventions
 from ._embedding import embedding
+from ._explanation import explanation
 from ._features import masks, top_features
+from ._report import report
 
 __all__ = [
     "alignment",
+    "confusion",
     "cross_validation",
     "embedding",
     "enrichment",
+    "explanation",
     "history",
     "interventions",
     "masks",
+    "report",
     "scores",
     "stability",
     "top_features",

@@ -9,6 +9,7 @@ import pandas as pd
 from .._data.labels import MAX_CLASSES, SEPARATOR, combine, is_continuous, obs_columns
 from .._data.splits import bounded_sample
 from .._results.read import Result
+from ._figure import rounded
 
 _BINS = 5
 
@@ -71,20 +72,19 @@ def _groups(obs: pd.DataFrame, keys: list[str], continuous: bool) -> Groups:
     if not continuous:
         joined = combine(obs, keys)
         return Groups(title, joined.codes.astype(np.int64), joined.categories.tolist())
-    values = obs[keys[0]].to_numpy(float, na_value=np.nan)
+    return ranges(title, obs[keys[0]].to_numpy(float, na_value=np.nan))
+
+
+def ranges(title: str, values: np.ndarray) -> Groups:
+    """Cut a quantity into fifths."""
     known = np.isfinite(values)
     codes, names = np.full(len(values), -1), []
     if known.any():
         edges = np.quantile(values[known], np.arange(1, _BINS) / _BINS)
-        codes[known] = np.unique(np.searchsorted(edges, values[known]), return_inverse=True)[1]
-        ranges = pd.Series(values[known]).groupby(codes[known]).agg(["min", "max"]).to_numpy()
-        names = [_span(low, high) for low, high in ranges]
+        codes[known], _ = pd.factorize(np.searchsorted(edges, values[known]), sort=True)
+        spans = pd.Series(values[known]).groupby(codes[known]).agg(["min", "max"]).to_numpy()
+        names = [" to ".join(dict.fromkeys(map(rounded, span))) for span in spans]
     return Groups(title, codes, names, np.where(known, values, np.nan))
-
-
-def _span(low: float, high: float) -> str:
-    ends = (f"{end:,.0f}" if abs(end) >= 100 else f"{end:.3g}" for end in (low, high))
-    return " to ".join(dict.fromkeys(ends))
 
 
 def group_means(values: np.ndarray, groups: Groups) -> np.ndarray:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from anndata import AnnData
 
-from .._args import whole_number
 from .._results.read import read
 from .._results.slots import DEFAULT_KEY
 from ._cells import Groups, read_groups, sample
@@ -20,6 +19,7 @@ from ._figure import (
     colour_bar,
     documented,
     finish,
+    in_a_row,
     label,
     legend,
     panels,
@@ -73,17 +73,20 @@ def embedding(
     result = read(adata, key)
     positions, groups = result.positions(concepts), read_groups(result, groupby)
     grouped = concepts is None or groupby is not None or not positions
-    count, ncols = len(positions) + grouped, None if ncols is None else whole_number("ncols", ncols)
+    count = len(positions) + grouped
+    ncols = in_a_row(count, ncols)
     rows = sample(groups.codes, min(_MOST_IN_PANEL, max(_MOST_IN_FIGURE // count, 2000)))
     points, axis_names = layout(result, rows, basis)
 
     names = _legend_names(groups) if grouped else []
-    ncols = min(count, ncols or (count if count <= 4 else int(np.ceil(np.sqrt(count)))))
-    width = max(ncols * _PANEL[0] + 0.8, text_width(names) + 0.5)
+    size = _PANEL if count > 1 else (2.6, 2.9)
+    width = max(
+        ncols * size[0] + 0.8 * (1 + (grouped and groups.values is not None)), text_width(names) + 0.5
+    )
     legend_columns = max(1, int(width / (text_width(names) + 0.42)))
-    spare = (width - ncols * _PANEL[0], 0.2 + 0.17 * -(-len(names) // legend_columns))
-    axes = panels(count, _PANEL, ax, ncols=ncols, spare=spare)
-    style = {"s": np.clip(8000 / len(rows), 0.6, 12), "linewidths": 0, "rasterized": True}
+    spare = (width - ncols * size[0], 0.2 + 0.17 * -(-len(names) // legend_columns))
+    axes = panels(count, size, ax, ncols=ncols, spare=spare)
+    style = {"s": np.clip(5000 / len(rows), 0.6, 10), "linewidths": 0, "rasterized": True}
     titles = wrap([groups.title] * grouped + [result.names[position] for position in positions])
     for one, title in zip(axes, titles, strict=True):
         one.set(xticks=[], yticks=[], box_aspect=1)
@@ -130,9 +133,11 @@ def _draw_groups(ax: Axes, points: np.ndarray, rows: np.ndarray, groups: Groups,
     order = np.argsort(codes >= 0, kind="stable")  # cells without a label lie underneath
     ax.scatter(*points[order].T, c=group_colours(codes[order]), **style)
     if len(PALETTE) < len(groups.names) <= MOST_NAMED:
-        halo = [withStroke(linewidth=1.6, foreground="white")]
+        halo = [withStroke(linewidth=2, foreground="white")]
         for code, (x, y) in group_centres(points, codes, groups).items():
-            ax.text(x, y, str(code + 1), fontsize=6, ha="center", va="center", path_effects=halo)
+            ax.text(
+                x, y, str(code + 1), fontsize=6, weight="bold", ha="center", va="center", path_effects=halo
+            )
 
 
 def _add_legend(owner: Any, names: list[str], **place: Any) -> None:

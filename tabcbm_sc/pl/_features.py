@@ -112,17 +112,23 @@ def top_features(
     result, most = read(adata, key), whole_number("n_features", n_features)
     (positions, names), noun = chosen(result, concepts), result.feature_noun
     lists = [members(result, position) for position in positions]
-    labels = [shorten(result.features[one[:most]], 28) for one in lists]
-    slots, titles = max(3, *map(len, labels)), wrap(names, 20)
+    features = result.features
+    leading = [
+        one[np.argsort(-result.loadings[one[:most], position], kind="stable")]
+        for one, position in zip(lists, positions, strict=True)
+    ]
+    labels = [shorten(features[one], 32) for one in leading]
+    slots, titles = max(3, *map(len, labels)), wrap(names, 22)
     lines = max(title.count("\n") + 1 for title in titles)
-    size = (1.6 + text_width([name for one in labels for name in one]), 0.55 + 0.14 * (slots + lines))
-    axes = panels(len(lists), size, ax, ncols=None if ncols is None else whole_number("ncols", ncols))
-    for one, position, listed, shown, title in zip(axes, positions, lists, labels, titles, strict=True):
-        label(one, title=title)
+    size = (1.7 + text_width([name for one in labels for name in one]), 0.55 + 0.14 * (slots + lines))
+    axes = panels(len(lists), size, ax, ncols=ncols)
+    for place, one in enumerate(axes):
+        shown, listed = labels[place], lists[place]
+        label(one, title=titles[place])
         if not shown:
             notice(one, f"No {noun}s are listed")
             continue
-        bars(one, shown, result.loadings[listed[:most], position])
+        bars(one, shown, result.loadings[leading[place], positions[place]])
         one.set_ylim(slots - 0.4, -0.6)
         one.xaxis.set_major_locator(MaxNLocator(3))
         label(one, x=f"Loading ({len(shown)} of {len(listed)} {noun}{'s' * (len(listed) > 1)})")

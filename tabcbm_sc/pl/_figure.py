@@ -6,9 +6,12 @@ import sys
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from inspect import cleandoc
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
+
+from .._args import whole_number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,10 +47,16 @@ are several panels.
 
 def documented(plot: _Plot) -> _Plot:
     """End a plot's docstring with the parameters and the result that all plots have."""
-    from inspect import cleandoc
-
     plot.__doc__ = f"{cleandoc(plot.__doc__ or '')}\n{_DISPLAY}"
     return plot
+
+
+def in_a_row(count: int, ncols: int | None) -> int:
+    """How many of ``count`` panels go in a row: by default a grid that is nearly square and nearly full."""
+    if ncols is not None:
+        return min(count, whole_number("ncols", ncols))
+    least = max(min(count, 3), int(np.ceil(np.sqrt(count))))
+    return min(least, least + 1, key=lambda columns: -count % columns)
 
 
 def panels(
@@ -62,7 +71,7 @@ def panels(
     import matplotlib.pyplot as plt
 
     if ax is None:
-        ncols = min(count, ncols or (count if count <= 4 else int(np.ceil(np.sqrt(count)))))
+        ncols = in_a_row(count, ncols)
         nrows = -(-count // ncols)
         inches = (ncols * size[0] + spare[0], nrows * size[1] + spare[1])
         figure = plt.figure(figsize=inches, layout="constrained")
@@ -113,11 +122,16 @@ def shorten(names: Iterable[Any], width: int = 36) -> list[str]:
     return [cut[name] for name in whole]
 
 
-def wrap(names: Iterable[Any], width: int = 24) -> list[str]:
+def wrap(names: Iterable[Any], width: int = 26) -> list[str]:
     """Break names into two or three lines, for titles. Lines may also end at an underscore."""
-    broken = (name.replace("_", "_\t") for name in shorten(names, 2 * width))
-    lines = (textwrap.wrap(name, width + 2, expand_tabs=False, replace_whitespace=False) for name in broken)
+    broken = (name.replace("_", "_\t") for name in shorten(names, 2 * width + 4))
+    lines = (textwrap.wrap(name, width, expand_tabs=False, replace_whitespace=False) for name in broken)
     return ["\n".join(one).replace("\t", "") for one in lines]
+
+
+def rounded(value: float, sign: str = "") -> str:
+    """Write about three digits, with a true minus sign."""
+    return format(value, f"{sign},.0f" if abs(value) >= 100 else f"{sign}.3g").replace("-", "−")
 
 
 def text_width(labels: Sequence[str]) -> float:

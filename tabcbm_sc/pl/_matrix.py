@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._figure import GREY, PLAIN, SEQUENTIAL, beside, colour_bar, legend, panel, shorten, text_width
+from ._figure import GREY, PLAIN, beside, colour_bar, legend, panel, shorten, text_width, wrap
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Inches. An axis with more names than it can hold shows every few.
 _LEAST_SIDE, _MOST_NAMES = 1.1, 150
+_MOST_WRAPPED = 3
 _LARGEST_DOT = 110
 
 
@@ -21,14 +22,20 @@ def frame(
     rows: Iterable[Any], columns: Iterable[Any], ax: Axes | None, *, cell: tuple[float, float] = (0.19, 0.19)
 ) -> Axes:
     """Set up named rows and columns, at ``cell`` inches each, with room for a key on the right."""
-    rows, columns = shorten(rows, 44), shorten(columns)
+    rows, columns = shorten(rows, 44), list(columns)
+    if len(columns) <= _MOST_WRAPPED:  # a few names read better across than turned
+        columns = wrap(columns, 22)
+        widest = text_width([line for name in columns for line in name.splitlines()])
+        cell, below = (widest + 0.2, cell[1]), 0.15 * max(name.count("\n") + 1 for name in columns)
+    else:
+        columns = shorten(columns, 40)
+        widest, below = text_width(columns), 0.15
     width, height = (
         max(min(len(names), _MOST_NAMES) * inches, _LEAST_SIDE)
         for names, inches in zip((columns, rows), cell, strict=True)
     )
-    widest = text_width(columns)
     upright = widest + 0.05 < width / len(columns)
-    ax = panel((width + text_width(rows) + 1.25, height + (0.15 if upright else widest) + 0.6), ax)
+    ax = panel((width + text_width(rows) + 1.25, height + (below if upright else widest) + 0.6), ax)
     for axis, names, turn in ((ax.xaxis, columns, 0 if upright else 90), (ax.yaxis, rows, 0)):
         step = -(-len(names) // _MOST_NAMES)
         axis.set_ticks(range(0, len(names), step), names[::step], rotation=turn, **PLAIN)
@@ -65,7 +72,7 @@ def dots(
         return 3 + (_LARGEST_DOT - 3) * size
 
     at = np.nonzero(~np.isnan(values))
-    style = {"cmap": SEQUENTIAL, "linewidths": 0, "rasterized": len(at[0]) > 5000, "zorder": 2}
+    style = {"cmap": "YlGnBu", "edgecolors": GREY, "linewidths": 0.25, "rasterized": len(at[0]) > 5000}
     shown = ax.scatter(at[1], at[0], s=area(sizes[at]), c=values[at], **style | colours)
     ax.set_axisbelow(True)
     ax.grid(True, color="#EEEEEE", linewidth=0.5)

@@ -1,0 +1,43 @@
+from __future__ import annotations
+
+from importlib.resources import files
+from os import PathLike
+
+from anndata import AnnData
+
+from .._args import flag
+from .._files import check_target, replacing
+from .._results.read import read
+from .._results.slots import DEFAULT_KEY
+from ._figure import rounded
+from ._page import contents
+
+
+def report(
+    adata: AnnData, path: str | PathLike[str], *, key: str = DEFAULT_KEY, overwrite: bool = False
+) -> None:
+    """Write a fit as one HTML page that needs no network and no other file.
+
+    The page has the warnings, the validation results, a gene search and a card for each concept. It holds
+    no cell names.
+
+    Parameters
+    ----------
+    adata
+        A fitted AnnData, or a query from :func:`~tabcbm_sc.tl.predict`.
+    path
+        The file to write.
+    key
+        The fit to use.
+    overwrite
+        Replace the file if it exists.
+    """
+    from jinja2 import Environment, StrictUndefined
+
+    result, target = read(adata, key), check_target(path, overwrite=flag("overwrite", overwrite))
+    jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    jinja.filters |= {"rounded": rounded, "count": "{:,}".format, "percent": "{:.1%}".format}
+    template = jinja.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
+    page = template.render(contents(result))
+    with replacing(target) as draft:
+        draft.write_text(page, "utf-8")
