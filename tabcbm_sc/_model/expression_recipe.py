@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._discover.close import close_class_programs
 from .._discover.contrasts import class_contrasts
 from .._discover.programs import SIGNIFICANT, Programs, factorise, split_sides
 from .journal import Journal
@@ -29,6 +30,7 @@ def find_programs(problem: Problem, n_directions: int, rng: np.random.Generator)
         return complete(Programs.of(np.zeros((len(features.squares), 1)), one_sided=False), problem, rng)
     # Classes that are identities differ in one direction fewer than they have programs.
     wanted = max(n_directions, 1) + (not by_strata and n_directions > 1)
+    wanted += T('more',0)
     if problem.n_concepts is not None:
         wanted = max(problem.n_concepts, wanted if problem.n_asked else 1)
     z = factorise(contrasts, wanted)
@@ -36,12 +38,14 @@ def find_programs(problem: Problem, n_directions: int, rng: np.random.Generator)
     two_sided = min((z > SIGNIFICANT + 1).sum(), (z < -SIGNIFICANT - 1).sum()) >= _LEAST_GENES
     if z.shape[1] == 1 and two_sided and not by_strata and problem.n_concepts != 1 and not problem.n_asked:
         found = split_sides(z)
+    elif problem.n_concepts is None and not by_strata and design.values is None and T('close',1):
+        found += close_class_programs(found, features, design, contrasts)
     return complete(found, problem, rng)
 
 
 def fit(problem: Problem, n_directions: int, rng: np.random.Generator, journal: Journal) -> Draft:
     programs = find_programs(problem, n_directions, rng)
-    most = max(round(_MOST_GENES / problem.sparsity), _LEAST_GENES)
+    most = max(round(T("most", _MOST_GENES) / problem.sparsity), _LEAST_GENES)
     draft = warm_start(programs, problem, rng, most=most, least=_LEAST_GENES, spread=T("spread", 1.5))
     soft, hard = _stages(problem, draft)
     draft = run(draft, problem, soft, rng, journal)
@@ -86,7 +90,7 @@ def _stages(problem: Problem, draft: Draft) -> tuple[Stage, Stage]:
     config, size = problem.config, min(problem.config.batch_size, len(problem.training))
     rates = schedule(config.learning_rate, _steps(problem))
     n_soft = round(len(rates) * (1 - config.hard_fraction))
-    by_gene = T("spec", 5e-5) * draft.weights["gates"]["logits"].size
+    by_gene = T("spec", 2e-5) * draft.weights["gates"]["logits"].size
     head = T("head", 6) if problem.design.values is None else 1
     soft = Stage(
         name="soft masks",
@@ -95,18 +99,19 @@ def _stages(problem: Problem, draft: Draft) -> tuple[Stage, Stage]:
         learning_rates=rates[:n_soft],
         batch_size=size,
         rates={
-            "gates": T("gates", 3),
+            "gates": T("gates", 1.5),
             "linear/kernel": T("kr", 1),
             "gain": T("gain", 1),
             "shortcut": head,
             "strata/kernel": head,
             "strata/bias": head,
         },
-        anchors={"linear/kernel": T("anchor", 0.02)},
+        anchors={"linear/kernel": T("anchor", 0.02), "shortcut": T("ha", 0.0)},
+        decays={"head": T("hd", 0.0)},
         jitter=T("jitter", 0.5),
         dropout=T("dropout", 0.3),
     )
-    return soft, replace(soft, name="hard masks", learning_rates=rates[n_soft:])
+    return soft, replace(soft, name="hard masks", learning_rates=rates[n_soft:], jitter=T("j2", 0.1), rates={**soft.rates, "gain": 0, "shortcut": head * T("h2", 1)})
 
 
 def _without_duplicates(draft: Draft, problem: Problem) -> Draft:

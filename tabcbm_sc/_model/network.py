@@ -86,7 +86,7 @@ def _from_gated_kernels(weights: Tensors, x: Any, gates: Any) -> tuple[Any, Any,
         return linear, None, None
 
     def embed(stack: Mapping[str, Any], kernel: Any) -> Any:
-        k, width = gates.shape[1], kernel.shape[-1]
+        k, width = weights["gates"]["logits"].shape[1], kernel.shape[-1]
         product = ops.matmul(x, ops.reshape(kernel * gates[..., None], (-1, k * width)))
         return finish(stack, ops.transpose(ops.reshape(product, (-1, k, width)), (1, 0, 2)))
 

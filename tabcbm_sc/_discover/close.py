@@ -1,0 +1,41 @@
+"""Spend more programs where classes are still confused."""
+
+import numpy as np
+
+from .contrasts import Contrasts
+from .programs import SIGNIFICANT, Programs
+from .sample import Design, Features, compact
+
+# A pair is worth a program if this share of its rows is confused, and this many features would help.
+_CONFUSED, _LEAST_FEATURES = 0.05, 5
+
+
+def close_class_programs(found: Programs, features: Features, design: Design, contrasts: Contrasts) -> Programs:
+    """For the most confused pairs of classes, the difference that the found programs do not cover."""
+    codes, z = compact(design.codes), []
+    if len(contrasts.z) <= 2:
+        return found.take(slice(0))
+    sizes, mistakes = np.bincount(codes), _confusion(found.project(features), codes)
+    mistakes = np.triu(mistakes + mistakes.T, 1)
+    effects = contrasts.z / np.sqrt(contrasts.sizes)[:, None]
+    covered = found.z * (found.top(100) & (found.evidence > SIGNIFICANT))
+    for pair in np.argsort(-mistakes, axis=None)[: len(sizes)]:
+        a, b = np.unravel_index(pair, mistakes.shape)
+        if len(z) >= max(len(found) // 4, 1) or mistakes[a, b] < _CONFUSED * (sizes[a] + sizes[b]):
+            continue
+        difference = (effects[a] - effects[b]) / np.sqrt(1 / sizes[a] + 1 / sizes[b])
+        left = difference - covered @ np.linalg.lstsq(covered, difference)[0]
+        if (np.minimum(np.abs(left), np.abs(difference)) > SIGNIFICANT + 1).sum() >= _LEAST_FEATURES:
+            z.append(difference * np.sign((difference**3).sum()))
+            covered = np.column_stack([covered, difference * (np.abs(difference) > SIGNIFICANT)])
+    return Programs.of(np.array(z).reshape(-1, len(found.z)).T, one_sided=False)
+
+
+def _confusion(scores: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Count true × nearest classes, by Mahalanobis distance."""
+    scores = scores / (scores.std(axis=0) + 1e-9)
+    means, sizes = Features.plain(scores).means(codes)
+    residuals = scores - means[codes]
+    kernel = np.linalg.solve(residuals.T @ residuals / len(codes) + 1e-3 * np.eye(scores.shape[1]), means.T)
+    nearest = (scores @ kernel - (means.T * kernel).sum(axis=0) / 2).argmax(axis=1)
+    return np.bincount(codes * len(sizes) + nearest, minlength=len(sizes) ** 2).reshape(len(sizes), -1)
