@@ -182,9 +182,7 @@ def _describe(
         model["batches"] = {"names": names, "offsets": offsets[np.ix_(seen, draft.inputs)]}
     if result.agreement is not None:
         model["frequency"] = for_all_features(result.agreement.frequency * result.predictable)
-    model["novelty"] = fit_novelty(
-        model, x, scores, design, draft.inputs_of(problem, problem.validation), held_scores
-    )
+    model["novelty"] = fit_novelty(model, x, design.cells, draft.inputs_of(problem, problem.validation))
     model["id"] = _identifier(model, request.labels.classes)
 
     names = _names(request.asked, draft.k)

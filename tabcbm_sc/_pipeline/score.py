@@ -60,7 +60,7 @@ class Scorer:
         x, empty = self.inputs(rows, chunk)
         scores = self.predictor.scores(x, self.strata_of(rows))
         predicted = predictions(self.model, self.predictor.outputs(scores, self.strata_of(rows)))
-        return Scored(scores, predicted, novelty(self.model, x, scores), empty)
+        return Scored(scores, predicted, novelty(self.model, x, self.reader.columns >= 0), empty)
 
     def all_rows(self) -> Scored:
         parts = [self.chunk(*part) for part in self.reader.matrix.chunks()]
