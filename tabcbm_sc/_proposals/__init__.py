@@ -1,0 +1,1 @@
+"""The posterior of a logistic concept bottleneck, on arrays. Only this imports TensorFlow Probability."""

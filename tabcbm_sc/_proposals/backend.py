@@ -1,0 +1,31 @@
+"""Load and run TensorFlow Probability quietly."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .._model.backend import _muted_stderr, device
+
+with _muted_stderr(), warnings.catch_warnings():
+    warnings.simplefilter("ignore", DeprecationWarning)  # its version check uses distutils
+    import tensorflow as tf
+    import tensorflow_probability as tfp
+
+    mcmc = tfp.mcmc
+
+
+@contextmanager
+def sampling() -> Iterator[None]:
+    """Start the device, and hold back TensorFlow's remarks on retracing and on a cast in TFP's own ESS."""
+
+    def is_error(record: logging.LogRecord) -> bool:
+        return record.levelno >= logging.ERROR
+
+    tf.get_logger().addFilter(is_error)
+    try:
+        # The sampler's own operations are too small to be worth handing to other threads.
+        with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR" if device() == "CPU" else ""):
+            yield
+    finally:
+        tf.get_logger().removeFilter(is_error)
