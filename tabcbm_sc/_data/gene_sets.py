@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from .._args import listing
 from .._log import warn
@@ -16,26 +17,42 @@ def read_gene_sets(
     gene_sets: Any, names: np.ndarray, symbols: np.ndarray, usable: np.ndarray
 ) -> pd.DataFrame:
     """Resolve a dict, a GMT path or a long table to features × sets. Sets without a usable gene are dropped."""
+    set_names, members = sparse_gene_sets(gene_sets, names, symbols, usable)
+    return pd.DataFrame(members.toarray(), columns=set_names)
+
+
+def sparse_gene_sets(
+    gene_sets: Any, names: np.ndarray, symbols: np.ndarray, usable: np.ndarray
+) -> tuple[list[str], sparse.csc_array]:
+    """The same as names and a sparse matrix, which holds a collection of any size."""
     sets = _as_dict(gene_sets)
-    known = pd.Index(names), pd.Index(symbols)
-    table = pd.DataFrame(
-        {name: usable & (known[0].isin(genes) | known[1].isin(genes)) for name, genes in sets.items()}
+    if not sets:
+        raise ValueError("`gene_sets` holds no gene set.")
+    codes, genes = pd.factorize(np.array([gene for genes in sets.values() for gene in genes], object))
+    owners = np.repeat(np.arange(len(sets)), [len(genes) for genes in sets.values()])
+    listed = sparse.csr_array((np.ones(len(codes), bool), (codes, owners)), (len(genes), len(sets)))
+    found = np.stack([pd.Index(genes).get_indexer(one) for one in (names, symbols)])
+    at = (found >= 0) & usable
+    spelled = sparse.csr_array(
+        (np.ones(at.sum(), bool), (np.nonzero(at)[1], found[at])), (len(names), len(genes))
     )
-    empty = [name for name in table if not table[name].any()]
-    if len(empty) == len(sets):
-        examples = [gene for genes in sets.values() for gene in genes][:3]
+    members = (spelled @ listed).tocsc()
+    kept, set_names = np.diff(members.indptr) > 0, np.array(list(sets), object)
+    if not kept.any():
         raise ValueError(
-            f"`gene_sets`: none of its genes (such as {listing(examples)}) is among the usable genes (such as "
+            f"`gene_sets`: none of its genes (such as {listing(genes[:3])}) is among the usable genes (such as "
             f"{listing(symbols[:3])}). Check the species, and name a var column of symbols in `gene_symbols`."
         )
-    if empty:
-        warn(f"Dropped {len(empty)} gene sets that have none of the usable genes: {listing(empty)}.")
-    return table.drop(columns=empty)
+    if not kept.all():
+        warn(
+            f"Dropped {(~kept).sum()} gene sets that have none of the usable genes: {listing(set_names[~kept])}."
+        )
+    return set_names[kept].tolist(), members[:, np.flatnonzero(kept)]
 
 
 def _as_dict(gene_sets: Any) -> dict[str, list[str]]:
     if isinstance(gene_sets, str | PathLike):
-        return _read_gmt(Path(gene_sets))
+        return _read_gmt(Path(gene_sets).expanduser())
     if isinstance(gene_sets, pd.DataFrame):
         if not {"source", "target"} <= set(gene_sets):
             raise ValueError(
@@ -53,6 +70,8 @@ def _as_dict(gene_sets: Any) -> dict[str, list[str]]:
 
 
 def _read_gmt(path: Path) -> dict[str, list[str]]:
+    if not path.is_file():
+        raise FileNotFoundError(f"`gene_sets`: there is no file {path}. Give the path of a GMT file.")
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeDecodeError as error:
