@@ -1,0 +1,171 @@
+import pickle
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+
+import tabcbm_sc as tcb
+from tabcbm_sc._pipeline import cross_validation, fit, linear_baseline
+
+QUICK = tcb.Config(steps=60, embedding_size=0)
+
+
+@pytest.fixture
+def adata():
+    """Counts of sixteen donors, eight of them cases with twenty raised genes."""
+    rng = np.random.default_rng(0)
+    donor = np.arange(320) % 16
+    means = np.where(np.arange(120) < 20, 1 + 3 * (donor % 2)[:, None], 1.0)
+    obs = pd.DataFrame(
+        {
+            "donor": pd.Categorical(donor),
+            "status": np.where(donor % 2, "case", "control"),
+            "kind": rng.choice(["t", "b"], 320),
+            "run": rng.choice(["r1", "r2"], 320),
+        }
+    )
+    return ad.AnnData(rng.poisson(means).astype(np.float32), obs=obs.rename(index="cell_{}".format))
+
+
+@pytest.fixture
+def jobs(monkeypatch):
+    """Collect the jobs, and run only the baseline's."""
+    collected, run = [], cross_validation.run_job
+
+    def collect(job):
+        collected.append(job)
+        return run(job) if job.is_baseline else cross_validation.Outcome({"model": "tabcbm"}, [])
+
+    monkeypatch.setattr(cross_validation, "run_job", collect)
+    return collected
+
+
+def test_a_sweep_beside_logistic_regression(adata, caplog, monkeypatch):
+    before, splits = adata.copy(), []
+
+    def spy(module):
+        split = module.split_rows
+
+        def record(*arguments):
+            splits.append(split(*arguments))
+            return splits[-1]
+
+        monkeypatch.setattr(module, "split_rows", record)
+
+    spy(fit)
+    spy(linear_baseline)
+    table = tcb.tl.cross_validate(adata, "status", n_folds=2, n_concepts=[1, 2], config=QUICK)
+    metrics = ["accuracy", "balanced_accuracy", "macro_f1", "log_loss", "calibration_error"]
+    assert list(table) == ["model", "n_concepts", "fold", *metrics, "n_test", "median_features"]
+    assert table["model"].tolist() == ["tabcbm"] * 4 + ["logistic_regression"] * 2
+    np.testing.assert_array_equal(table["n_concepts"], [1, 1, 2, 2, np.nan, np.nan])
+    assert table["fold"].tolist() == [0, 1] * 3
+    assert (table["n_test"] == 160).all()
+    assert (table["accuracy"] > 0.9).all()
+
+    assert len(splits) == 6
+    for split in splits:  # training, validation and the hidden fold never share a donor
+        assert set(split) == {0, 1, 2}
+        assert pd.Series(split).groupby(adata.obs["donor"].to_numpy()).nunique().max() == 1
+    assert caplog.text.count("whole groups are held out") == caplog.text.count("Reading X as") == 1
+    pd.testing.assert_frame_equal(adata.obs, before.obs)
+    np.testing.assert_array_equal(adata.X, before.X)
+    assert [*adata.uns, *adata.obsm, *adata.varm] == []
+
+
+def test_fit_options_pass_through(adata):
+    adata.layers["counts"], adata.X = adata.X.copy(), np.zeros(adata.shape, np.float32)
+    known = pd.DataFrame({"raised": adata.obs["status"] == "case"}).iloc[::-2]
+    known = pd.concat([known, pd.DataFrame({"raised": False}, adata.obs_names[::2])])
+    table = tcb.tl.cross_validate(
+        adata,
+        "status",
+        n_folds=2,
+        layer="counts",
+        mask_var=np.arange(120) < 100,
+        known_concepts=known,
+        batch_key="run",
+        within="kind",
+        config=QUICK,
+    )
+    assert (table["accuracy"] > 0.9).all()
+    assert table["n_concepts"].iloc[:2].min() >= 1
+    assert table["median_features"].iloc[2:].tolist() == [100, 100]
+
+
+def test_regression_on_a_table():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 4)), columns=list("abcd"))
+    frame["colour"] = np.where(frame.pop("d") > 0, "red", "blue")
+    frame["dose"] = (50 + 4 * frame["a"] + 3 * (frame["colour"] == "red")).mask(frame.index < 20)
+    adata = tcb.pp.from_dataframe(frame, obs_keys=["dose"])
+    table = tcb.tl.cross_validate(adata, "dose", n_folds=2, n_concepts=2, config=QUICK)
+    assert list(table) == ["model", "n_concepts", "fold", "r2", "rmse", "mae", "n_test", "median_features"]
+    assert table["model"].tolist() == ["tabcbm", "tabcbm", "ridge", "ridge"]
+    assert (table["n_test"] == 190).all()
+    assert (table["r2"] > 0.7).all()
+
+
+def test_noise_scores_at_chance_with_one_warning(adata):
+    with pytest.warns(UserWarning, match="In 2 of 2 fits: The label is not predictable") as caught:
+        table = tcb.tl.cross_validate(adata, "kind", n_folds=2, n_concepts=1, config=QUICK)
+    assert len(caught) == 1
+    assert table["accuracy"].between(0.35, 0.65).all()
+
+
+def test_a_class_in_one_group_counts_as_errors(adata):
+    adata.obs.loc[adata.obs_names[[0, 16, 32, 48]], "status"] = "a_rare_one"
+    with pytest.warns(UserWarning, match="count as errors: 'a_rare_one'"):
+        table = tcb.tl.cross_validate(
+            adata, "status", n_folds=2, n_concepts=1, group_key="donor", config=QUICK
+        )
+    assert (table["accuracy"] > 0.9).all()
+    assert (table["balanced_accuracy"] <= 2 / 3).sum() == 2
+
+
+def test_folds_by_cell_spread_rare_classes(adata, jobs):
+    adata.obs.loc[adata.obs_names[:5], "status"] = ["single", "pair", "pair", None, None]
+    with pytest.warns(UserWarning, match="one cell each") as caught:
+        table = tcb.tl.cross_validate(adata, "status", group_key=None)
+    assert len(caught) == 1
+    folds = jobs[0].folds
+    assert all(job.folds is folds for job in jobs)
+    assert np.flatnonzero(folds < 0).tolist() == [0, 3, 4]
+    assert folds[1] != folds[2]
+    assert np.ptp(pd.crosstab(folds[5:], adata.obs["status"][5:].to_numpy()).to_numpy(), axis=0).max() <= 1
+    assert table["n_test"].sum() == 317
+
+
+def test_jobs_are_independent_and_can_be_pickled(adata, jobs):
+    table = tcb.tl.cross_validate(adata, "status", n_folds=4, n_concepts=[1, "auto"])
+    assert len({job.rng.bit_generator.seed_seq.spawn_key for job in jobs}) == 12
+    assert [job.request.n_concepts for job in jobs[:8]] == [1] * 4 + [None] * 4
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(jobs[0])).folds, jobs[0].folds)
+    again = tcb.tl.cross_validate(adata, "status", n_folds=4)
+    np.testing.assert_array_equal(again["log_loss"].dropna(), table["log_loss"].dropna())
+
+
+@pytest.mark.usefixtures("jobs")
+def test_the_baseline_on_sparse_products_and_in_blocks(adata, monkeypatch):
+    monkeypatch.setattr(linear_baseline, "_MOST_DENSE_VALUES", 0)
+    table = tcb.tl.cross_validate(adata, "status", n_folds=2, within="kind", config=tcb.Config(max_rows=60))
+    assert table["accuracy"].iloc[2:].gt(0.9).tolist() == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"n_folds": 1}, ValueError, "`n_folds`"),
+        ({"n_folds": 17}, ValueError, "only 16 groups in 'donor'"),
+        ({"n_folds": 2, "group_key": "status"}, ValueError, "has one class"),
+        ({"n_folds": 2, "group_key": ["status", "run"]}, ValueError, "more folds leave it more groups"),
+        ({"n_concepts": []}, ValueError, "empty list"),
+        ({"n_concepts": [2, 2.5]}, ValueError, "not 2.5"),
+        ({"n_concepts": [3, 1], "known_concepts": "kind"}, ValueError, "ask for 2 concepts"),
+        ({"layers": "counts"}, TypeError, "no option 'layers'"),
+    ],
+)
+def test_bad_input_fails_before_any_fit(adata, jobs, options, error, message):
+    with pytest.raises(error, match=message):
+        tcb.tl.cross_validate(adata, "status", **options)
+    assert not jobs
