@@ -16,6 +16,7 @@ from .read import FORMAT_VERSION
 # The most values that any layer may compute for one row.
 _MAX_WIDTH = 2**17
 _MAX_WEIGHT = 1e9
+_MAX_AXES = 1024
 _SHAPES = {
     "columns": {"values": ("inputs", "slots")},
     "gates": {"logits": ("inputs", "concepts")},
@@ -205,7 +206,13 @@ def _check_summaries(model: _Entries) -> None:
     model.require(not (model.sizes["classes"] and "bin_values" in model), "bin_values", "needs a regression")
     profiles = model.array("profiles", "f", model.sizes.get("strata", 1) * n_codes, "inputs")
     model.require(not (np.abs(profiles) > _MAX_WEIGHT).any(), "profiles")
-    model.part("novelty")
+    if "input_means" in model:
+        model.numbers("input_means", model.sizes.get("strata", 1), "inputs")
+    novelty = model.part("novelty")
+    for name in novelty.entries:
+        shape = novelty.get(name, np.ndarray).shape
+        novelty.require(max(shape) <= max(_MAX_AXES, *profiles.shape), name, "is too wide")
+        novelty.numbers(name, *shape)
 
 
 def _is_list_of(values: Any, kind: type) -> bool:

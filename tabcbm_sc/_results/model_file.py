@@ -14,7 +14,7 @@ from .read import FORMAT_VERSION
 
 _FORMAT = "tabcbm-model"
 # What a reference holds about its own cells only.
-NOT_CARRIED = ("obs_scores", "intervention_curve", "source")
+NOT_CARRIED = ("obs_scores", "intervention", "intervention_curve", "source")
 # zipfile reports encryption and unknown features as RuntimeError, and json deep nesting as a subclass.
 _DAMAGE = (ValueError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, OverflowError)
 
@@ -56,11 +56,15 @@ def read_model(path: str | os.PathLike[str]) -> dict[str, Any]:
                 case _:
                     raise ValueError("its manifest describes something else")
         except _DAMAGE as error:
-            raise ValueError(
-                f"{path} is damaged or is not a model file: {str(error) or 'it ends early'}. "
-                "Copy it again, or write it anew with `io.write_model`."
-            ) from error
+            raise damaged(path, str(error) or "it ends early") from error
     raise ValueError(
         f"{path} has the newer format version {version}, and this release of tabcbm_sc reads up to "
         f"{FORMAT_VERSION}. Upgrade tabcbm_sc."
+    )
+
+
+def damaged(path: str | os.PathLike[str], reason: str) -> ValueError:
+    return ValueError(
+        f"{path} is damaged or is not a model file: {reason}. "
+        "Copy it again, or write it anew with `io.write_model`."
     )

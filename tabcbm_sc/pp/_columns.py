@@ -2,6 +2,7 @@
 
 import re
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -14,24 +15,35 @@ from .._log import announce, info
 MAX_LEVELS = 10_000
 # Up to this many values that occur once may be categories, in a short table to predict for.
 _FEW = 50
+_PROBE_ROWS = 50_000
+# More values than this with one unit are measurements; a few, such as 6 h and 24 h, may be categories.
+_FEW_WITH_UNIT = 12
 # How programs write a missing number.
 MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>")
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|mrn)$|^id[\W_])|[a-z](Id|ID)$|^(Unnamed: \d+|index|)$")
-_NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[iI]nf)"
-_PADDED = r"0[0-9]+"
+NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[iI]nf)"
+PADDED = r"0[0-9]+"
+_WHOLE = re.compile(r"^(-?[0-9]+)\.0+$")
 # Decimal commas, grouped digits, currencies, percentages, bounds and accountants' minus signs.
 _DRESSED_NUMBER = (
-    r"""[-+−–(<>≤≥~='"$€£¥₹\s]*[.,]?\d[\d.,'’\s]*(?:[eE][+-]?\d+)?(?:[-)%$€£¥₹"\s]|USD|EUR|GBP)*"""
+    r"""(?:[-+−–(<>≤≥~='"$€£¥₹\s]|USD|EUR|GBP|CHF)*[.,]?\d[\d.,'’\s]*(?:[eE][+-]?\d+)?"""
+    r"""(?:[-)%$€£¥₹"\s]|USD|EUR|GBP|CHF)*"""
 )
+_DIGITS = "+-0123456789., "
+_WITH_UNIT = r"[+-]?[0-9][0-9.,]*\s?[^0-9]{1,12}"
 _ISO_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}.*)?"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _OTHER_DATE = (
     rf"(?:\w+, )?(?:\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{1,2}}[- ]{_MONTH}[- ,]+\d{{2,4}}"
     rf"|{_MONTH} \d{{1,2}}\w*,? \d{{4}})(?:[T ,].*)?"
 )
-_SET_ASIDE = "Set it aside: name it in `index` or `obs_keys`."
+_SET_ASIDE = "To set it aside, name it in `index` or `obs_keys`."
 _AS_CATEGORIES = "If these are categories, name the column in `categorical`."
+
+
+class SpellingError(ValueError):
+    """Numbers or dates are written in a way that would need a guess."""
 
 
 class Feature(NamedTuple):
@@ -53,6 +65,8 @@ def read_feature(column: pd.Series, *, categorical: bool) -> Feature:
         return Feature(_days(column))
     if column.dtype.kind == "c":
         raise ValueError(f"Column {column.name!r} holds complex numbers. Split it into two columns.")
+    if len(column) > _PROBE_ROWS and column.iloc[:_PROBE_ROWS].astype(str).nunique() > MAX_LEVELS:
+        read_feature(column.iloc[:_PROBE_ROWS], categorical=False)  # refuse millions of IDs by the first ones
     codes, texts = distinct_text(column)
     if not isinstance(column.dtype, pd.CategoricalDtype) and (found := _parsed(column, codes, texts)):
         return found
@@ -72,7 +86,9 @@ def distinct_text(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
         raise ValueError(
             f"Column {column.name!r} must hold one plain value in each row ({error}). Split or drop it."
         ) from error
-    names = pd.Index([category_name(one).strip() or None for one in found.tolist()], dtype=object)
+    # A file holds the code 3 as 3.0 whenever its column has a missing value.
+    spelled = (_WHOLE.sub(r"\1", category_name(one).strip()) for one in found.tolist())
+    names = pd.Index([normalize("NFC", text) or None for text in spelled], dtype=object)
     merged, texts = pd.factorize(names, sort=True)
     return np.append(merged, -1)[codes], texts
 
@@ -131,17 +147,19 @@ def _parsed(column: pd.Series, codes: np.ndarray, texts: pd.Index) -> Feature | 
     def refuse(odd: np.ndarray, kind: str, fix: str) -> None:
         if odd.any():
             row = np.append(odd, False)[codes].argmax()
-            raise ValueError(
+            raise SpellingError(
                 f"Column {column.name!r} holds {kind} as text, but row {row + 1} has {texts[codes[row]]!r}. "
                 f"{fix} {_AS_CATEGORIES}"
             )
 
-    plain, iso = matching(_NUMBER), matching(_ISO_DATE)
+    plain, iso = matching(NUMBER), matching(_ISO_DATE)
     if mostly(iso | matching(_OTHER_DATE)):
         dates = pd.to_datetime(pd.Series(texts.where(iso)), format="ISO8601", errors="coerce", utc=True)
         refuse(stated & dates.isna().to_numpy(), "dates", "Write every date as YYYY-MM-DD.")
         return Feature(np.append(_days(dates), np.nan)[codes])
-    if not mostly(plain | matching(_DRESSED_NUMBER)):
+    measured = matching(_WITH_UNIT)
+    measured = measured & (measured.sum() > _FEW_WITH_UNIT * texts[measured].str.lstrip(_DIGITS).nunique())
+    if not mostly(plain | measured | matching(_DRESSED_NUMBER)):
         return None
     refuse(
         stated & ~plain,
@@ -149,7 +167,7 @@ def _parsed(column: pd.Series, codes: np.ndarray, texts: pd.Index) -> Feature | 
         "Write plain numbers such as -1234.5, with no decimal comma, separator or unit, "
         "and leave missing values empty.",
     )
-    refuse(matching(_PADDED), "numbers", f"Leading zeros mark IDs or codes. {_SET_ASIDE}")
+    refuse(matching(PADDED), "numbers", f"Leading zeros mark IDs or codes. {_SET_ASIDE}")
     info(f"Column {column.name!r} holds numbers as text: reading them as numbers.")
     values = np.append(np.where(plain, texts, "nan").astype(float), np.nan)[codes]
     return _numbers(pd.Series(values, name=column.name))
@@ -159,7 +177,7 @@ def _categories(column: pd.Series, codes: np.ndarray, texts: pd.Index) -> Featur
     if len(texts) > MAX_LEVELS:
         raise ValueError(
             f"Column {column.name!r} has {len(texts)} categories, and the limit is {MAX_LEVELS}. Merge the "
-            f"rare ones. If these are IDs or free text: {_SET_ASIDE}"
+            f"rare ones. Or are these IDs or free text? {_SET_ASIDE}"
         )
     return Feature(np.where(codes < 0, np.float32("nan"), codes.astype(np.float32)), texts.tolist())
 

@@ -1,0 +1,28 @@
+"""The ``tabcbm`` command."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from ._console import console, say
+from ._parser import parse
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    args = parse(sys.argv[1:] if argv is None else argv)
+    try:
+        with console(quiet=args.quiet):
+            # NumPy, AnnData and Keras take seconds to load, which `--help` should not wait for.
+            import_module(f"._{args.command}", __name__).run(args)
+    except KeyboardInterrupt:
+        say("tabcbm: interrupted")
+        return 130
+    except Exception as error:
+        if args.debug:
+            raise
+        is_expected = isinstance(error, ValueError | TypeError | OSError)
+        detail = "" if is_expected else f" ({type(error).__name__}; --debug shows where)"
+        say(f"tabcbm: error: {error}{detail}")
+        return 1
+    return 0

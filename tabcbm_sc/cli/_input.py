@@ -1,0 +1,22 @@
+"""Open the INPUT of a command."""
+
+from argparse import Namespace
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+
+from anndata import AnnData
+
+from ._stores import STORES, input_kind, opened, refuse_options
+from ._tables import TEXT_OPTIONS
+
+
+def read_input(
+    args: Namespace, read_table: Callable[[Namespace], AnnData]
+) -> AbstractContextManager[AnnData]:
+    if input_kind(args.input) in STORES:
+        refuse_options(
+            args, ("id", "ignore", "categorical", "special_values", *TEXT_OPTIONS), "only to tables"
+        )
+        return opened(args.input)
+    refuse_options(args, ("layer", "use_raw", "gene_symbols", "mask_var"), "only to .h5ad and .zarr input")
+    return nullcontext(read_table(args))

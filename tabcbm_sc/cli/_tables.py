@@ -1,0 +1,145 @@
+"""From a table file to an AnnData, with the roles that the options give its columns."""
+
+from argparse import Namespace
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._args import listing
+from .._data.labels import CONVENTIONAL
+from .._data.table import CATEGORIES, listed, load_columns
+from .._log import announce, warn
+from ..pp import from_dataframe
+from ..pp._columns import SpellingError
+from ._csv import LAYOUT, read_text, typed
+from ._stores import input_kind, refuse_options
+
+TEXT_OPTIONS = ("missing", "sep", "decimal", "encoding", "skip_rows")
+OBS_OPTIONS = ("known_concepts", "align_to", "group_key", "batch_key", "within")
+# Where `params` keeps the names of the ID columns, so that `predict` need not be told again.
+ID_COLUMNS = "id_columns"
+# The name of a column without one, which is how R and pandas write row names.
+_ROW_NAMES = "row_name"
+# A table of numbers as wide as this may be an expression matrix.
+_TRANSCRIPTOME = 1000
+
+
+def table_to_fit(args: Namespace) -> AnnData:
+    table = _read(args, words=args.categorical)
+    if not args.label:
+        args.label = [name for name in CONVENTIONAL if name in table][:1]
+        if not args.label:
+            raise ValueError(f"Name the column to explain with --label. {_header(table)}")
+        announce(f"Explaining column {args.label[0]!r}. Pass --label for another.")
+    if both := set(args.label) & {*args.id, *args.ignore}:
+        raise ValueError(f"{listing(both)} cannot be the label and be set aside by --id or --ignore too.")
+    roles = {name for option in ("label", *OBS_OPTIONS) for name in getattr(args, option)}
+    aside = [name for name in table if name in roles]
+    adata = _annotated(table, args, aside, args.categorical, _special_values(args, table))
+    is_numeric = not args.special_values and not any(listed(adata.var, CATEGORIES))
+    if adata.n_vars >= _TRANSCRIPTOME and is_numeric and not np.isnan(adata.X).any():
+        adata.var = adata.var[[]]  # no longer marked as a table, so the fit decides by the values
+    return adata
+
+
+def table_to_score(args: Namespace, uns: Mapping[str, Any]) -> AnnData:
+    """Columns that the model does not know are carried along, whatever they hold."""
+    model = uns["model"]
+    features, stored = model["features"], model["preprocessing"]
+    inputs = features["name"].to_numpy(object)[model["inputs"]]
+    fitted = dict(zip(inputs, load_columns(stored), strict=True)) if stored["kind"] == "table" else {}
+    coded = [name for name, column in fitted.items() if column.categories is not None]
+    table = _read(args, words=coded, ids=np.ravel(uns["params"].get(ID_COLUMNS, [])).tolist())
+    known = {*features["name"], *features["symbol"]}
+    if known.isdisjoint(table):
+        raise ValueError(
+            f"{args.input} has none of the model's columns, such as {inputs[0]!r}. {_header(table)}"
+        )
+    if not fitted:  # a cell's total counts every gene
+        known |= set(table.select_dtypes("number"))
+    for name, codes in _special_values(args, table).items():
+        if name in fitted and name not in coded:  # the model has no state for other codes
+            table[name] = table[name].mask(table[name].isin(set(codes) - set(fitted[name].special)))
+    roles = [
+        name
+        for option in ("batch_key", "within")
+        for name in getattr(args, option) or uns["params"].get(option, ())
+    ]
+    aside = [name for name in table if name not in known or name in roles]
+    adata = _annotated(table, args, aside, [name for name in coded if name in table], None)
+    for name, found in zip(adata.var_names, listed(adata.var, CATEGORIES), strict=True):
+        if name in coded and (new := sorted(set(found) - set(fitted[name].categories or ()))):
+            warn(f"Column {name!r} has categories that the model does not know: {listing(new, most=5)}.")
+    return adata
+
+
+def _read(args: Namespace, *, words: Collection[str], ids: Collection[str] = ()) -> pd.DataFrame:
+    """Read the file, and add its row names, and those of ``ids`` that it has, to ``--id``."""
+    kind, ids = input_kind(args.input), [_ROW_NAMES, *(() if args.id else ids)]
+    if kind == ".parquet":
+        refuse_options(args, TEXT_OPTIONS, "only to .csv and .tsv files")
+        try:
+            table = pd.read_parquet(args.input).rename(columns=str)
+        except (ValueError, OSError) as error:
+            raise ValueError(f"Cannot read {args.input} as Parquet: {error}") from error
+        if any(table.index.names) or not pd.api.types.is_integer_dtype(table.index):
+            ids += (levels := [name or _ROW_NAMES for name in table.index.names])
+            table = table.reset_index(names=levels)
+    else:
+        text = read_text(args, "\t" if kind == ".tsv" else ",")
+        text = text.rename_columns([name or _ROW_NAMES for name in text.column_names])
+        table = typed(text, args, verbatim={*args.id, *args.ignore, *ids}, words=words)
+    if table.columns.has_duplicates:
+        repeated = listing(table.columns[table.columns.duplicated()].unique())
+        raise ValueError(
+            f"The header of {args.input} has {repeated} more than once. Give each column its own name."
+        )
+    args.id = list(dict.fromkeys([*args.id, *(name for name in ids if name in table)]))
+    for option in ("label", *OBS_OPTIONS, "id", "ignore", "categorical"):
+        absent = [name for name in getattr(args, option, []) if name not in table]
+        if absent and not (option == "group_key" and absent in (["none"], ["auto"])):
+            raise ValueError(f"`{option}`: {args.input} has no column {listing(absent)}. {_header(table)}")
+    return table
+
+
+def _header(table: pd.DataFrame) -> str:
+    names = listing((name[:60] for name in table), most=30)
+    return f"Its header has {names}." if table.shape[1] > 1 else f"Its only column is {names}. {LAYOUT}"
+
+
+def _special_values(args: Namespace, table: pd.DataFrame) -> dict[str, list[float]]:
+    by_column: dict[str, list[float]] = {}
+    for column, codes in args.special_values:
+        if column and column not in table:
+            raise ValueError(f"--special-values: {args.input} has no column {column!r}.")
+        for name in [column] if column else table:
+            by_column.setdefault(name, []).extend(codes)
+    return by_column
+
+
+def _annotated(
+    table: pd.DataFrame, args: Namespace, aside: list[str], categorical: list[str], special_values: Any
+) -> AnnData:
+    table.index = pd.RangeIndex(1, len(table) + 1)
+    names_rows = len(args.id) == 1 and table[args.id[0]].nunique() == len(table)
+    try:
+        adata = from_dataframe(
+            table,
+            obs_keys=[*args.id, *aside, *args.ignore],
+            index=args.id[0] if names_rows else None,
+            categorical=categorical,
+            special_values=special_values,
+        )
+    except SpellingError as error:
+        raise ValueError(f"{error} See also --decimal, --missing and --ignore.") from error
+    # An h5ad file cannot store these names of columns.
+    stored = {name: "index_" if name == "_index" else name.replace("/", "_") for name in adata.obs}
+    if len(set(stored.values())) < len(stored):
+        raise ValueError("Two columns differ only in '/' and '_', which an h5ad file cannot tell apart.")
+    adata.obs = adata.obs.rename(columns=stored)
+    for option in {"label", *OBS_OPTIONS, "id"} & set(vars(args)):
+        setattr(args, option, [stored.get(name, name) for name in getattr(args, option)])
+    return adata
