@@ -1,0 +1,1 @@
+"""Rebuild the TabCBM paper's tables and figures: ``python -m benchmarks.paper``."""

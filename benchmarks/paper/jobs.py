@@ -1,0 +1,99 @@
+"""What there is to run, and the cache of what has been run."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from tabcbm_sc._files import replacing
+
+from ..common import RESULTS, SEEDS
+from .tasks import TASKS
+
+FOLDER = RESULTS / "paper"
+METHODS = {
+    "tabcbm": "TabCBM",
+    "mlp": "MLP",
+    "ccd": "CCD",
+    "senn": "SENN",
+    "pca": "PCA",
+    "cbm": "CBM",
+    "hybrid": "Hybrid-CBM",
+    "cem": "CEM",
+    "tabnet": "TabNet",
+    "tabtransformer": "TabTransformer",
+    "xgboost": "XGBoost",
+    "lightgbm": "LightGBM",
+}
+MEASURES = {
+    "accuracy": "Accuracy",
+    "cas": "CAS",
+    "mig": "MIG",
+    "r4": "R⁴",
+    "dci_disentanglement": "Dis",
+    "dci_completeness": "Compl",
+    "dci_informativeness": "Info",
+    "concept_auc": "Concept AUC",
+    "m_auc": "M-AUC",
+    "g_auc": "G-AUC",
+    "n_correctable": "Concepts that can be corrected",
+    "corrected": "Accuracy, all corrected",
+}
+Result = dict[str, Any]
+
+
+class Job(NamedTuple):
+    method: str
+    task: str
+    n_supervised: int
+    seed: int
+
+    @property
+    def name(self) -> str:
+        return "-".join(map(str, self))
+
+    @property
+    def path(self) -> Path:
+        return FOLDER / f"{self.name}.json"
+
+    def save(self, result: Result) -> None:
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        with replacing(self.path) as draft:
+            draft.write_text(json.dumps(self._asdict() | result))
+
+
+def every_job() -> list[Job]:
+    """Seed by seed, so that a run cut short still has every method on every task."""
+    return [
+        Job(method, task, n, seed)
+        for seed in SEEDS
+        for task in TASKS
+        for method in METHODS
+        for n in _supervision_levels(method, task)
+    ]
+
+
+def _supervision_levels(method: str, task: str) -> tuple[int, ...]:
+    supervised = TASKS[task].supervised
+    levels = {
+        "tabcbm": (0, *supervised),
+        "hybrid": (0, *supervised) if supervised else (),
+        "cbm": supervised,
+        "cem": supervised,
+        "pca": (0,) if supervised else (),
+    }
+    return levels.get(method, (0,))
+
+
+def load() -> pd.DataFrame:
+    """One row for each cached job. Accuracies and metrics are percentages."""
+    paths = [job.path for job in every_job() if job.path.exists()]
+    columns = [*Job._fields, *MEASURES, "curves", "n_rows", "n_features", "cpu_seconds"]
+    return pd.DataFrame([json.loads(path.read_text()) for path in paths], columns=columns)
+
+
+def select(runs: pd.DataFrame, method: str, task: str, n_supervised: int = 0) -> pd.DataFrame:
+    """The runs of one method on one task, by seed."""
+    chosen = (runs["method"] == method) & (runs["task"] == task) & (runs["n_supervised"] == n_supervised)
+    return runs[chosen].set_index("seed")
