@@ -46,18 +46,16 @@ def fit_novelty(
 
     some = slice(None, None, -(-len(x) // _MOST_AXIS_ROWS))
     axes = _axes(x[some], profiles)
-    origin = profiles.mean(axis=0) @ axes
-    points = x @ axes - origin
+    points = x @ axes - profiles.mean(axis=0) @ axes
     stored = {
         "axes": axes,
-        "origin": origin,
         "pooled": _whitener(_covariances(points, classes)[1]),
         "noise": np.square(x[some] - profiles[classes[some]]).mean(axis=0) + np.float32(_TINY),
     }
     stored["centres"], _, own = _covariances(_directions(model, points), classes)
     stored["whiteners"] = np.stack([_whitener(one) for one in own])
     typical = held_x if len(held_x) >= _LEAST_HELD_ROWS else np.vstack([held_x, x[some]])
-    median, high = np.quantile(_log_distance(model, stored, typical, None), [0.5, 0.95])
+    median, high = np.quantile(_log_distance(model, stored, typical, np.ones(x.shape[1], bool)), [0.5, 0.95])
     return stored | {"curve": np.array([high, logit(0.9) / max(high - median, 0.1)], np.float32)}
 
 
@@ -65,33 +63,38 @@ def novelty(model: Mapping[str, Any], x: np.ndarray, present: np.ndarray) -> np.
     """Score rows × inputs in [0, 1]. ``present`` marks the inputs that the data have."""
     stored = model["novelty"]
     middle, slope = stored["curve"]
-    distance = _log_distance(model, stored, x, None if present.all() else present)
-    return expit(slope * (distance - middle)).astype(np.float32)
+    return expit(slope * (_log_distance(model, stored, x, present) - middle)).astype(np.float32)
 
 
 def _log_distance(
-    model: Mapping[str, Any], stored: Mapping[str, np.ndarray], x: np.ndarray, present: np.ndarray | None
+    model: Mapping[str, Any], stored: Mapping[str, np.ndarray], x: np.ndarray, present: np.ndarray
 ) -> np.ndarray:
-    profiles, noise = _profiles(model)[0], stored["noise"]
-    seen_axes = stored["axes"] if present is None else stored["axes"] * present[:, None]
-    points, centres = x @ seen_axes, profiles @ seen_axes
+    """This runs on every chunk of a query, so it passes over ``x`` only twice, and does not copy genes."""
+    if model["preprocessing"]["kind"] == "table":
+        x = x * present  # a missing gene is 0 already
+    profiles, axes = _profiles(model)[0], stored["axes"]
+    middle = profiles.mean(axis=0)
+    products = x @ np.column_stack([axes, middle])
+    points, places = products[:, :-1], (profiles - middle) @ axes
+    # With few classes the axes span the profiles, and these are the profiles themselves.
+    seen = (middle + places @ axes.T) * present
+    centres = seen @ axes
     whitened = centres @ stored["pooled"]
-    nearest = (points @ (stored["pooled"] @ whitened.T) - np.square(whitened).sum(axis=1) / 2).argmax(axis=1)
-    # A missing input takes the nearest class's mean, and so says nothing either way.
-    points += (profiles @ stored["axes"] - centres - stored["origin"])[nearest]
-    points = _directions(model, points)
+    nearest = (points @ (stored["pooled"] @ whitened.T) - _squares(whitened) / 2).argmax(axis=1)
+    crossed = products[:, -1] + np.einsum("ij,ij->i", points, places[nearest])
+    distance = (_squares(x) - 2 * crossed + _squares(seen)[nearest]).clip(0)
 
-    distance = np.empty(len(x), np.float32)
+    # A missing input takes the nearest class's mean, and so says nothing either way.
+    points = _directions(model, points + (places - centres)[nearest])
     for one in np.unique(nearest):
         rows = np.flatnonzero(nearest == one)
-        along = (points[rows] - stored["centres"][one]) @ stored["whiteners"][one]
-        apart = x[rows]
-        apart -= profiles[one]
-        if present is not None:
-            apart *= present
         # The 1 keeps a row that is typical on the axes from hiding what lies off them.
-        distance[rows] = (1 + np.einsum("ij,ij->i", along, along)) * np.einsum("ij,ij->i", apart, apart)
-    return np.log(distance / (noise.sum() if present is None else noise @ present + _TINY) + _TINY)
+        distance[rows] *= 1 + _squares((points[rows] - stored["centres"][one]) @ stored["whiteners"][one])
+    return np.log(distance / (stored["noise"] @ present + _TINY) + _TINY)
+
+
+def _squares(rows: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", rows, rows)
 
 
 def _profiles(model: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,162 @@
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import tabcbm_sc as tcb
+from tabcbm_sc._stats.association import association
+from tabcbm_sc._stats.group_test import compare_two
+
+QUICK = tcb.Config(steps=60, embedding_size=0)
+
+
+def study():
+    """Sixteen donors of 48 cells. Type and status each raise twenty genes; the other columns mean nothing."""
+    rng = np.random.default_rng(0)
+    donor, turn = np.arange(768) % 16, np.arange(768) // 16
+    obs = pd.DataFrame(
+        {
+            "donor": [f"P10{one:02}" for one in donor],
+            "status": np.where(donor % 2, "case", "a_control"),
+            "sex": np.where(donor // 2 % 2, "m", "f"),
+            "age": 30.5 + rng.permutation(16)[donor],
+            "cell_type": np.where(turn % 2, "t", "b"),
+            "visit": np.where(turn // 2 % 2, "late", "early"),
+        }
+    )
+    raised = np.repeat(np.column_stack([donor % 2, turn % 2, 0 * donor]), [20, 20, 80], axis=1)
+    return ad.AnnData(rng.poisson(1 + 3 * raised).astype("f4"), obs=obs.rename(index="cell_{}".format))
+
+
+@pytest.fixture(scope="module")
+def half_seen():
+    """Trained on type × status in the first eight donors."""
+    adata = study()
+    adata.obs["shown"] = adata.obs["status"].where(adata.obs["donor"] < "P1008")
+    tcb.tl.tabcbm(adata, ["cell_type", "shown"], n_concepts=2, config=QUICK)
+    return adata
+
+
+@pytest.fixture
+def adata(half_seen):
+    return half_seen.copy()
+
+
+def means(adata, *keys):
+    scores = tcb.get.scores_df(adata).astype(float)
+    return scores.groupby([adata.obs[key].astype(object) for key in (*keys, "donor")]).mean()
+
+
+def compare(adata, groupby, **options):
+    return tcb.tl.compare_groups(adata, groupby, **{"sample_key": "donor"} | options)
+
+
+def test_equal_groups_get_students_test(adata):
+    table, by_sex = compare(adata, "sex"), means(adata, "sex")
+    expected = stats.ttest_ind(by_sex.loc["m"], by_sex.loc["f"])
+    np.testing.assert_allclose(table["pval"], expected.pvalue, rtol=1e-4)
+    np.testing.assert_allclose(table[["ci_low", "ci_high"]].T, expected.confidence_interval(), atol=1e-6)
+    np.testing.assert_allclose(table["padj"], stats.false_discovery_control(expected.pvalue), rtol=1e-4)
+    assert table[["group", "reference", "n_samples", "paired"]].iloc[0].tolist() == ["m", "f", 16, False]
+    np.testing.assert_allclose(compare(adata, "sex", reference="m")["effect"], -table["effect"])
+
+
+def test_samples_in_both_groups_are_paired(adata):
+    by_visit = means(adata, "visit")
+    for sample_key in ("donor", ["donor", "visit"]):
+        table = compare(adata, "visit", sample_key=sample_key)
+        expected = stats.ttest_rel(by_visit.loc["late"], by_visit.loc["early"]).pvalue
+        np.testing.assert_allclose(table["pval"], expected, rtol=1e-3)
+        assert table[["n_samples", "paired"]].iloc[0].tolist() == [16, True]
+
+
+def test_strata_and_min_cells(adata):
+    table = compare(adata, "sex", within="cell_type")
+    assert table["stratum"].tolist() == ["b", "b", "t", "t"]
+    alone = compare(adata[adata.obs["cell_type"] == "t"], "sex")
+    np.testing.assert_allclose(table["pval"].iloc[2:], alone["pval"])
+    np.testing.assert_allclose(table["padj"], stats.false_discovery_control(table["pval"]))
+    thinned = adata[(adata.obs["donor"] != "P1015") | (np.arange(768) < 16)]
+    assert compare(thinned, "sex")["n_samples"].tolist() == [15, 15]
+    assert compare(thinned, "sex", min_cells=1)["n_samples"].tolist() == [16, 16]
+
+
+def test_a_covariate_takes_its_effect_away(adata):
+    adata.obs["age"] += 20 * (adata.obs["sex"] == "m")
+    noise = np.random.default_rng(0).normal(0, 0.01, (768, 2))
+    adata.obsm["X_tabcbm"] = (adata.obs[["age"]].to_numpy() / 100 + noise).astype("f4")
+    assert compare(adata, "sex")["effect"].min() > 0.1
+    assert compare(adata, "sex", covariates=["age", "status"])["effect"].abs().max() < 0.01
+    np.testing.assert_allclose(compare(adata, "age")["effect"], 0.01, atol=5e-4)
+
+
+@pytest.mark.parametrize("groupby", ["status", "recoded", "nearly"])
+def test_the_trained_label_is_tested_on_unseen_donors_only(adata, groupby, caplog):
+    adata.obs["recoded"] = adata.obs["status"].map({"case": 1, "a_control": 0})
+    adata.obs["nearly"] = adata.obs["status"].mask(adata.obs["donor"] == "P1000", "case")
+    table = compare(adata, groupby)
+    assert table["n_samples"].tolist() == [8, 8]
+    assert table["padj"].min() < 1e-3
+    assert "only samples that the fit never saw" in caplog.text
+
+
+@pytest.mark.parametrize("groupby", ["shown", "status", "cell_type"])
+def test_without_unseen_donors_the_error_says_how_to_hold_some_out(adata, groupby):
+    with pytest.raises(ValueError, match="To hold samples out"):
+        compare(adata[adata.obs["donor"] < "P1008"], groupby)
+
+
+def test_a_model_file_remembers_its_donors_under_any_column_name(adata, tmp_path):
+    tcb.io.write_model(adata, tmp_path / "model")
+    query = tcb.tl.predict(study(), tmp_path / "model", copy=True)
+    query.obs = query.obs.rename(columns={"donor": "who", "status": "arm"})
+    assert compare(query, "arm", sample_key="who")["n_samples"].tolist() == [8, 8]
+    assert "P1000" not in repr(adata.uns["tabcbm"]["model"]["seen"])
+
+
+def test_a_new_sample_of_a_seen_donor_counts_as_seen(adata):
+    query = tcb.tl.predict(study(), adata, copy=True)
+    query.obs["tube"] = "tube of " + query.obs["donor"].astype(str)
+    assert compare(query, "status", sample_key="tube")["n_samples"].tolist() == [8, 8]
+
+
+def test_constant_scores_show_nothing(adata):
+    adata.obsm["X_tabcbm"][:] = 0.3
+    assert compare(adata, "sex")["pval"].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(("sizes", "spreads"), [((3, 3), (1, 1)), ((4, 16), (3, 1)), ((4, 16), (1, 3))])
+def test_the_error_rate_holds_for_small_and_unequal_groups(sizes, spreads):
+    treated = np.repeat([True, False], sizes)
+    noise = np.random.default_rng(0).normal(size=(len(treated), 1000)) * np.repeat(spreads, sizes)[:, None]
+    table = compare_two(noise, np.arange(len(treated)), treated, np.zeros((len(treated), 0)))
+    # A few samples that vary most are the hard case: about 7% here, and 28% for Student's test.
+    assert 0.01 < (table["pval"] < 0.05).mean() < (0.085 if spreads[0] > 1 else 0.07)
+
+
+def test_association():
+    codes, weights = np.arange(120) % 6, np.ones(120)
+    assert association(codes, codes // 3, weights) == pytest.approx(1)
+    assert association(codes % 2, codes // 2, weights) == pytest.approx(0, abs=1e-9)
+    assert association((codes == 2).astype(int), codes + 0.5, weights) == 1
+
+
+@pytest.mark.parametrize(
+    ("groupby", "options", "message"),
+    [
+        ("absent", {}, "`groupby`: obs has no column"),
+        ("sex", {"sample_key": "absent"}, "`sample_key`: obs has no column"),
+        ("sex", {"sample_key": "sex"}, "`groupby` itself"),
+        ("sex", {"covariates": "sex"}, "`groupby` itself"),
+        ("sex", {"covariates": "donor"}, "may fix the group"),
+        ("sex", {"reference": "x"}, "`reference`"),
+        ("sex", {"min_cells": 49}, "Too few samples"),
+        ("sex", {"min_cells": 2.5}, "`min_cells`"),
+        ("tabcbm_fit", {}, "needs 2 to"),
+        ("tabcbm_novelty", {}, "one value for each sample"),
+    ],
+)
+def test_bad_input(adata, groupby, options, message):
+    with pytest.raises(ValueError, match=message):
+        compare(adata, groupby, **options)
