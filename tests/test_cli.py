@@ -106,6 +106,8 @@ SAME = {
     "quoted": (lambda df: saved(df, quoting=csv.QUOTE_ALL, na_rep="NA"), ()),
     "padded": (lambda df: saved(df.assign(income=df["income"].map(" {} ".format)).add_suffix(" ")), ()),
     "reordered": (lambda df: saved(df.iloc[:, ::-1].assign(note="call\nagain")), ()),
+    "spaces-only": (lambda df: saved(df).replace("\n", "\n  \n", 2), ()),
+    "upper-header": (lambda df: saved(df.rename(columns=str.upper)), ()),
     "upper-truth": (lambda df: saved(df).replace("True", "TRUE").replace("False", "FALSE"), ()),
     "semicolons": (lambda df: saved(df, sep=";", decimal=","), ("--sep", ";", "--decimal", ",")),
     "tabs": (lambda df: saved(df, sep="\t"), ("--sep", "tab")),
@@ -154,7 +156,7 @@ def test_row_names_of_r_are_ids(loans, predict, tmp_path):
     [
         ("", (), "Empty CSV file"),
         ("income,debts\n", (), "no rows below a header"),
-        ("income,debts\n1,2\n3\n", (), "Expected 2 columns, got 1"),
+        ("income,debts\n1,2\n3\n", (), "Row #3: Expected 2 columns, got 1"),
         ("income,income\n1,2\n", (), "'income' more than once"),
         ("a,b\n1,2\n", (), "none of the model's columns"),
         ('income,debts\n"1,5",2\n', (), "row 1 has '1,5'"),
@@ -177,7 +179,7 @@ def test_bad_tables(content, options, message, predict, tmp_path, capsys):
     [
         ("fit loans.csv --out new.h5ad", "--label. Its header has 'customer', 'income'"),
         ("fit loans.csv --label risk --out new.h5ad", "name it in --id or --ignore"),
-        ("fit loans.csv --label Risk --out new.h5ad", "--label: loans.csv has no column 'Risk'"),
+        ("fit loans.csv --label risks --out new.h5ad", "--label: loans.csv has no column 'risks'"),
         ("fit loans.csv --label risk --id customer --out new.h5ad --n-concepts 2.5", "--n-concepts must be"),
         ("fit loans.csv --label risk --out new.h5ad --config depth=1", "--config must be one of"),
         ("fit loans.csv --label risk --out fit.h5ad", "exists. Pass --overwrite"),
@@ -216,6 +218,18 @@ def test_a_new_category_is_reported(loans, predict, tmp_path, capsys):
     assert capsys.readouterr().err.splitlines() == [
         "tabcbm: warning: Column 'région' has categories that the model does not know: 'South'."
     ]
+
+
+def test_a_total_row_and_near_twins_are_reported(loans, tmp_path, capsys, monkeypatch):
+    def stop(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(tcb.tl, "tabcbm", stop)
+    path = written(saved(loans).replace("good", "Good.", 2) + "Total,9000,,,,\n", tmp_path)
+    assert run("fit", path, "--label", "risk", "--id", "customer", "--out", tmp_path / "a.h5ad") == 130
+    shown = capsys.readouterr().err
+    assert "The last row, 'Total', is read as data" in shown
+    assert "count as different values: 'Good.', 'good'" in shown
 
 
 def test_reasons(home, predict, tmp_path):

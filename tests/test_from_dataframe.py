@@ -36,11 +36,11 @@ def read(values, **options):
         [" 1", "", "0.0"],
         ["1e0", "NA", 0],
         pd.array(["1", None, "0"], "string"),
-        ["1970-01-02", None, "1970-01-01T01:00+01:00"],
-        [datetime.date(1970, 1, 2), None, datetime.date(1970, 1, 1)],
-        pd.to_datetime(["1970-01-02", None, "1970-01-01"]),
-        pd.to_datetime(["1970-01-02 01:00", None, "1970-01-01 01:00"]).tz_localize("Etc/GMT-1"),
-        pd.PeriodIndex(["1970-01-02", None, "1970-01-01"], freq="D"),
+        ["1899-12-31", None, "1899-12-30T01:00+01:00"],
+        [datetime.date(1899, 12, 31), None, datetime.date(1899, 12, 30)],
+        pd.to_datetime(["1899-12-31", None, "1899-12-30"]),
+        pd.to_datetime(["1899-12-31 01:00", None, "1899-12-30 01:00"]).tz_localize("Etc/GMT-1"),
+        pd.PeriodIndex(["1899-12-31", None, "1899-12-30"], freq="D"),
         pd.to_timedelta(["24h", None, "0s"]),
     ],
 )
@@ -109,6 +109,10 @@ def test_ids_and_free_text_must_be_set_aside(name, values):
     with pytest.raises(ValueError, match=f"{name!r} looks like IDs.*`index` or `obs_keys`"):
         from_dataframe(df)
     assert list(from_dataframe(df, obs_keys=name).var_names) == ["paid"]
+
+
+def test_a_date_is_the_number_that_a_spreadsheet_saves():
+    assert read(["2020-06-21"])[0].tolist() == [44003]
 
 
 def test_limit_on_categories():

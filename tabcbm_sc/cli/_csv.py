@@ -28,9 +28,14 @@ def read_text(args: Namespace, separator: str) -> pa.Table:
                 autogenerate_column_names=True,
                 skip_rows=args.skip_rows or 0,
                 encoding=args.encoding or "utf-8",
+                use_threads=False,  # only then do errors give the row
                 block_size=2**24,  # a line must fit in a block, and one of 60,000 genes is long
             ),
-            csv.ParseOptions(delimiter=args.sep or separator, newlines_in_values=True),
+            csv.ParseOptions(
+                delimiter=args.sep or separator,
+                newlines_in_values=True,
+                invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+            ),
             csv.ConvertOptions(default_column_type=pa.string()),
         )
     except (ValueError, LookupError, OSError, OverflowError) as error:
@@ -71,7 +76,7 @@ def _values(name: str, text: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:
         return pc.cast(pc.replace_substring(text, decimal, "."), pa.float64())
     if _matches(spellings, "(?i:true|false)").false_count == 0:
         return pc.equal(pc.utf8_lower(text), "true")
-    return text
+    return pc.utf8_normalize(text, "NFC")  # an accent has two encodings that look the same
 
 
 def _matches(text: pa.Array, pattern: str) -> pa.BooleanArray:

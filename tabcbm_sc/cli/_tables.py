@@ -1,8 +1,10 @@
 """From a table file to an AnnData, with the roles that the options give its columns."""
 
 from argparse import Namespace
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from itertools import chain
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -39,6 +41,7 @@ def table_to_fit(args: Namespace) -> AnnData:
     roles = {name for option in ("label", *OBS_OPTIONS) for name in getattr(args, option)}
     aside = [name for name in table if name in roles]
     adata = _annotated(table, args, aside, args.categorical, _special_values(args, table))
+    _warn_of_near_twins(adata, args.label)
     is_numeric = not args.special_values and not any(listed(adata.var, CATEGORIES))
     if adata.n_vars >= _TRANSCRIPTOME and is_numeric and not np.isnan(adata.X).any():
         adata.var = adata.var[[]]  # no longer marked as a table, so the fit decides by the values
@@ -52,7 +55,9 @@ def table_to_score(args: Namespace, uns: Mapping[str, Any]) -> AnnData:
     inputs = features["name"].to_numpy(object)[model["inputs"]]
     fitted = dict(zip(inputs, load_columns(stored), strict=True)) if stored["kind"] == "table" else {}
     coded = [name for name, column in fitted.items() if column.categories is not None]
-    table = _read(args, words=coded, ids=np.ravel(uns["params"].get(ID_COLUMNS, [])).tolist())
+    ids = np.ravel(uns["params"].get(ID_COLUMNS, [])).astype(str).tolist()
+    # In a gene's name, unlike a column's, letter case tells the species.
+    table = _read(args, words=coded, ids=ids, features=list(features["name"]) if fitted else ())
     known = {*features["name"], *features["symbol"]}
     if known.isdisjoint(table):
         raise ValueError(
@@ -76,33 +81,62 @@ def table_to_score(args: Namespace, uns: Mapping[str, Any]) -> AnnData:
     return adata
 
 
-def _read(args: Namespace, *, words: Collection[str], ids: Collection[str] = ()) -> pd.DataFrame:
+def _read(
+    args: Namespace, *, words: Collection[str], ids: Collection[str] = (), features: Collection[str] = ()
+) -> pd.DataFrame:
     """Read the file, and add its row names, and those of ``ids`` that it has, to ``--id``."""
     kind, ids = input_kind(args.input), [_ROW_NAMES, *(() if args.id else ids)]
+    named = {
+        option: getattr(args, option, []) for option in ("label", *OBS_OPTIONS, "id", "ignore", "categorical")
+    }
+    if named["group_key"] in (["none"], ["auto"]):
+        del named["group_key"]
+    wanted = {*features, *ids, *chain(*named.values())}
     if kind == ".parquet":
         refuse_options(args, TEXT_OPTIONS, "only to .csv and .tsv files")
         try:
-            table = pd.read_parquet(args.input).rename(columns=str)
+            table = pd.read_parquet(args.input)
         except (ValueError, OSError) as error:
             raise ValueError(f"Cannot read {args.input} as Parquet: {error}") from error
         if any(table.index.names) or not pd.api.types.is_integer_dtype(table.index):
             ids += (levels := [name or _ROW_NAMES for name in table.index.names])
             table = table.reset_index(names=levels)
+        table.columns = _names(args, table.columns, wanted)
     else:
         text = read_text(args, "\t" if kind == ".tsv" else ",")
-        text = text.rename_columns([name or _ROW_NAMES for name in text.column_names])
+        text = text.rename_columns(_names(args, text.column_names, wanted))
         table = typed(text, args, verbatim={*args.id, *args.ignore, *ids}, words=words)
-    if table.columns.has_duplicates:
-        repeated = listing(table.columns[table.columns.duplicated()].unique())
-        raise ValueError(
-            f"The header of {args.input} has {repeated} more than once. Give each column its own name."
-        )
-    args.id = list(dict.fromkeys([*args.id, *(name for name in ids if name in table)]))
-    for option in ("label", *OBS_OPTIONS, "id", "ignore", "categorical"):
-        absent = [name for name in getattr(args, option, []) if name not in table]
-        if absent and not (option == "group_key" and absent in (["none"], ["auto"])):
+    for option, names in named.items():
+        if absent := [name for name in names if name not in table]:
             raise ValueError(f"`{option}`: {args.input} has no column {listing(absent)}. {_header(table)}")
+    if len(table) and str(table.iat[-1, 0]).strip(" :").lower() in {"total", "totals", "grand total", "sum"}:
+        warn(f"The last row, {table.iat[-1, 0]!r}, is read as data. If it is a sum, delete it.")
+    args.id = list(dict.fromkeys([*args.id, *(name for name in ids if name in table)]))
     return table
+
+
+def _names(args: Namespace, header: Iterable[Any], wanted: set[str]) -> list[str]:
+    """The names of the columns. One that differs from an absent wanted name only in case takes that name."""
+    names = pd.Index([str(name) or _ROW_NAMES for name in header])
+    absent = {name.casefold(): name for name in sorted(wanted) if name not in names}
+    names = names.map(lambda name: name if name in wanted else absent.get(name.casefold(), name))
+    if names.has_duplicates:
+        raise ValueError(
+            f"The header of {args.input} has {listing(names[names.duplicated()].unique())} more than once. "
+            "Give each column a name of its own."
+        )
+    return names.tolist()
+
+
+def _warn_of_near_twins(adata: AnnData, labels: list[str]) -> None:
+    columns = dict(zip(adata.var_names, listed(adata.var, CATEGORIES), strict=True))
+    columns |= {name: adata.obs[name].cat.categories for name in adata.obs[labels].select_dtypes("category")}
+    for name, categories in columns.items():
+        if categories is not None:
+            plain = pd.Index([normalize("NFKC", str(one)).casefold().rstrip(".") for one in categories])
+            if plain.has_duplicates:
+                twins = listing(pd.Index(categories)[plain.duplicated(keep=False)], most=6)
+                warn(f"In column {name!r} these count as different values: {twins}.")
 
 
 def _header(table: pd.DataFrame) -> str:

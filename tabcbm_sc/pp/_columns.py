@@ -21,6 +21,9 @@ _FEW_WITH_UNIT = 12
 # How programs write a missing number.
 MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>")
 
+# That of spreadsheets, so that a date which one has saved as a number keeps its meaning.
+_DAY_ZERO = np.datetime64("1899-12-30", "us")
+
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|mrn)$|^id[\W_])|[a-z](Id|ID)$|^(Unnamed: \d+|index|)$")
 NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[iI]nf)"
 PADDED = r"0[0-9]+"
@@ -121,12 +124,12 @@ def _numbers(column: pd.Series) -> Feature:
 
 
 def _days(column: pd.Series) -> np.ndarray:
-    """A duration in days, or a date in days since 1970, in UTC."""
+    """A duration in days, or a date in UTC as the number of its day."""
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
     if column.dtype.kind == "M":
         column = pd.to_datetime(column, utc=True).dt.tz_localize(None)
-        since = column.to_numpy("datetime64[us]") - np.datetime64(0, "us")
+        since = column.to_numpy("datetime64[us]") - _DAY_ZERO
     else:
         since = column.to_numpy("timedelta64[us]")
     return since / np.timedelta64(1, "D")

@@ -50,8 +50,8 @@ def from_dataframe(
     An AnnData with one variable for each feature column:
 
     ``X``
-        Quantities, dates as days since 1970, and category codes; NaN where a value is missing.
-        It is float32 if that changes no value, and float64 otherwise.
+        Quantities, dates as spreadsheets number them (days since 1899-12-30), and category codes; NaN
+        where a value is missing. It is float32 if that changes no value, and float64 otherwise.
     ``obs``
         The ``obs_keys`` columns. Text and dates are categorical, so that files can store them.
     ``var["table_categories"]``, ``var["table_special_values"]``
