@@ -1,6 +1,6 @@
 """Sample bottlenecks, keep the accurate ones, choose diverse ones, and describe them as they are stored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,8 +22,9 @@ _MOST_SAMPLED_ROWS = _MOST_COMPARED_ROWS = 2048
 _WORK = 2**21
 _FEWEST_CHAINS, _MOST_CHAINS = 16, 128
 _TOLERANCE = 0.01
-# The best of many chains is lucky, so beating chance takes a wide margin.
-_CHANCE_Z = 2.5
+# Beside a rare class, the tolerance alone would admit a model that ignores it.
+_MOST_GAIN_LOST = 0.2
+_SIGNIFICANCE, _FEWEST_TESTED = 0.01, 30
 _LISTED = 64
 NOTE = (
     "The chains explore separate modes and need not mix between them. ESS is that of the log posterior "
@@ -41,10 +42,11 @@ class Pool:
 
 
 def sample_chains(inputs: Inputs, rng: np.random.Generator) -> Sample:
-    request = inputs.request
-    task = inputs.task(
-        bounded_sample(inputs.training, request.labels.codes[inputs.rows], _MOST_SAMPLED_ROWS, rng)
-    )
+    request, codes = inputs.request, inputs.request.labels.codes[inputs.rows]
+    task = inputs.task(bounded_sample(inputs.training, codes, _MOST_SAMPLED_ROWS, rng))
+    # Large classes were thinned most. Weights undo that, or the boundaries would shift towards them.
+    thinned = np.bincount(codes[inputs.training])[task.codes] / np.bincount(task.codes)[task.codes]
+    task = replace(task, row_weights=thinned / thinned.min())
     n_chains = int(np.clip(_WORK // (len(task.x) * 2**task.n_concepts), _FEWEST_CHAINS, _MOST_CHAINS))
     return explore(task, max(n_chains, 2 * request.n_proposals), inputs.panel_size, rng)
 
@@ -55,7 +57,7 @@ def accurate_pool(inputs: Inputs, sample: Sample) -> Pool:
     baseline = float(np.bincount(held.codes).max() / len(held.codes))
     threshold = _threshold(inputs.request, judged, baseline, len(held.codes))
     ranked = np.lexsort((judged.needed.sum(axis=1), -judged.training_accuracy, -judged.accuracy))
-    passed = ranked[judged.accuracy[ranked] >= threshold]
+    passed = ranked[((judged.accuracy >= threshold) & judged.needed.any(axis=1))[ranked]]
     diagnostics = {
         "n_chains": len(sample.chains),
         "acceptance": float(sample.chains["acceptance"].mean()),
@@ -66,6 +68,7 @@ def accurate_pool(inputs: Inputs, sample: Sample) -> Pool:
         "n_held_out": len(held.codes),
         "baseline_accuracy": baseline,
         "best_accuracy": float(judged.accuracy.max()),
+        "p_value": judged.p_value,
         "min_accuracy": threshold,
         "n_passed": len(passed),
     }
@@ -74,20 +77,26 @@ def accurate_pool(inputs: Inputs, sample: Sample) -> Pool:
 
 
 def _threshold(request: ProposalRequest, judged: Hardened, baseline: float, n_held: int) -> float:
-    best = float(judged.accuracy.max())
-    reached = (
-        f"the best reached {best:.1%} on {n_held} held-out cells, and the largest class is {baseline:.1%}"
-    )
-    if request.min_accuracy is not None and best < request.min_accuracy:
+    """The accuracy to reach. At least one bottleneck does, or this raises an error."""
+    useful, asked = judged.accuracy[judged.needed.any(axis=1)], request.min_accuracy
+    best = float((useful if len(useful) else judged.accuracy).max())
+    reached = f"the best reached {best:.1%} on {n_held} held-out cells (the largest class is {baseline:.1%})"
+    if asked is not None and best < asked:
         raise ValueError(
-            f"No proposal passes `min_accuracy={request.min_accuracy:g}`: {reached}. "
+            f"No proposal passes `min_accuracy={asked:g}`: {reached}. "
             "Lower it, leave it out, or raise `n_concepts`."
         )
-    if best < baseline + _CHANCE_Z * np.sqrt(baseline * (1 - baseline) / n_held):
-        warn(f"No proposal is clearly better than chance, so they may all be noise: {reached}.")
-    if request.min_accuracy is not None:
-        return request.min_accuracy
-    return max(best - _TOLERANCE - float(np.sqrt(best * (1 - best) / n_held)), 0.0)
+    if not len(useful) or (judged.p_value > _SIGNIFICANCE and asked is None and n_held >= _FEWEST_TESTED):
+        raise ValueError(
+            f"No proposal passes, since none is clearly better than chance: {reached}. "
+            "Try other features, another label or a larger `n_concepts`."
+        )
+    if judged.p_value > _SIGNIFICANCE:
+        warn(f"The proposals cannot be told from chance, and may all be noise: {reached}.")
+    if asked is not None:
+        return asked
+    tolerance = _TOLERANCE + float(np.sqrt(best * (1 - best) / n_held))
+    return best - min(tolerance, _MOST_GAIN_LOST * max(best - baseline, 0))
 
 
 def choose(inputs: Inputs, pool: Pool, request: ProposalRequest) -> Pool:
@@ -151,11 +160,11 @@ def describe(inputs: Inputs, chosen: Pool) -> Proposed:
 
 
 def _oriented(inputs: Inputs, weights: np.ndarray) -> np.ndarray:
-    """A concept is on where its genes are up; in a table, on its rarer side."""
+    """A concept is on where its leading genes are up; in a table, on its rarer side."""
     if inputs.source.kind == "table":
         negate = (weights @ with_intercept(inputs.x).T > 0).mean(axis=2) > 0.5
     else:
-        negate = weights[..., :-1].sum(axis=2) < 0
+        negate = (weights[..., :-1] ** 3).sum(axis=2) < 0
     return np.where(negate[..., None], -weights, weights)
 
 

@@ -12,6 +12,7 @@ from .._data.query import query_reader
 from .._data.splits import TRAIN, VALIDATION, split_rows
 from .._data.training import TrainingData, most_rows, read_training
 from .._discover.sample import Features, indicator
+from .._log import warn
 from .._proposals.bottleneck import PRIOR_SCALE, Task, with_intercept
 from .propose_request import ProposalRequest, Source
 
@@ -63,11 +64,15 @@ class Inputs:
         matrix, slots = self.source.matrix, self.data.slots
         model = {"preprocessing": self.data.stored(self.screened), "inputs": self.columns}
         reader = query_reader(model, matrix, np.arange(len(matrix.var)), None)
+        empty = np.zeros(len(matrix.obs_names), bool)
         for rows, chunk in matrix.chunks():
-            x = reader.read(rows, chunk)[0]
+            x, empty[rows] = reader.read(rows, chunk)
             for position, values in enumerate(() if slots is None else slots.plain[self.screened]):
                 x[:, position] = np.interp(x[:, position], np.arange(len(values)), values)
             yield rows, x
+        if empty.any():
+            names = listing(matrix.obs_names[empty], most=3)
+            warn(f"{empty.sum()} cells have no counts, so their concepts mean nothing: {names}.")
 
     def associations(self, scores: np.ndarray) -> np.ndarray:
         """Usable features × concepts: the correlations with the scores of the training rows."""

@@ -113,8 +113,8 @@ def _read_given(adata: AnnData, given: Any, labels: Labels, n_concepts: int) -> 
     known = read_programs(adata, "given", given, binary=True)
     if known.shape[1] >= n_concepts:
         raise ValueError(
-            f"`given` holds {known.shape[1]} concepts ({listing(known)}), and `n_concepts={n_concepts}` counts "
-            "them too, so none is left to propose. Raise `n_concepts` or give fewer."
+            f"`given` holds {known.shape[1]} concepts ({listing(known)}), and `n_concepts={n_concepts}` "
+            "counts them too, so none is left to propose. Raise `n_concepts` or give fewer."
         )
     if one_sided := [name for name in known if known[name][labels.codes >= 0].nunique() < 2]:
         raise ValueError(f"`given`: {listing(one_sided)} must be 1 in some labelled cells and 0 in others.")

@@ -18,6 +18,7 @@ class Task:
     given: np.ndarray  # rows × given concepts, as probabilities
     n_free: int
     weight_scale: float = PRIOR_SCALE
+    row_weights: np.ndarray | None = None  # how many rows each stands for
 
     @property
     def n_concepts(self) -> int:

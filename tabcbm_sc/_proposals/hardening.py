@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
+from scipy.stats import chi2_contingency
 
 from .bottleneck import Models, Task, head_inputs, with_intercept
 
@@ -18,6 +19,7 @@ class Hardened(NamedTuple):
     needed: np.ndarray  # models × concepts; given concepts always are
     accuracy: np.ndarray  # on the held-out rows
     training_accuracy: np.ndarray
+    p_value: float  # of the hypothesis that predictions say nothing of the held-out labels
 
 
 def harden(models: Models, training: Task, held: Task) -> Hardened:
@@ -35,9 +37,19 @@ def harden(models: Models, training: Task, held: Task) -> Hardened:
         # A sign test on the rows that only one of the two heads gets right.
         disputed = _hits((counts + held_counts) * (called != other)[..., None], called, other)
         is_needed = (gain + held_gain > _NEEDED_Z * np.sqrt(disputed)) & (held_gain > 0)
-        drop = ~is_needed & fewer.any(axis=1)
+        drop = ~is_needed
         needed[drop], heads[drop], called[drop] = fewer[drop], other_heads[drop], other[drop]
-    return Hardened(needed, _hits(held_counts, called) / len(held.x), _hits(counts, called) / len(training.x))
+    training_accuracy = _hits(counts, called) / len(training.x)
+    # The best on the held-out rows was lucky there, so the best on the training rows takes the test.
+    best = training_accuracy.argmax()
+    p_value = _p_value(np.eye(held.n_classes)[called[best]].T @ held_counts[best])
+    return Hardened(needed, _hits(held_counts, called) / len(held.x), training_accuracy, p_value)
+
+
+def _p_value(confusion: np.ndarray) -> float:
+    """A G-test. Unlike a margin over the largest class, it can see that a rare class is predicted."""
+    seen = confusion[confusion.any(axis=1)][:, confusion.any(axis=0)]
+    return float(chi2_contingency(seen, correction=False, lambda_="log-likelihood").pvalue)
 
 
 def _counts(models: Models, task: Task) -> np.ndarray:

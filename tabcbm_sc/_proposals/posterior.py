@@ -15,7 +15,7 @@ class Posterior(NamedTuple):
 
     x: Any  # (features + 1) × blocks × rows
     given: Any  # given concepts × blocks × rows
-    real: Any  # blocks × rows: 0 where a block is padded
+    row_weights: Any  # blocks × rows: 0 where a block is padded
     classes: Any  # blocks × classes, one-hot
     patterns: Any
     panels: Any  # chains × 1 × (features + 1): 1 for what a chain may read
@@ -38,7 +38,7 @@ def posterior(task: Task, panels: np.ndarray) -> Posterior:
     parts = (
         with_intercept(task.x).T[:, rows],
         task.given.T[:, rows],
-        rows >= 0,
+        (rows >= 0) * (1 if task.row_weights is None else task.row_weights[rows]),
         np.repeat(np.eye(task.n_classes), n_blocks, axis=0),
         head_inputs(task.n_concepts),
         with_intercept(panels)[:, None],
@@ -81,7 +81,7 @@ def _log_density(state: Any, target: Posterior) -> Any:
     summed = tf.reshape(tables, [*tables.shape[:2], -1, 2**n_low]) @ _joint(concepts[:n_low])
     if concepts[n_low:]:
         summed *= _joint(concepts[n_low:])
-    by_row = tf.math.log(tf.reduce_sum(summed, axis=2) + 1e-20) * target.real
+    by_row = tf.math.log(tf.reduce_sum(summed, axis=2) + 1e-20) * target.row_weights
     return tf.reduce_sum(by_row, axis=[1, 2]) - tf.reduce_sum((state / target.scales) ** 2, axis=1) / 2
 
 

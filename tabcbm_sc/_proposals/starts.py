@@ -8,9 +8,11 @@ import numpy as np
 
 from .bottleneck import PRIOR_SCALE, Models, Task, with_intercept
 
-_CUTS = 1024
+_CUTS = 384  # of each kind
 # A chain takes the best of a random share of the cuts: some chains are nearly blind, others nearly greedy.
-_SHARES = (1 / 256, 1 / 4)
+_SHARES = (1 / 96, 1 / 2)
+# Each chain takes cuts of one kind. In a common pool the many near copies of a cut in one feature would
+# win, and most chains would end in the same mode.
 _FEATURES_PER_CUT = (1, 2, 8)
 _WEIGHT_NORM = 10.0
 _HEAD_GAIN = 6.0
@@ -30,9 +32,9 @@ def draw_starts(
     gram, effects = centred.T @ centred / len(bits), centred.T @ labels / len(bits)
     gram[np.diag_indices_from(gram)] += 1e-3  # keeps constant and repeated cuts solvable
     for chain, share in enumerate(shares):
-        taken = list(range(n_given))
+        taken, first = list(range(n_given)), n_given + _CUTS * (chain % len(_FEATURES_PER_CUT))
         for _ in range(task.n_free):
-            offered = n_given + rng.choice(_CUTS, round(share * _CUTS), replace=False)
+            offered = first + rng.choice(_CUTS, round(share * _CUTS), replace=False)
             taken.append(offered[_gains(gram, effects, taken, offered).argmax()])
         slopes = np.linalg.solve(gram[np.ix_(taken, taken)], effects[taken])
         intercepts = labels.mean(axis=0) + (0.5 - bits[:, taken].mean(axis=0)) @ slopes
@@ -45,13 +47,14 @@ def draw_starts(
 
 def _random_cuts(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Cuts × (features + 1): unit directions in a few features, each through a random quantile."""
-    shape = (_CUTS, x.shape[1])
-    used = rng.random(shape).argsort(axis=1) < rng.choice(_FEATURES_PER_CUT, (_CUTS, 1))
+    sizes = np.repeat(_FEATURES_PER_CUT, _CUTS)[:, None]
+    shape = (len(sizes), x.shape[1])
+    used = rng.random(shape).argsort(axis=1) < sizes
     directions = rng.standard_normal(shape) * used
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     along = np.sort(directions.astype(np.float32) @ x.T, axis=1)
     # Between two quantiles, so that a cut can fall into a gap or beside a gene's zeros.
-    quantiles = (rng.random((_CUTS, 1)) + np.array([-0.03, 0.03])).clip(0, 1)
+    quantiles = (rng.random(sizes.shape) + np.array([-0.03, 0.03])).clip(0, 1)
     ends = np.take_along_axis(along, (quantiles * (len(x) - 1)).astype(np.intp), axis=1)
     return np.column_stack([directions, -ends.mean(axis=1)])
 

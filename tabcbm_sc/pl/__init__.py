@@ -6,6 +6,7 @@ from ._curves import cross_validation, history, interventions
 from ._embedding import embedding
 from ._explanation import explanation
 from ._features import masks, top_features
+from ._proposals import proposals
 from ._report import report
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "history",
     "interventions",
     "masks",
+    "proposals",
     "report",
     "scores",
     "stability",

@@ -64,7 +64,8 @@ def propose_concepts(
         Between the concepts' probabilities. It ignores their order and their negation.
     min_accuracy
         What a set's concepts must reach on held-out cells, once rounded to 0 and 1. By default the best
-        accuracy, less 0.01 and one standard error. If no set passes, an error gives the best.
+        accuracy, less 0.01 and one standard error, if that is clearly better than chance. If no set
+        passes, an error gives the best accuracy.
     use_rep
         An ``obsm`` key such as ``"X_pca"``, to build the concepts from in place of screened genes.
     layer
