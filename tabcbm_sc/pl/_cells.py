@@ -50,6 +50,15 @@ def known_labels(result: Result, label_key: Any = None) -> Groups | None:
     return groups if groups.names else None
 
 
+def label_in_strata(result: Result) -> list[str] | None:
+    """The columns of the strata and then of the classes, if the fit used ``within`` and they are there."""
+    params, obs = result.uns["params"], result.adata.obs
+    if params.get("within") is None or is_regression(result):
+        return None
+    keys = [*np.atleast_1d(params["within"]).tolist(), *params["label_key"]]
+    return keys if set(keys) <= set(obs) and obs[keys].notna().all(axis=1).any() else None
+
+
 def read_groups(result: Result, groupby: Any = None) -> Groups:
     """Group cells by ``obs`` columns: by default the label, and without one the prediction."""
     obs = result.adata.obs

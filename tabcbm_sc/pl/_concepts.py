@@ -11,12 +11,14 @@ from anndata import AnnData
 from .._args import number, whole_number
 from .._results.read import read
 from .._results.slots import DEFAULT_KEY
-from ._cells import group_means, read_groups, row_noun
+from .._stats.enrichment import readable
+from ._cells import group_means, label_in_strata, read_groups, row_noun
 from ._features import chosen
 from ._figure import (
     BLUE,
     DIVERGING,
     PLAIN,
+    SEQUENTIAL,
     Drawn,
     bars,
     documented,
@@ -51,15 +53,16 @@ def scores(
     adata
         A fitted AnnData.
     groupby
-        One or several ``obs`` columns; a continuous one is cut into fifths. By default the label, or
-        without one the prediction.
+        One or several ``obs`` columns; a continuous one is cut into fifths. By default the label, in each
+        stratum if the fit used ``within``, or without a label the prediction.
     concepts
         Names or positions. By default all.
     key
         The fit to use.
     """
     result = read(adata, key)
-    (positions, names), groups = chosen(result, concepts), read_groups(result, groupby)
+    positions, names = chosen(result, concepts)
+    groups = read_groups(result, label_in_strata(result) if groupby is None else groupby)
     means, shares = (group_means(one, groups).T[positions] for one in (result.scores, result.scores > 0.5))
     ax = dots_frame(names, groups.names, ax)
     titles = ("Mean score", f"{row_noun(result).capitalize()}s\nabove 0.5")
@@ -101,7 +104,7 @@ def alignment(
     ax = frame(names, programs, ax)
     heat_map(ax, r, "Pearson's r", cmap=DIVERGING, vmin=-1, vmax=1)
     ax.scatter(*np.nonzero(aligned)[::-1], s=14, color="white", edgecolors="black", linewidths=0.5)
-    label(ax, x="Known program (○ aligned)" if aligned.any() else "Known program")
+    label(ax, x="Known program (dot: aligned)" if aligned.any() else "Known program")
     return finish(ax, show, return_fig)
 
 
@@ -132,6 +135,8 @@ def enrichment(
     key
         The fit to use.
     """
+    from matplotlib.colors import PowerNorm
+
     result, n_sets = read(adata, key), whole_number("n_sets", n_sets)
     (positions, names), max_padj = chosen(result, concepts), number("max_padj", max_padj, high=1)
     if "enrichment" not in result.uns:
@@ -151,9 +156,13 @@ def enrichment(
     )
     largest = np.nanmax(overlap)
     examples = {f"{size:.0f}": size / largest for size in np.ceil(largest * np.array([0.1, 0.5, 1]))}
-    ax = dots_frame(list(sets), names, ax)
-    titles = ("−log₁₀ padj", f"Shared\n{result.feature_noun}s")
-    dots(ax, -np.log10(padj.clip(1e-300)), overlap / largest, titles, examples, vmin=0)
+    phrases = [readable(name) for name in sets]
+    ax = dots_frame(phrases if len(set(phrases)) == len(sets) else list(sets), names, ax)
+    titles = ("−log10 padj", f"Shared\n{result.feature_noun}s")
+    # On a linear scale one overwhelming set would leave all others pale.
+    colours = {"cmap": f"{SEQUENTIAL}_r", "norm": PowerNorm(0.5, vmin=0)}
+    dots(ax, -np.log10(padj.clip(1e-300)), overlap / largest, titles, examples, **colours)
+    label(ax, x="Concept", y=f"{result.feature_noun.capitalize()} set")
     return finish(ax, show, return_fig)
 
 
@@ -186,8 +195,7 @@ def stability(
     order = np.argsort(-values, kind="stable")
     names = shorten([names[place] for place in order], 44)
     ax = panel((3 + text_width(names), 0.7 + 0.17 * len(names)), ax)
-    bars(ax, names, values[order], BLUE)
-    ax.bar_label(ax.containers[-1], fmt="%.2f", padding=2, **PLAIN)  # type: ignore[arg-type]
+    ax.bar_label(bars(ax, names, values[order], BLUE), fmt="%.2f", padding=2, **PLAIN)
     ax.set_xlim(0, 1)
     label(ax, x=f"Stability (mean Jaccard index, {result.uns['params']['n_runs']} runs)")
     return finish(ax, show, return_fig)

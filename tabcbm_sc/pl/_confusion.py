@@ -108,7 +108,7 @@ def _heat_map(table: pd.DataFrame, subject: str, normalize: bool, ax: Axes | Non
     top, written = 100 if normalize else counts.max(), max(counts.shape) <= _MOST_WRITTEN
     # The sizes tell a class without errors from one without cells.
     rows = [f"{name} ({total:,})" for name, total in zip(shorten(table.index), totals, strict=True)]
-    side = max(0.21, 0.06 * len(str(top)) + 0.04) if written else 0.14
+    side = max(0.23, 0.065 * len(str(top)) + 0.04) if written else 0.14
     ax = frame(rows, table.columns, ax, cell=(side, side))
     heat_map(ax, values, "% of true label" if normalize else "Count", cmap="Blues", vmin=0, vmax=top)
     if written:

@@ -18,6 +18,7 @@ from ._figure import (
     GREY,
     PALE,
     PALETTE,
+    PLAIN,
     RED,
     Drawn,
     documented,
@@ -83,21 +84,22 @@ def history(
     options = table.columns.drop(["stage", "step"])
     terms = [choice("terms", term, options) for term in ([terms] if isinstance(terms, str) else terms)]
     terms = [term for term in terms if table[term].notna().any()]
-    ax = panel((5, 2.6), ax)
+    ax = panel((5.8, 2.9), ax)
     if not terms:
         return finish(notice(ax, "No such losses were recorded"), show, return_fig)
     # Stages have different objectives, so no line joins them.
     stages = [part for _, part in table.groupby((table["stage"] != table["stage"].shift()).cumsum())]
     handles = []
-    for term, colour, marker in zip(terms, cycle(PALETTE), cycle("os^Dv<>")):
+    # Open marks of different sizes keep both in sight where two curves coincide.
+    for term, colour, marker, size in zip(terms, cycle(PALETTE), cycle("os^Dv<>"), cycle([6, 3, 4])):
         for part in stages:
-            style = {"color": colour, "marker": marker, "markersize": 3, "linewidth": 1.2}
+            style = {"color": colour, "marker": marker, "markersize": size, "mfc": "none", "linewidth": 1}
             (line,) = ax.plot(part["step"], part[term], markevery=-(-len(table) // 25), **style)
         handles.append(line)
     edges = [0, *(part["step"].iloc[-1] for part in stages)]
     for part, start, end in zip(stages, edges, edges[1:], strict=False):
-        name = str(part["stage"].iloc[0])
-        roomy = text_width([name]) < 3 * (end - start) / edges[-1]
+        name = str(part["stage"].iloc[0]).replace(" ", "\n")
+        roomy = text_width(name.splitlines()) < 5 * (end - start) / edges[-1]
         ax.annotate(
             name, ((start + end) / 2, 1), xycoords=("data", "axes fraction"), ha="center", va="bottom",
             rotation=0 if roomy else 90, fontsize=7, color=GREY,
@@ -179,7 +181,7 @@ def _paired(ax: Axes, table: pd.DataFrame, metric: str) -> None:
     places = np.arange(len(models))
     lines = ax.plot(places, folds.to_numpy(float), color=PALE, marker="o", markersize=3, mfc=GREY, mec=GREY)
     (mean,) = ax.plot(places, folds.mean(axis=1), "_", color=RED, markersize=28, markeredgewidth=2)
-    ax.set_xticks(places, [_MODELS.get(model, model) for model in models])
+    ax.set_xticks(places, [_MODELS.get(model, model) for model in models], **PLAIN)
     ax.set_xlim(-0.5, len(models) - 0.5)
     legend(ax, [lines[0], mean], ["Fold", "Mean"], **_ABOVE).legend_handles[1].set(markersize=14)  # type: ignore[union-attr, call-arg]
 
@@ -188,7 +190,9 @@ def _sweep(ax: Axes, table: pd.DataFrame, metric: str) -> None:
     from matplotlib.ticker import MaxNLocator
 
     ours = table[table["model"] == "tabcbm"]
-    means = ours.groupby("n_concepts")[metric].mean()
+    # "auto" gives folds different numbers, and a mean over some folds is not comparable with the others.
+    settings = ours.groupby("n_concepts")
+    means = settings[metric].mean()[settings["fold"].nunique() == ours["fold"].nunique()]
     ax.scatter(ours["n_concepts"], ours[metric], s=9, color=BLUE, alpha=0.4, linewidths=0)
     handles = {"TabCBM": ax.plot(means.index, means, color=BLUE, marker="o", markersize=4, linewidth=1.2)[0]}
     for model, values in table[table["model"] != "tabcbm"].dropna(subset=metric).groupby("model")[metric]:
@@ -198,4 +202,4 @@ def _sweep(ax: Axes, table: pd.DataFrame, metric: str) -> None:
         )
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     legend(ax, list(handles.values()), list(handles), **_ABOVE)
-    label(ax, x="Concepts")
+    label(ax, x="Concepts (lines: means; dots and band: folds)")

@@ -52,7 +52,7 @@ def embedding(
 ) -> Drawn:
     """Draw the cells in two dimensions, coloured by label and by each concept's score.
 
-    Of large data a sample is drawn, in which rare groups stay whole.
+    Of large data a sample is drawn, in which rare groups stay whole. High scores lie on top, as in scanpy.
 
     Parameters
     ----------
@@ -63,8 +63,8 @@ def embedding(
     groupby
         ``obs`` columns for the panel of groups. By default the label, or without one the prediction.
     basis
-        An ``obsm`` entry such as ``"umap"``, or ``"scores"`` for a multidimensional scaling of the scores.
-        By default a stored UMAP, t-SNE, graph layout or PCA, and else ``"scores"``.
+        An ``obsm`` entry such as ``"umap"``, or ``"scores"`` for a t-SNE of the scores (one or two scores
+        are drawn as they are). By default a stored UMAP, t-SNE, graph layout or PCA, and else ``"scores"``.
     ncols
         Panels in a row.
     key
@@ -74,35 +74,36 @@ def embedding(
     positions, groups = result.positions(concepts), read_groups(result, groupby)
     grouped = concepts is None or groupby is not None or not positions
     count = len(positions) + grouped
-    ncols = in_a_row(count, ncols)
+    # Numbered groups need more room than a score does.
+    first = 2 if grouped and count > 1 and is_numbered(groups) and ncols != 1 else 1
+    size = _PANEL if count > 1 else (3.6, 3.9) if grouped and is_numbered(groups) else (2.6, 2.9)
+    ncols = in_a_row(count + first**2 - 1, ncols, size)
     rows = sample(groups.codes, min(_MOST_IN_PANEL, max(_MOST_IN_FIGURE // count, 2000)))
-    points, axis_names = layout(result, rows, basis)
+    points, axis_names = layout(result, rows, groups, basis)
 
     names = _legend_names(groups) if grouped else []
-    size = _PANEL if count > 1 else (2.6, 2.9)
     width = max(
         ncols * size[0] + 0.8 * (1 + (grouped and groups.values is not None)), text_width(names) + 0.5
     )
     legend_columns = max(1, int(width / (text_width(names) + 0.42)))
     spare = (width - ncols * size[0], 0.2 + 0.17 * -(-len(names) // legend_columns))
-    axes = panels(count, size, ax, ncols=ncols, spare=spare)
+    axes = panels(count, size, ax, ncols=ncols, spare=spare, first=first)
     style = {"s": np.clip(5000 / len(rows), 0.6, 10), "linewidths": 0, "rasterized": True}
     titles = wrap([groups.title] * grouped + [result.names[position] for position in positions])
     for one, title in zip(axes, titles, strict=True):
         one.set(xticks=[], yticks=[], box_aspect=1)
         one.spines[:].set(visible=True, linewidth=0.5, color=PALE)
         label(one, title=title)
-    for one in axes[::ncols]:
-        one.set_ylabel(axis_names[1], color=GREY, **PLAIN)
-    for one in axes[-ncols:]:
-        one.set_xlabel(axis_names[0], color=GREY, **PLAIN)
+    axes[0].set_xlabel(axis_names[0], color=GREY, **PLAIN)
+    axes[0].set_ylabel(axis_names[1], color=GREY, **PLAIN)
 
     for one, scores in zip(axes[grouped:], result.scores[rows][:, positions].T, strict=True):
-        shown = one.scatter(*points.T, c=scores, cmap=SEQUENTIAL, vmin=0, vmax=1, **style)
+        order = np.argsort(scores, kind="stable")
+        shown = one.scatter(*points[order].T, c=scores[order], cmap=SEQUENTIAL, vmin=0, vmax=1, **style)
     if positions:
-        colour_bar(axes[max(ncols - 1, grouped)], shown, "Score")
+        colour_bar(axes[min(max(ncols - first, grouped), count - 1)], shown, "Score")
     if grouped:
-        _draw_groups(axes[0], points, rows, groups, style)
+        _draw_groups(axes[0], points, rows, groups, style | {"s": first * style["s"]})
     if names and ax is None:
         _add_legend(axes[0].figure, names, loc="outside lower left", ncols=legend_columns)
     elif names:
@@ -115,16 +116,18 @@ def group_colours(codes: np.ndarray) -> np.ndarray:
     return np.where(codes < 0, PALE, np.array(PALETTE)[codes % len(PALETTE)])
 
 
+def is_numbered(groups: Groups) -> bool:
+    return len(PALETTE) < len(groups.names) <= MOST_NAMED
+
+
 def _legend_names(groups: Groups) -> list[str]:
     if groups.values is not None or len(groups.names) > MOST_NAMED:
         return []
     names = shorten(groups.names)
-    return names if len(names) <= len(PALETTE) else [f"{i}  {name}" for i, name in enumerate(names, 1)]
+    return [f"{i}  {name}" for i, name in enumerate(names, 1)] if is_numbered(groups) else names
 
 
 def _draw_groups(ax: Axes, points: np.ndarray, rows: np.ndarray, groups: Groups, style: Any) -> None:
-    from matplotlib.patheffects import withStroke
-
     if groups.values is not None:
         ax.scatter(*points[groups.codes[rows] < 0].T, color=PALE, **style)
         colour_bar(ax, ax.scatter(*points.T, c=groups.values[rows], cmap="cividis", **style), "")
@@ -132,12 +135,10 @@ def _draw_groups(ax: Axes, points: np.ndarray, rows: np.ndarray, groups: Groups,
     codes = groups.codes[rows]
     order = np.argsort(codes >= 0, kind="stable")  # cells without a label lie underneath
     ax.scatter(*points[order].T, c=group_colours(codes[order]), **style)
-    if len(PALETTE) < len(groups.names) <= MOST_NAMED:
-        halo = [withStroke(linewidth=2, foreground="white")]
-        for code, (x, y) in group_centres(points, codes, groups).items():
-            ax.text(
-                x, y, str(code + 1), fontsize=6, weight="bold", ha="center", va="center", path_effects=halo
-            )
+    if is_numbered(groups):
+        box = {"boxstyle": "round,pad=0.1", "color": "white", "alpha": 0.8, "linewidth": 0}
+        for code, (x, y) in group_centres(points, codes).items():
+            ax.text(x, y, str(code + 1), fontsize=7, weight="bold", ha="center", va="center", bbox=box)
 
 
 def _add_legend(owner: Any, names: list[str], **place: Any) -> None:

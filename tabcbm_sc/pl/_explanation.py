@@ -9,16 +9,15 @@ from .._args import whole_number
 from ._cells import ranges
 from ._curves import check_table
 from ._figure import (
-    BLUE,
     DIVERGING,
     GREY,
     PLAIN,
-    RED,
     Drawn,
     bars,
     documented,
     finish,
     label,
+    legend,
     panel,
     rounded,
     shorten,
@@ -46,8 +45,8 @@ def explanation(
 ) -> Drawn:
     """Draw what speaks for a prediction in red, and what speaks against it in blue.
 
-    One cell gives bars that add up to its log-odds. Up to 30 give a heat map of cells, and more give the
-    means of each predicted class, or of each fifth of a regression's predictions.
+    One cell gives steps from the baseline to its log-odds. Up to 30 give a heat map of cells, and more give
+    the means of each predicted class, or of each fifth of a regression's predictions.
 
     Parameters
     ----------
@@ -63,11 +62,44 @@ def explanation(
     check_table(table, [level], "tl.explain")
     if cell is not None and (table := table[table["cell"] == cell]).empty:
         raise ValueError(f"`cell` must be a name in the table's `cell` column, not {cell!r}.")
-    # Every cell has as many rows as the first. Names alone may repeat.
-    alike = table["cell"][table["log_odds"].to_numpy() == table["log_odds"].iloc[0]]
-    each = int((alike == table["cell"].iloc[0]).sum())
-    draw = _one_cell(table, level, n_top, ax) if each == len(table) else _cells(table, level, n_top, each, ax)
-    return finish(draw, show, return_fig)
+    owners, firsts = _owners(table)
+    cells, (columns, terms) = table.iloc[firsts], pd.factorize(table[level])
+    # A cell that was asked for twice has its rows twice.
+    values, leads = table["contribution"].to_numpy(float), firsts[owners]
+    values = values / np.bincount(owners, (values == values[leads]) & (columns == columns[leads]))[owners]
+    codes, names = _rows(cells)
+    sums = np.bincount(codes[owners] * len(terms) + columns, values, len(names) * len(terms))
+    means = pd.DataFrame(sums.reshape(len(names), -1) / np.bincount(codes)[:, None], names, list(terms))
+    draw = _steps if len(cells) == 1 else _heat_map
+    return finish(draw(_leading(means, n_top), cells, ax), show, return_fig)
+
+
+def _owners(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Number each row's cell, and find each cell's first row. Names alone may repeat."""
+    names, totals = table["cell"].array, table["log_odds"].to_numpy()
+    # Grouping the runs of rows is many times faster than grouping the rows.
+    changes = np.append(True, (totals[1:] != totals[:-1]) | np.asarray(names[1:] != names[:-1], bool))
+    starts = np.flatnonzero(changes)
+    runs = table.iloc[starts].groupby(["cell", "log_odds"], sort=False, observed=True, dropna=False)
+    codes = runs.ngroup().to_numpy()
+    return codes[changes.cumsum() - 1], starts[np.unique(codes, return_index=True)[1]]
+
+
+def _rows(cells: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
+    """The row of the plot that each cell falls in, and the rows' names."""
+    if len(cells) <= _MOST_CELLS:
+        outcomes = (
+            cells["log_odds"].map(rounded) if _is_regression(cells) else shorten(cells["predicted"], 26)
+        )
+        names = [
+            f"{one}: {outcome}" for one, outcome in zip(shorten(cells["cell"], 16), outcomes, strict=True)
+        ]
+        return np.arange(len(cells)), names
+    if _is_regression(cells):
+        binned = ranges("", cells["log_odds"].to_numpy(float))
+        return binned.codes, binned.names
+    codes, classes = pd.factorize(cells["predicted"], sort=True)
+    return codes, list(classes)
 
 
 def _leading(values: pd.DataFrame, n_top: int) -> pd.DataFrame:
@@ -78,52 +110,45 @@ def _leading(values: pd.DataFrame, n_top: int) -> pd.DataFrame:
     return values[kept].assign(**{_OTHER: rest.sum(axis=1)}) if rest.shape[1] else values[kept]
 
 
-def _one_cell(table: pd.DataFrame, level: str, n_top: int, ax: Axes | None) -> Axes:
-    first, regression = table.iloc[0], pd.isna(table["versus"].iloc[0])
-    # A cell may have been asked for twice, and features may share a symbol.
-    terms = table.drop_duplicates().groupby(level, sort=False, observed=True)["contribution"].sum()
-    terms = _leading(terms.to_frame().T, n_top).iloc[0]
-    names = [*shorten(terms.index, 44), "Baseline", "Total"]
-    values = np.array([*terms, first["baseline"], first["log_odds"]], float)
-    ax = panel((3.4 + text_width(names), 1.1 + 0.19 * len(names)), ax)
-    bars(ax, names, values, [*np.where(terms > 0, RED, BLUE), "#AAAAAA", "black"])
-    ax.axhline(len(terms) - 0.5, color=GREY, linewidth=0.5)
-    texts = [rounded(value, "+") for value in values]
-    ax.bar_label(ax.containers[-1], texts, padding=2, **PLAIN)  # type: ignore[arg-type]
-    low, high = min(values.min(), 0), max(values.max(), 0)
-    room = 0.28 * (high - low or 1)
-    ax.set_xlim(low - room * (low < 0), high + room)
-    name, predicted, versus = (shorten([first[column]], 32)[0] for column in ("cell", "predicted", "versus"))
-    outcome = f"Predicted {rounded(values[-1])}" if regression else f"{predicted}\nrather than {versus}"
-    label(ax, x=_quantity(table), title=f"{name}\n{outcome}")
+def _steps(values: pd.DataFrame, cells: pd.DataFrame, ax: Axes | None) -> Axes:
+    cell, steps, names = cells.iloc[0], values.to_numpy()[0], shorten(values.columns, 44)
+    ends = cell["baseline"] + np.append(0, steps.cumsum())
+    ax = panel((3.4 + text_width(names), 1.45 + 0.19 * len(names)), ax)
+    drawn = bars(ax, names, steps, starts=ends[:-1])
+    ax.vlines(ends[1:-1], np.arange(len(steps) - 1), np.arange(1, len(steps)), GREY, linewidth=0.5, zorder=0)
+    total = ax.axvline(cell["log_odds"], color="black", linewidth=0.8, linestyle=":")
+    texts = [rounded(step, "+") for step in steps]
+    ax.bar_label(drawn, texts, padding=3, bbox={"color": "white", "pad": 0.5}, **PLAIN)
+    low, high = min(ends.min(), cell["log_odds"]), max(ends.max(), cell["log_odds"])
+    ax.set_xlim(low - 0.3 * (high - low or 1), high + 0.3 * (high - low or 1))
+    name, predicted, versus = (shorten([cell[column]], 36)[0] for column in ("cell", "predicted", "versus"))
+    quantity = "Prediction" if _is_regression(cells) else "Log-odds"
+    marks = [f"Baseline {rounded(cell['baseline'])}", f"{quantity} {rounded(cell['log_odds'])}"]
+    legend(
+        ax,
+        [ax.lines[-2], total],
+        marks,
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=2,
+        borderaxespad=0,
+    )
+    outcome = "" if _is_regression(cells) else f"\n{predicted}\nrather than {versus}"
+    ax.set_title(f"Prediction for {name}{outcome}", pad=18, **PLAIN)
+    label(ax, x=quantity)
     return ax
 
 
-def _cells(table: pd.DataFrame, level: str, n_top: int, each: int, ax: Axes | None) -> Axes:
-    few, regression = len(table) <= _MOST_CELLS * each, pd.isna(table["versus"].iloc[0])
-    if few:
-        codes = table.groupby(["cell", "log_odds"], sort=False, observed=True).ngroup().to_numpy()
-        firsts = table.iloc[np.unique(codes, return_index=True)[1]]
-        outcomes = firsts["log_odds"].map(rounded) if regression else shorten(firsts["predicted"], 22)
-        names = [
-            f"{one}: {outcome}" for one, outcome in zip(shorten(firsts["cell"], 20), outcomes, strict=True)
-        ]
-    elif regression:
-        binned = ranges("", table["log_odds"].to_numpy(float))
-        codes, names = binned.codes, binned.names
+def _heat_map(values: pd.DataFrame, cells: pd.DataFrame, ax: Axes | None) -> Axes:
+    ax, reach = frame(values.index, values.columns, ax), np.abs(values.to_numpy()).max() or 1
+    title = "Contribution" if _is_regression(cells) else "Log-odds"
+    heat_map(ax, values.to_numpy(), title, cmap=DIVERGING, vmin=-reach, vmax=reach)
+    if len(cells) <= _MOST_CELLS:
+        label(ax, title="Contributions to\neach prediction")
     else:
-        codes, classes = pd.factorize(table["predicted"], sort=True)
-        names = list(classes)
-    columns, terms = pd.factorize(table[level])
-    sums = np.bincount(codes * len(terms) + columns, table["contribution"], len(names) * len(terms))
-    means = sums.reshape(len(names), -1) / (np.bincount(codes) / each)[:, None]
-    values = _leading(pd.DataFrame(means, columns=list(terms)), n_top)
-    ax, reach = frame(names, values.columns, ax), np.abs(values.to_numpy()).max() or 1
-    heat_map(ax, values.to_numpy(), "Contribution", cmap=DIVERGING, vmin=-reach, vmax=reach)
-    title = _quantity(table) if few else f"Mean of {len(table) // each:,} predictions"
-    label(ax, y=None if few else "Predicted", title=title)
+        label(ax, y="Predicted", title=f"Mean contributions to\n{len(cells):,} predictions")
     return ax
 
 
-def _quantity(table: pd.DataFrame) -> str:
-    return f"Contribution to the {'prediction' if pd.isna(table['versus'].iloc[0]) else 'log-odds'}"
+def _is_regression(cells: pd.DataFrame) -> bool:
+    return bool(pd.isna(cells["versus"].iloc[0]))

@@ -10,6 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._args import whole_number
+from .._results.lists import gene_lists
 from .._results.read import Result, read
 from .._results.slots import DEFAULT_KEY, MEMBER
 from ._figure import Drawn, bars, documented, finish, label, notice, panel, panels, shorten, text_width, wrap
@@ -21,18 +22,17 @@ if TYPE_CHECKING:
 _COLUMNS = 60
 
 
-def members(result: Result, position: int) -> np.ndarray:
-    """The features in a concept's mask, from the largest absolute loading down."""
-    listed = np.flatnonzero(result.masks[:, position] >= MEMBER)
-    return listed[np.argsort(-np.abs(result.loadings[listed, position]), kind="stable")]
-
-
 def chosen(result: Result, concepts: object) -> tuple[list[int], list[str]]:
     """The positions and names of at least one concept."""
     if not (positions := result.positions(concepts)):
         raise ValueError("`concepts` is empty. Give names or positions, or `None` for all.")
     names = result.names
     return positions, [names[position] for position in positions]
+
+
+def _lists(result: Result, positions: list[int]) -> list[np.ndarray]:
+    lists = gene_lists(result, "both")
+    return [lists[position] for position in positions]
 
 
 @documented
@@ -63,7 +63,7 @@ def masks(
 
     result = read(adata, key)
     (positions, names), noun = chosen(result, concepts), result.feature_noun
-    lists = [members(result, position) for position in positions]
+    lists = _lists(result, positions)
     n_listed = len(np.unique(np.concatenate(lists)))
     if n_features is None:
         n_features = _COLUMNS if n_listed <= _COLUMNS else max(2, _COLUMNS // len(lists))
@@ -111,16 +111,16 @@ def top_features(
 
     result, most = read(adata, key), whole_number("n_features", n_features)
     (positions, names), noun = chosen(result, concepts), result.feature_noun
-    lists = [members(result, position) for position in positions]
+    lists = _lists(result, positions)
     features = result.features
     leading = [
         one[np.argsort(-result.loadings[one[:most], position], kind="stable")]
         for one, position in zip(lists, positions, strict=True)
     ]
-    labels = [shorten(features[one], 32) for one in leading]
+    labels = [shorten(features[one], 36) for one in leading]
     slots, titles = max(3, *map(len, labels)), wrap(names, 22)
     lines = max(title.count("\n") + 1 for title in titles)
-    size = (1.7 + text_width([name for one in labels for name in one]), 0.55 + 0.14 * (slots + lines))
+    size = (1.6 + text_width([name for one in labels for name in one]), 0.55 + 0.14 * (slots + lines))
     axes = panels(len(lists), size, ax, ncols=ncols)
     for place, one in enumerate(axes):
         shown, listed = labels[place], lists[place]

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.cm import ScalarMappable
     from matplotlib.colorbar import Colorbar
+    from matplotlib.container import BarContainer
     from matplotlib.figure import Figure
     from matplotlib.legend import Legend
 
@@ -24,6 +25,7 @@ Drawn: TypeAlias = "Figure | Axes | list[Axes] | None"
 _Plot = TypeVar("_Plot", bound=Callable[..., Any])
 
 FONT = 8
+_PAGE = 7.0  # inches
 # Users' names are never read as mathematics or LaTeX.
 PLAIN: dict[str, Any] = {"fontsize": FONT, "parse_math": False, "usetex": False}
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
@@ -51,12 +53,12 @@ def documented(plot: _Plot) -> _Plot:
     return plot
 
 
-def in_a_row(count: int, ncols: int | None) -> int:
-    """How many of ``count`` panels go in a row: by default a grid that is nearly square and nearly full."""
+def in_a_row(count: int, ncols: int | None, size: tuple[float, float]) -> int:
+    """How many panels of ``size`` go in a row: by default a page's width, or a nearly square, full grid."""
     if ncols is not None:
         return min(count, whole_number("ncols", ncols))
-    least = max(min(count, 3), int(np.ceil(np.sqrt(count))))
-    return min(least, least + 1, key=lambda columns: -count % columns)
+    least = max(min(count, int(_PAGE / size[0])), round((count * size[1] / size[0]) ** 0.5), 2)
+    return min(count, min(least, least + 1, key=lambda columns: -count % columns))
 
 
 def panels(
@@ -66,17 +68,22 @@ def panels(
     *,
     ncols: int | None = None,
     spare: tuple[float, float] = (0.0, 0.0),
+    first: int = 1,
 ) -> list[Axes]:
-    """Make a figure with ``count`` panels of ``size`` inches and ``spare`` inches more, or take ``ax``."""
+    """Make a figure with ``count`` panels of ``size`` inches and ``spare`` inches more, or take ``ax``.
+
+    The first panel spans ``first`` rows and columns.
+    """
     import matplotlib.pyplot as plt
 
     if ax is None:
-        ncols = in_a_row(count, ncols)
-        nrows = -(-count // ncols)
+        ncols = in_a_row(count + first**2 - 1, ncols, size)
+        nrows = max(-(-(count + first**2 - 1) // ncols), first)
         inches = (ncols * size[0] + spare[0], nrows * size[1] + spare[1])
         figure = plt.figure(figsize=inches, layout="constrained")
         grid = figure.add_gridspec(nrows, ncols)
-        axes = [figure.add_subplot(grid[place]) for place in range(count)]
+        others = [place for place in np.ndindex(nrows, ncols) if max(place) >= first][: count - 1]
+        axes = [figure.add_subplot(grid[:first, :first]), *(figure.add_subplot(grid[one]) for one in others)]
     elif not isinstance(ax, plt.Axes):
         raise TypeError(f"`ax` must be a matplotlib Axes, not {type(ax).__name__}.")
     elif count > 1:
@@ -123,8 +130,8 @@ def shorten(names: Iterable[Any], width: int = 36) -> list[str]:
 
 
 def wrap(names: Iterable[Any], width: int = 26) -> list[str]:
-    """Break names into two or three lines, for titles. Lines may also end at an underscore."""
-    broken = (name.replace("_", "_\t") for name in shorten(names, 2 * width + 4))
+    """Break names into a few lines, for titles. Lines may also end at an underscore."""
+    broken = (name.replace("_", "_\t") for name in shorten(names, 2 * width))
     lines = (textwrap.wrap(name, width, expand_tabs=False, replace_whitespace=False) for name in broken)
     return ["\n".join(one).replace("\t", "") for one in lines]
 
@@ -157,15 +164,18 @@ def notice(ax: Axes, text: str) -> Axes:
     return ax
 
 
-def bars(ax: Axes, names: Sequence[str], values: np.ndarray, colours: Any = None) -> None:
-    """Draw named bars from the top down: by default red above 0 and blue below."""
+def bars(
+    ax: Axes, names: Sequence[str], values: np.ndarray, colours: Any = None, *, starts: Any = 0.0
+) -> BarContainer:
+    """Draw named bars from the top down: by default red if positive and blue if negative."""
     colours = np.where(values > 0, RED, BLUE) if colours is None else colours
-    ax.barh(range(len(names)), values, height=0.72, color=colours)
+    drawn = ax.barh(range(len(names)), values, left=starts, height=0.72, color=colours)
     ax.set_yticks(range(len(names)), names, **PLAIN)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
-    ax.axvline(0, color="black", linewidth=0.8, clip_on=False)
+    ax.axvline(np.ravel(starts)[0], color="black", linewidth=0.8, clip_on=False)
+    return drawn
 
 
 def legend(owner: Any, handles: Sequence[Any], names: Sequence[str], title: str = "", **place: Any) -> Legend:

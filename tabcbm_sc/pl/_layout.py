@@ -6,10 +6,13 @@ import numpy as np
 
 from .._args import listing
 from .._results.read import Result
-from ._cells import Groups
+from ._cells import Groups, sample
+from ._figure import shorten
 
 _BASES = {"umap": "UMAP", "tsne": "t-SNE", "draw_graph_fa": "FA", "draw_graph_fr": "FR", "pca": "PC"}
-_LANDMARKS = 200
+_LANDMARKS, _NEIGHBOURS = 1200, 6
+# The least distance between the numbers of two groups, as a share of the picture.
+_NUMBER_GAP = 0.055
 
 
 class Layout(NamedTuple):
@@ -17,7 +20,7 @@ class Layout(NamedTuple):
     axes: tuple[str, str]
 
 
-def layout(result: Result, rows: np.ndarray, basis: str | None = None) -> Layout:
+def layout(result: Result, rows: np.ndarray, groups: Groups, basis: str | None = None) -> Layout:
     """Take ``basis``, or the first usual one in ``obsm``, or else lay out the scores."""
     obsm = result.adata.obsm
     usable = [name for name in obsm if obsm[name].ndim == 2 and obsm[name].shape[1] >= 2]
@@ -31,53 +34,49 @@ def layout(result: Result, rows: np.ndarray, basis: str | None = None) -> Layout
             f"`basis` must be 'scores' or an obsm entry of two or more columns ({listing(usable)}), "
             f"not {basis!r}."
         )
-    scores = result.scores[rows]
-    if scores.shape[1] == 1:
+    scores, names = result.scores[rows].astype(float), shorten(result.names[:2], 26)
+    if len(names) == 1:
         spread = np.random.default_rng(0).random(len(rows))
-        return Layout(np.column_stack([scores, spread]), ("Score", "Random spread"))
-    if scores.shape[1] == 2:
-        return Layout(scores, ("First score", "Second score"))
-    return Layout(_scaled(scores), ("MDS 1 of scores", "MDS 2 of scores"))
+        return Layout(np.column_stack([scores, spread]), (names[0], "Random spread"))
+    landmarks = np.unique(scores[sample(groups.codes[rows], _LANDMARKS)].round(4), axis=0)
+    if scores.shape[1] == 2 or len(landmarks) <= _NEIGHBOURS:
+        return Layout(scores[:, :2], (names[0], names[1]))
+    return Layout(_tsne(scores, landmarks), ("t-SNE 1 of scores", "t-SNE 2 of scores"))
 
 
-def _scaled(scores: np.ndarray) -> np.ndarray:
-    """Sammon's multidimensional scaling against landmarks, in time linear in the rows.
+def _tsne(scores: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
+    """Embed the landmarks, and put each row among its nearest ones, so that any size takes seconds.
 
-    Two principal components would pile up all but three or four cell types.
+    Principal components would pile up all but three or four cell types.
     """
-    from scipy.spatial.distance import cdist
+    from sklearn.manifold import TSNE
+    from sklearn.neighbors import NearestNeighbors
 
-    scores, rng = scores - scores.mean(axis=0), np.random.default_rng(0)
-    # Each landmark is drawn far from the earlier ones, so that rare states get some.
-    landmarks, gaps = [0], np.full(len(scores), np.inf)
-    for _ in range(min(_LANDMARKS, len(scores)) - 1):
-        gaps = np.minimum(gaps, cdist(scores[landmarks[-1:]], scores)[0])
-        landmarks.append(int((gaps * rng.random(len(gaps))).argmax()))
-    wanted = cdist(scores, scores[landmarks]).astype(np.float32)
-    # Points are complex numbers, which halves the arithmetic.
-    axes = np.linalg.eigh(scores[landmarks].T @ scores[landmarks])[1]
-    anchors = (scores[landmarks] @ (axes[:, -1] + 1j * axes[:, -2])).astype(np.complex64)
-    for _ in range(200):
-        anchors = _relaxed(anchors, anchors, wanted[landmarks], 1)
-    points = _relaxed(anchors[wanted.argmin(axis=1)], anchors, wanted, 8)
-    return np.column_stack([points.real, points.imag])
+    embedder = TSNE(perplexity=min(30, len(landmarks) / 3), max_iter=400, angle=0.8, random_state=0)
+    distances, nearest = NearestNeighbors(n_neighbors=_NEIGHBOURS).fit(landmarks).kneighbors(scores)
+    around = embedder.fit_transform(landmarks)[nearest]
+    # Neighbours on another island must not pull a row into the gap between the two.
+    apart = np.linalg.norm(around - around[:, :1], axis=2) / (0.08 * np.ptp(around))
+    weights = np.exp(-(apart**2)) / (distances + 1e-6) ** 2
+    return (weights[..., None] * around).sum(axis=1) / weights.sum(axis=1, keepdims=True)
 
 
-def _relaxed(points: np.ndarray, anchors: np.ndarray, wanted: np.ndarray, steps: int) -> np.ndarray:
-    """Move points towards their ``wanted`` distances from the anchors, by stress majorisation."""
-    weights = (wanted + 0.1) ** -2
-    weights /= weights.sum(axis=1, keepdims=True)
-    centres, pushes = weights @ anchors, weights * wanted
-    for _ in range(steps):
-        offsets = points[:, None] - anchors
-        points = centres + np.einsum("ij,ij->i", offsets, pushes / (np.abs(offsets) + 1e-6))
-    return points
-
-
-def group_centres(points: np.ndarray, codes: np.ndarray, groups: Groups) -> dict[int, np.ndarray]:
-    """For each group that is shown, its point nearest to its median."""
-    centres, placed = {}, np.isfinite(points).all(axis=1)
-    for code in range(len(groups.names)):
-        if len(own := points[placed & (codes == code)]):
-            centres[code] = own[np.abs(own - np.median(own, axis=0)).sum(axis=1).argmin()]
-    return centres
+def group_centres(points: np.ndarray, codes: np.ndarray) -> dict[int, np.ndarray]:
+    """For each group that is shown, a place for its number: near its median, and clear of the others."""
+    placed = np.isfinite(points).all(axis=1) & (codes >= 0)
+    if not placed.any():
+        return {}
+    points, codes = points[placed], codes[placed]
+    span = np.ptp(points, axis=0).clip(1e-9)
+    steps = _NUMBER_GAP * (np.argwhere(np.ones((9, 9))) - 4) / 2
+    steps = steps[np.argsort(np.hypot(*steps.T), kind="stable")]
+    centres: dict[int, np.ndarray] = {}
+    present, sizes = np.unique(codes, return_counts=True)
+    for code in present[np.argsort(sizes, kind="stable")]:  # large groups have room to give way
+        own = points[codes == code] / span
+        options = own[np.abs(own - np.median(own, axis=0)).sum(axis=1).argmin()] + steps
+        taken = np.reshape(list(centres.values()), (-1, 1, 2))
+        centres[int(code)] = options[
+            (np.abs(options - taken).max(axis=2) >= _NUMBER_GAP).all(axis=0).argmax()
+        ]
+    return {code: place * span for code, place in sorted(centres.items())}

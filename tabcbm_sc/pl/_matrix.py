@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._figure import GREY, PLAIN, beside, colour_bar, legend, panel, shorten, text_width, wrap
+from ._figure import FONT, GREY, PLAIN, beside, colour_bar, legend, panel, shorten, text_width, wrap
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -51,9 +51,10 @@ def heat_map(ax: Axes, values: np.ndarray, title: str, **colours: Any) -> None:
 
 def write_cells(ax: Axes, texts: np.ndarray, dark: np.ndarray) -> None:
     """Write into the cells of a heat map, in white where they are ``dark``."""
+    size = FONT if max(texts.shape) <= 3 else 6.5
     for row, column in np.argwhere(texts != ""):
         colour = "white" if dark[row, column] else "black"
-        style = {"ha": "center", "va": "center_baseline", "fontsize": 6, "in_layout": False}
+        style = {"ha": "center", "va": "center_baseline", "fontsize": size, "in_layout": False}
         ax.text(column, row, texts[row, column], color=colour, **style)  # type: ignore[arg-type]
 
 

@@ -6,14 +6,16 @@ import numpy as np
 import pandas as pd
 
 from .._args import listing
+from .._data.labels import SEPARATOR
+from .._results.lists import gene_lists
 from .._results.read import Result
+from .._results.write import UNASSIGNED
 from .._stats.prediction import regression_metrics
-from ._cells import Groups, group_means, is_query, known_labels, read_groups, row_noun, sample
+from ._cells import Groups, group_means, is_query, is_regression, known_labels, read_groups, row_noun, sample
 from ._confusion import accuracy, count_pairs, judged_rows
 from ._curves import METRICS
-from ._embedding import MOST_NAMED, group_colours
-from ._features import members
-from ._figure import PALE, PALETTE, SEQUENTIAL, rounded
+from ._embedding import MOST_NAMED, group_colours, is_numbered
+from ._figure import PALE, SEQUENTIAL, rounded
 from ._layout import group_centres, layout
 from ._raster import SIDE, Canvas
 
@@ -32,22 +34,23 @@ def contents(result: Result) -> dict[str, Any]:
 
     uns, groups = result.uns, read_groups(result)
     rows = sample(groups.codes, _MOST_POINTS)
-    rows = rows[np.argsort(groups.codes[rows] >= 0, kind="stable")]  # cells without a label lie underneath
-    points, axis_names = layout(result, rows)
+    points, axis_names = layout(result, rows, groups)
     canvas, colours = Canvas(points), colormaps[SEQUENTIAL].resampled(32)
-    means, cards = group_means(result.scores, groups), []
+    means, lists, cards = group_means(result.scores, groups), gene_lists(result, "both"), []
     for position, scores in enumerate(result.scores[rows].T):
-        picture = canvas.picture(colours(scores, bytes=True))
-        cards.append(_card(result, position, groups, means[:, position]) | {"picture": picture})
+        picture = canvas.picture(colours(scores, bytes=True), scores)
+        cards.append(
+            _card(result, position, lists[position], groups, means[:, position]) | {"picture": picture}
+        )
     return {
-        "label": " | ".join(uns["params"]["label_key"]),
+        "label": SEPARATOR.join(uns["params"]["label_key"]),
         "noun": result.feature_noun,
         "row": row_noun(result),
         "n_obs": result.adata.n_obs,
         "n_shown": len(rows),
         "n_listed": len({one["name"] for card in cards for one in card["features"]}),
         "is_query": is_query(result),
-        "query": _query_result(result),
+        "query": _query_facts(result) if is_query(result) else [],
         "warnings": _warnings(result, cards),
         "validation": uns["metrics"],
         "metrics": {
@@ -69,9 +72,10 @@ def contents(result: Result) -> dict[str, Any]:
     }
 
 
-def _card(result: Result, position: int, groups: Groups, means: np.ndarray) -> dict[str, Any]:
-    row, listed = result.uns["concepts"].iloc[position], members(result, position)
-    frequency = result.uns["model"].get("frequency")
+def _card(
+    result: Result, position: int, listed: np.ndarray, groups: Groups, means: np.ndarray
+) -> dict[str, Any]:
+    row, frequency = result.uns["concepts"].iloc[position], result.uns["model"].get("frequency")
     features = pd.DataFrame(
         {
             "name": result.features[listed],
@@ -123,8 +127,20 @@ def _warnings(result: Result, cards: list[dict[str, Any]]) -> list[str]:
     return found
 
 
+def _query_facts(result: Result) -> list[str]:
+    facts = [one] if (one := _query_result(result)) else []
+    if UNASSIGNED not in list(result.uns["classes"]) and not is_regression(result):
+        unassigned = (result.adata.obs[result.slots("pred")] == UNASSIGNED).to_numpy()
+        if unassigned.any():
+            facts.append(
+                f"{UNASSIGNED} for low confidence: {unassigned.sum():,} ({unassigned.mean():.1%})"
+                + (", which count as errors." if facts else ".")
+            )
+    return facts
+
+
 def _query_result(result: Result) -> str | None:
-    if not is_query(result) or (truth := known_labels(result)) is None:
+    if (truth := known_labels(result)) is None:
         return None
     rows, subject = judged_rows(result, truth)
     if truth.values is not None:
@@ -149,21 +165,20 @@ def _map(canvas: Canvas, rows: np.ndarray, groups: Groups) -> dict[str, Any]:
     from matplotlib import colormaps
     from matplotlib.colors import Normalize, to_rgba_array
 
+    codes, named = groups.codes[rows], len(groups.names) <= MOST_NAMED
+    labelled = codes >= 0  # the other cells lie underneath
     if groups.values is not None:
         low, high = np.nanmin(groups.values), np.nanmax(groups.values)
         colours = colormaps["cividis"].with_extremes(bad=PALE)(
             Normalize(low, high)(groups.values[rows]), bytes=True
         )
-        return {"picture": canvas.picture(colours), "span": (low, high), "key": [], "numbers": {}}
-    codes, named = groups.codes[rows], len(groups.names) <= MOST_NAMED
+        return {"picture": canvas.picture(colours, labelled), "span": (low, high), "key": [], "numbers": {}}
     shades = group_colours(np.append(np.arange(len(groups.names)), -1))
     return {
-        "picture": canvas.picture((255 * to_rgba_array(shades)).round().astype(np.uint8)[codes]),
+        "picture": canvas.picture((255 * to_rgba_array(shades)).round().astype(np.uint8)[codes], labelled),
         "span": None,
         "key": list(zip(groups.names, shades[:-1], strict=True)) if named else [],
-        "numbers": group_centres(canvas.places, codes, groups)
-        if named and len(shades) > len(PALETTE) + 1
-        else {},
+        "numbers": group_centres(canvas.places, codes) if is_numbered(groups) else {},
     }
 
 

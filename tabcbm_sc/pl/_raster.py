@@ -15,19 +15,20 @@ class Canvas:
         finite = np.isfinite(points).all(axis=1)
         low, high = np.percentile(points[finite], [0, 100], axis=0) if finite.any() else np.zeros((2, 2))
         self.places = 0.5 + (points - (low + high) / 2) / np.where(high > low, high - low, 1) * [0.92, -0.92]
-        radius = np.clip(round(0.3 * side / np.sqrt(len(points))), 1, side // 60)
+        radius = np.clip(round(0.3 * side / np.sqrt(len(points))), 1, 4)
         steps = np.argwhere(np.ones((2 * radius + 1,) * 2)) - radius
         disc = steps[np.hypot(*steps.T) <= radius + 0.4] @ [1, side]
         self._side = side
         self._pixels = ((self.places[finite] * side).astype(int) @ [1, side])[:, None] + disc
-        self._rows = np.broadcast_to(np.flatnonzero(finite)[:, None], self._pixels.shape)
+        self._rows = np.flatnonzero(finite)
 
-    def picture(self, colours: np.ndarray) -> str:
-        """Paint each point in its RGBA bytes, later ones on top, and return the PNG as a data address."""
+    def picture(self, colours: np.ndarray, heights: np.ndarray) -> str:
+        """Paint each point in its RGBA bytes, higher ones on top, and return the PNG as a data address."""
         from matplotlib.image import imsave
 
         image, file = np.zeros((self._side**2, 4), np.uint8), io.BytesIO()
-        image[self._pixels] = colours[self._rows]
+        order = np.argsort(heights[self._rows], kind="stable")
+        image[self._pixels[order]] = colours[self._rows[order], None]
         imsave(
             file,
             image.reshape(self._side, self._side, 4),
