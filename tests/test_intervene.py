@@ -149,6 +149,18 @@ def test_levels_of_a_rare_program(sign):
     assert [paper["off"], paper["on"]] == pytest.approx(np.percentile(scores, [5, 95])[::sign])
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("flip", [False, True])
+def test_a_rare_program_matches_a_noisy_score_but_not_the_type_that_holds_it(sign, flip):
+    on, in_type = np.arange(2000) % 100 == 0, np.arange(2000) % 10 == 0
+    noise = np.random.default_rng(0).normal(0, 0.12, (2000, 2))
+    scores = sign * (0.8 * np.column_stack([on, in_type]) + noise)
+    assert abs(np.corrcoef(scores[:, 0], on)[0, 1]) < 0.6
+    r = program_levels(scores, pd.DataFrame({"rare": on ^ flip}), np.arange(2000), published=False)["r"]
+    assert r[0] * sign * (-1 if flip else 1) > 0.9
+    assert abs(r[1]) < 0.4
+
+
 def test_curve_resets_between_trials(query):
     tcb.tl.intervention_curve(query, "concepts", "label", n_trials=6)
     curve = query.uns["tabcbm"]["intervention_curve"]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from .._stats.alignment import alignment_table, correlations
-from .._stats.levels import pair_levels
+from .._stats.levels import fair_to_rare, pair_levels
 
 THRESHOLD = 0.7
 # On fewer rows than these, some concept would follow any program by chance.
@@ -29,6 +29,7 @@ def program_levels(
     sizes = np.array([(states == side).sum(axis=0) for side in (0, 1)])
     kept = (sizes.min(axis=0) >= LEAST_ROWS_A_SIDE) & (sizes.sum(axis=0) >= LEAST_ROWS)
     r = correlations(scores, values[:, kept])
+    r = r if published else fair_to_rare(scores, states[:, kept], r)
     off, on = pair_levels(scores, states[:, kept], r, published=published) if kept.any() else (r, r)
     concept, program = np.indices(r.shape).reshape(2, -1)
     names = programs.columns.to_numpy(object)[kept][program]

@@ -81,9 +81,11 @@ def _stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
 
 def _reasons(unmatched: pd.Index, pairs: pd.DataFrame, threshold: float) -> str:
     strongest = pairs["r"].abs().groupby(pairs["program"]).max().reindex(unmatched)
+    weak = strongest < max(threshold, 1e-12)
     reasons = {
-        f"No concept reaches |r| = {threshold:g} (`threshold`) with": strongest < max(threshold, 1e-12),
-        "The concepts that fit them follow another column instead": strongest >= max(threshold, 1e-12),
+        f"The best |r| is {strongest[weak].max():.2f}, and no concept reaches {threshold:g} (`threshold`) "
+        "with": weak,
+        "The concepts that fit them follow another column instead": strongest.notna() & ~weak,
         f"Matching takes {LEAST_ROWS} annotated cells, {LEAST_ROWS_A_SIDE} on and {LEAST_ROWS_A_SIDE} off, "
         "or a program that the fit was aligned to, unlike": strongest.isna(),
     }

@@ -1,8 +1,12 @@
-"""The scores that stand for "off" and "on" in an intervention."""
+"""Which scores follow a program, and the values that stand for "off" and "on" in an intervention."""
 
 import numpy as np
 
+from .alignment import correlations
+
 _MOST_ROWS = 5000  # for one median
+# A state is rare below this share of the rows, and its pairs get a second look from this correlation up.
+_RARE, _LEAST_RARE_ROWS, _PROMISING = 0.05, 10, 0.2
 
 
 def score_levels(scores: np.ndarray, on: np.ndarray, *, published: bool) -> np.ndarray:
@@ -33,6 +37,26 @@ def pair_levels(scores: np.ndarray, states: np.ndarray, r: np.ndarray, *, publis
     for program, state in enumerate(states.T):
         levels[..., program] = [_median(scores, state == side) for side in (0, 1)]
     return levels
+
+
+def fair_to_rare(scores: np.ndarray, states: np.ndarray, r: np.ndarray) -> np.ndarray:
+    """For a rare program, the stronger of ``r`` and the correlation of the score cut at the program's share.
+
+    The small noise of the many other rows holds Pearson's r near 0.5 even when the rare rows lead the score.
+    """
+    r = r.copy()
+    for program, state in enumerate(states.T):
+        rows = np.flatnonzero(~np.isnan(state))
+        side = 1 if state[rows].mean() < 0.5 else 0
+        rare = state[rows] == side
+        if not _LEAST_RARE_ROWS <= rare.sum() < _RARE * len(rows):
+            continue
+        for concept in np.flatnonzero(np.abs(r[:, program]) >= _PROMISING):
+            sign = np.sign(r[concept, program])
+            score = scores[rows, concept] * (sign if side else -sign)
+            leading = score >= np.partition(score, -rare.sum())[-rare.sum()]
+            r[concept, program] = sign * max(abs(r[concept, program]), correlations(leading, rare)[0, 0])
+    return r
 
 
 def _percentiles(scores: np.ndarray) -> np.ndarray:

@@ -36,7 +36,8 @@ def intervene(
     key
         The fit to use.
     threshold
-        The absolute correlation from which a concept follows a program.
+        The absolute correlation from which a concept follows a program. For a program that is on, or
+        off, in under 5% of cells, the score cut at that share may reach it too.
     copy
         Return a changed copy, and leave ``adata`` as it is.
 
