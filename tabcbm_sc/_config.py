@@ -60,7 +60,7 @@ class Config:
     specificity: float | None = None
     supervision: float = 2.0
     steps: int | None = None
-    batch_size: int = 256
+    batch_size: int | None = None
     learning_rate: float = 0.01
     hard_fraction: float = 0.5
     validation_fraction: float | None = None

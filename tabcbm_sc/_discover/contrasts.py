@@ -16,9 +16,9 @@ class Contrasts:
     sizes: np.ndarray  # the number of rows that each contrast is worth
 
     @property
-    def denoised(self) -> np.ndarray:
-        """Effect sizes without the noise that would dominate the rows of small classes."""
-        return self.z * (1 - 4 / np.maximum(self.z**2, 4)) / np.sqrt(self.sizes)[:, None]
+    def effects(self) -> np.ndarray:
+        """Effect sizes without most of the noise that would dominate the rows of small classes."""
+        return self.z * (1.05 - 4 / np.maximum(self.z**2, 4)) / np.sqrt(self.sizes)[:, None]
 
 
 def noise(features: Features, codes: np.ndarray, groups: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

@@ -6,6 +6,8 @@ from .contrasts import class_contrasts, noise
 from .programs import leading_directions
 from .sample import Design, Features, centred_within, compact
 
+# The z-score from which a direction counts as a concept.
+REPRODUCED = 5.0
 _MOST_DIRECTIONS = 500
 _PERMUTATIONS = 199
 _TESTED_FEATURES = 2000
@@ -31,7 +33,7 @@ def reproduction(features: Features, design: Design, rng: np.random.Generator) -
     contrasts = class_contrasts(features.take(found), design.take(found), from_median=False)
     if not len(contrasts.z):
         return np.zeros(1)
-    effects = contrasts.denoised + 0.05 * contrasts.z / np.sqrt(contrasts.sizes)[:, None]
+    effects = contrasts.effects
     rank = len(effects) - (design.n_codes > 2 and design.strata is None)
     along = features.project(leading_directions(effects, min(rank, _MOST_DIRECTIONS)))
     other, cells = design.take(tested), design.cells

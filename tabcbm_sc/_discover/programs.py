@@ -73,8 +73,11 @@ def _ridge_inverse(columns: np.ndarray) -> np.ndarray:
 
 def factorise(contrasts: Contrasts, k: int) -> np.ndarray:
     """Return the z-scores of at most k programs, strongest first, each pointing to its heavier tail."""
-    effects = contrasts.denoised + 0.05 * contrasts.z / np.sqrt(contrasts.sizes)[:, None]
-    loadings = varimax(leading_directions(effects, k))
+    return sparsified(contrasts, varimax(leading_directions(contrasts.effects, k)))
+
+
+def sparsified(contrasts: Contrasts, loadings: np.ndarray) -> np.ndarray:
+    """Regress in turn on programs and on their usage, dropping loadings that are not significant."""
     for _ in range(10):
         usage = contrasts.z @ loadings @ _ridge_inverse(loadings)
         inverse = _ridge_inverse(usage)

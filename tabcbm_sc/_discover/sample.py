@@ -35,10 +35,10 @@ class Features:
     def take(self, rows: np.ndarray) -> "Features":
         return Features(self.values[rows], self.centres, self.batches[rows])
 
-    def dense(self, columns: np.ndarray) -> np.ndarray:
-        values, centres = self.values[:, columns], self.centres[:, columns]
-        values = values.toarray() if sparse.issparse(values) else np.ascontiguousarray(values)
-        values -= centres if len(centres) == 1 else centres[self.batches]
+    def dense(self, columns: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        values, centres = self.values[rows], self.centres[:, columns]
+        values = values[:, columns].toarray() if sparse.issparse(values) else values.take(columns, axis=1)
+        values -= centres if len(centres) == 1 else centres[self.batches[rows]]
         return values
 
     def project(self, loadings: np.ndarray) -> np.ndarray:

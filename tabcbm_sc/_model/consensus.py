@@ -6,7 +6,7 @@ import numpy as np
 
 from .._stats.alignment import correlations, match
 from .problem import Draft, Problem
-from .weights import BY_INPUT, mapped
+from .weights import replace as with_arrays
 
 # The share of training rows, or of groups, that each run sees.
 _SHARE = 0.8
@@ -48,17 +48,8 @@ def join(runs: list[Draft], problem: Problem) -> tuple[Draft, Agreement]:
     members = (frequency > 0.5) | ((frequency == 0.5) & base.members)
     members |= base.members & ~members.any(axis=0)  # runs that agree on nothing leave the typical one's list
     overlap, union = (lists & members).sum(axis=1), (lists | members).sum(axis=1)
-
-    def widen(part: str, key: str, array: np.ndarray) -> np.ndarray:
-        if (part, key) not in BY_INPUT:
-            return array
-        if part == "linear":
-            return (kernels / lists.sum(axis=0).clip(1)).astype(np.float32)
-        whole = np.full((len(members), *array.shape[1:]), key == "scale_0", np.float32)
-        if part == "columns" and problem.table:
-            whole = problem.table.plain.copy()
-        whole[base.inputs] = array
-        return whole
-
-    joined = Draft(mapped(widen, base.weights), np.arange(len(members)), strength, base.records)
+    joined = replace(base.widened(np.arange(len(members)), problem), strength=strength)
+    if "linear" in joined.weights:
+        kernel = (kernels / lists.sum(axis=0).clip(1)).astype(np.float32)
+        joined = replace(joined, weights=with_arrays(joined.weights, "linear", kernel=kernel))
     return joined.hardened(members), Agreement((overlap / union.clip(1)).mean(axis=0), frequency)

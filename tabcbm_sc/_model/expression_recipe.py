@@ -12,7 +12,7 @@ from .._discover.programs import SIGNIFICANT, Programs, factorise, split_sides
 from .journal import Journal
 from .objective import Objective
 from .problem import Draft, Problem
-from .stages import clearly_better, run, schedule, strengths
+from .stages import batch_size, clearly_better, run, schedule, strengths
 from .start import complete, hardened, warm_start, with_relu_coordinates
 from .training import Stage
 from .weights import take_concepts
@@ -87,7 +87,7 @@ def _steps(problem: Problem) -> int:
 
 
 def _stages(problem: Problem, draft: Draft) -> tuple[Stage, Stage]:
-    config, size = problem.config, min(problem.config.batch_size, len(problem.training))
+    config, size = problem.config, batch_size(problem, 256)
     rates = schedule(config.learning_rate, _steps(problem))
     n_soft = round(len(rates) * (1 - config.hard_fraction))
     by_gene = T("spec", 2e-5) * draft.weights["gates"]["logits"].size

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from .._discover.evidence import groups_differ, reproduction, validation_z
+from .._discover.evidence import REPRODUCED, groups_differ, reproduction, validation_z
 from . import expression_recipe, paper_recipe, table_recipe
 from .backend import device, warn_if_card_unused
 from .consensus import Agreement, join, resampled
@@ -16,8 +16,8 @@ from .problem import Draft, Problem
 from .weights import mapped
 from .weights import replace as with_arrays
 
-# z-scores: from which a direction counts as a concept, and the label as predictable.
-_REPRODUCED, _PREDICTABLE = 5.0, 3.5
+# The z-score from which the label counts as predictable.
+_PREDICTABLE = 3.5
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def fit(problem: Problem, n_runs: int, rng: np.random.Generator) -> Fit:
     recipe = paper_recipe if problem.config.recipe == "paper" else recipe
     with Journal() as journal:
         z = reproduction(*problem.sample, rng)
-        n_directions, agreement = int((z > _REPRODUCED).sum()), None
+        n_directions, agreement = int((z > REPRODUCED).sum()), None
         if n_runs == 1:
             draft = recipe.fit(problem, n_directions, rng, journal)
         else:
@@ -46,7 +46,7 @@ def fit(problem: Problem, n_runs: int, rng: np.random.Generator) -> Fit:
         # This test fits nothing, so it may use the validation groups too.
         predictable = groups_differ(problem.features, problem.design, rng)
     else:
-        predictable = z.max() > _PREDICTABLE
+        predictable = z.max(initial=0) > _PREDICTABLE
     if not (predictable := predictable or _validates(draft, problem)):
         draft = _emptied(draft, problem)
     return Fit(draft, predictable, agreement, device())

@@ -4,6 +4,8 @@ from typing import Any
 
 from .backend import ops
 
+_SMALL_STEP = 0.1
+
 
 def task(outputs: Any, targets: Any) -> Any:
     """Cross-entropy against one-hot targets, which may carry row weights."""
@@ -46,5 +48,6 @@ def specificity(mask_logits: Any) -> Any:
 
 
 def roughness(values: Any, links: Any) -> Any:
-    """The squared steps between the neighbouring slots of each column that ``links`` weights."""
-    return ops.sum(links * ops.square(values[:, 1:] - values[:, :-1]))
+    """The steps between the neighbouring slots that ``links`` joins: squared if small, so that a curve
+    stays smooth, and absolute if large, so that it can jump."""
+    return ops.sum(links * (ops.sqrt(ops.square(values[:, 1:] - values[:, :-1]) + _SMALL_STEP**2) - _SMALL_STEP))

@@ -13,7 +13,7 @@ from .gates import relaxed_gates
 from .journal import Journal
 from .objective import Objective, label_loss
 from .problem import Draft, Problem
-from .stages import run, strengths
+from .stages import batch_size, run, strengths
 from .start import hardened
 from .training import Stage
 from .weights import HARD, Arrays, Weights, random_stack, without
@@ -74,7 +74,7 @@ def finish(draft: Draft, *_: object) -> Draft:
 
 
 def _stage(problem: Problem, name: str, epochs: int) -> Stage:
-    config, size = problem.config, min(problem.config.batch_size, len(problem.training))
+    config, size = problem.config, batch_size(problem, 1024)
     per_epoch = -(-len(problem.training) // size)
     return Stage(
         name=name,
@@ -155,4 +155,4 @@ class _Reconstruction:
             ops.matmul(rho, kernel) + bias for kernel, bias in zip(kernels, biases, strict=True)
         )
         by_concept = 10 * ops.mean(ops.softplus(guessed) - gates * guessed) + losses.squared_error(rebuilt, x)
-        return {"task": by_concept * rho.shape[0]}
+        return {"task": by_concept * weights["gates"]["logits"].shape[1]}

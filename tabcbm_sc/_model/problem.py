@@ -9,7 +9,7 @@ from .._config import Config
 from .._discover.sample import Design, Features
 from .inference import Predictor
 from .training import Records
-from .weights import HARD, Arrays, Weights, take_inputs, with_masks
+from .weights import BY_INPUT, HARD, Arrays, Weights, mapped, take_inputs, with_masks
 
 # Class means stop improving long before the network does.
 _DISCOVERY_ROWS = 40_000
@@ -54,28 +54,23 @@ class Problem:
             raise TypeError("This problem has no column transforms to learn.")
         return self.table.places
 
-    def arrays(self, inputs: np.ndarray, k: int, *, places: bool = False) -> tuple[Arrays, Arrays]:
-        """The training and the validation rows, as the loop takes them."""
-        x = self.places.take(inputs, axis=1) if places else self.features.dense(inputs)
-        design, rows = self.design, {"x": x}
+    def arrays(self, rows: np.ndarray, inputs: np.ndarray, k: int, *, places: bool = False) -> Arrays:
+        """Some rows, as the loop takes them."""
+        x = self.places[np.ix_(rows, inputs)] if places else self.features.dense(inputs, rows)
+        design, arrays = self.design.take(rows), {"x": x}
         if design.values is not None:
-            rows["values"] = design.values.astype(np.float32)
+            arrays["values"] = design.values.astype(np.float32)
         else:
-            sizes = np.bincount(design.codes[self.training], minlength=design.n_codes).clip(1)
+            sizes = np.bincount(self.design.codes[self.training], minlength=design.n_codes).clip(1)
             # Rare cell types matter to analysts; a table's classes are taken as they come.
             weights = sizes ** (-0.3 if self.table is None and self.config.recipe == "default" else 0.0)
-            rows["codes"] = design.codes.astype(np.int32)
-            rows["row_weights"] = (weights / np.average(weights, weights=sizes)).astype(np.float32)[
-                design.codes
-            ]
+            weights = (weights / np.average(weights, weights=sizes)).astype(np.float32)
+            arrays |= {"codes": design.codes.astype(np.int32), "row_weights": weights[design.codes]}
         if design.strata is not None:
-            rows["strata"] = design.strata.astype(np.int32)
+            arrays["strata"] = design.strata.astype(np.int32)
         if design.known is not None:
-            rows |= annotations(design.known, k, balance=self.config.recipe == "default")
-        training, held = (
-            {name: one[part] for name, one in rows.items()} for part in (self.training, self.validation)
-        )
-        return training, held
+            arrays |= annotations(design.known, k, balance=self.config.recipe == "default")
+        return arrays
 
 
 def annotations(known: np.ndarray, k: int, *, balance: bool) -> Arrays:
@@ -121,14 +116,29 @@ class Draft:
         weights = take_inputs(with_masks(self.weights, members[self.inputs]), used)
         return replace(self, weights=weights, inputs=self.inputs[used])
 
+    def widened(self, inputs: np.ndarray, problem: Problem) -> "Draft":
+        """Read these sorted features, which include the present inputs. New ones are in no mask."""
+
+        def widen(part: str, key: str, array: np.ndarray) -> np.ndarray:
+            if (part, key) not in BY_INPUT:
+                return array
+            whole = np.full((len(inputs), *array.shape[1:]), -HARD if part == "gates" else key == "scale_0")
+            if part == "columns" and problem.table:
+                whole = problem.table.plain[inputs]
+            whole = whole.astype(np.float32)
+            whole[np.searchsorted(inputs, self.inputs)] = array
+            return whole
+
+        return replace(self, weights=mapped(widen, self.weights), inputs=inputs)
+
     def after(self, weights: Weights, records: Records) -> "Draft":
         return replace(self, weights=weights, records=self.records + records)
 
     def inputs_of(self, problem: Problem, rows: np.ndarray) -> np.ndarray:
         """The transformed inputs of some of a problem's rows."""
         if "columns" in self.weights:
-            return Predictor(self.weights).transform(problem.places[rows][:, self.inputs])
-        return problem.features.take(rows).dense(self.inputs)
+            return Predictor(self.weights).transform(problem.places[np.ix_(rows, self.inputs)])
+        return problem.features.dense(self.inputs, rows)
 
     def scores_of(self, problem: Problem, rows: np.ndarray) -> np.ndarray:
         return Predictor(self.weights).scores(self.inputs_of(problem, rows), problem.design.take(rows).strata)

@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from .backend import device
 from .journal import Journal
 from .problem import Draft, Problem
 from .training import Stage, row_losses, train
 from .weights import Arrays
+
+_GPU_BATCH_FACTOR = 4
 
 
 def schedule(rate: float, steps: int) -> np.ndarray:
@@ -25,17 +28,28 @@ def strengths(problem: Problem, draft: Draft, *, specificity: float) -> dict[str
     return terms
 
 
-def arrays(draft: Draft, problem: Problem) -> tuple[Arrays, Arrays]:
-    return problem.arrays(draft.inputs, draft.k, places="columns" in draft.weights)
+def batch_size(problem: Problem, on_cpu: int) -> int:
+    """A GPU takes no longer over several times the rows."""
+    chosen = problem.config.batch_size or on_cpu * (1 if device() == "CPU" else _GPU_BATCH_FACTOR)
+    return min(chosen, len(problem.training))
+
+
+def arrays(draft: Draft, problem: Problem, rows: np.ndarray) -> Arrays:
+    return problem.arrays(rows, draft.inputs, draft.k, places="columns" in draft.weights)
 
 
 def run(draft: Draft, problem: Problem, stage: Stage, rng: np.random.Generator, journal: Journal) -> Draft:
     if not len(stage.learning_rates):
         return draft
-    return draft.after(*train(draft.weights, *arrays(draft, problem), stage, rng, journal))
+    training, held = (arrays(draft, problem, rows) for rows in (problem.training, problem.validation))
+    return draft.after(*train(draft.weights, training, held, stage, rng, journal))
+
+
+def validation_losses(draft: Draft, problem: Problem) -> np.ndarray:
+    return row_losses(draft.weights, arrays(draft, problem, problem.validation))
 
 
 def clearly_better(challenger: Draft, holder: Draft, problem: Problem, *, z: float = 2.0) -> bool:
     """Whether the validation loss is lower by ``z`` standard errors."""
-    new, old = (row_losses(one.weights, arrays(one, problem)[1]) for one in (challenger, holder))
+    new, old = (validation_losses(one, problem) for one in (challenger, holder))
     return bool((old - new).mean() > z * (old - new).std() / np.sqrt(len(old)))

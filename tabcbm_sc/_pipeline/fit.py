@@ -170,6 +170,7 @@ def _describe(
         "output": judged.output,
         "profiles": np.where(sizes[:, None] >= _LEAST_PROFILE_ROWS, profiles, np.nan).astype(np.float32),
         "score_levels": score_levels(scores, scores > 0.5, published=problem.config.recipe == "paper"),
+        "input_means": Features.plain(x).means(design.stratum_codes, design.n_strata)[0],
         "score_means": Features.plain(scores).means(design.stratum_codes, design.n_strata)[0],
     }
     if design.values is not None:

@@ -9,11 +9,9 @@ import pandas as pd
 from anndata import AnnData
 
 from .._args import flag, number
+from .._results.model_file import NOT_CARRIED
 from .._results.read import read_uns
 from .._results.slots import DEFAULT_KEY, Slots, check_key
-
-# What a reference holds about its own cells only.
-_NOT_CARRIED = ("obs_scores", "intervention_curve", "source")
 
 
 def predict(
@@ -64,12 +62,12 @@ def predict(
     check_key("key", key)
     if isinstance(reference, AnnData):
         uns = {
-            name: deepcopy(one) for name, one in read_uns(reference, key).items() if name not in _NOT_CARRIED
+            name: deepcopy(one) for name, one in read_uns(reference, key).items() if name not in NOT_CARRIED
         }
     elif isinstance(reference, str | PathLike):
-        from .._results.model_file import read_model
+        from .._pipeline.load import load_model
 
-        uns = read_model(reference)
+        uns = load_model(reference)
     else:
         raise TypeError(
             f"`reference` must be a fitted AnnData or a model file, not {type(reference).__name__}."
