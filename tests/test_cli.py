@@ -10,7 +10,9 @@ import pandas as pd
 import pytest
 
 import tabcbm_sc as tcb
-from tabcbm_sc.cli import _stores, main
+from tabcbm_sc._data.kinds import detect_kind
+from tabcbm_sc._data.matrix import select_matrix
+from tabcbm_sc.cli import _predict, _stores, main
 
 QUICK = ("--n-concepts", 2, "--config", "steps=60", "--config", "embedding_size=0")
 
@@ -220,28 +222,67 @@ def test_a_new_category_is_reported(loans, predict, tmp_path, capsys):
     ]
 
 
-def test_a_total_row_and_near_twins_are_reported(loans, tmp_path, capsys, monkeypatch):
-    def stop(*_, **__):
-        raise KeyboardInterrupt
+@pytest.fixture
+def asked(tmp_path, monkeypatch):
+    """What `tabcbm fit` asks of `tl.tabcbm` for a table."""
 
-    monkeypatch.setattr(tcb.tl, "tabcbm", stop)
-    path = written(saved(loans).replace("good", "Good.", 2) + "Total,9000,,,,\n", tmp_path)
-    assert run("fit", path, "--label", "risk", "--id", "customer", "--out", tmp_path / "a.h5ad") == 130
+    def asked(content, *words):
+        def stop(adata, label, **options):
+            found.update(options, adata=adata, label=label)
+            raise KeyboardInterrupt
+
+        found = {}
+        monkeypatch.setattr(tcb.tl, "tabcbm", stop)
+        assert run("fit", written(content, tmp_path), "--out", tmp_path / "a.h5ad", *words) == 130
+        return found
+
+    return asked
+
+
+def test_a_total_row_and_near_twins_are_reported(loans, asked, capsys):
+    asked(
+        saved(loans).replace("good", "Good.", 2) + "Total,9000,,,,\n", "--label", "risk", "--id", "customer"
+    )
     shown = capsys.readouterr().err
     assert "The last row, 'Total', is read as data" in shown
     assert "count as different values: 'Good.', 'good'" in shown
 
 
-def test_reasons(home, predict, tmp_path):
-    assert predict(home / "loans.csv", "--reasons", 2) == 0
-    found = pd.read_csv(tmp_path / "out.csv")
-    assert found["tabcbm_reason_1"].mode()[0] == "income"
-    assert (found["tabcbm_reason_versus"] != found["tabcbm_pred"]).all()
-    assert predict(home / "loans.csv", "--reasons", 2, out="out.h5ad") == 0
+def test_an_accent_has_one_encoding(asked):
+    assert asked("x,label\n1,é\n2,e\u0301\n")["adata"].obs["label"].tolist() == ["é", "é"]
+
+
+def test_rows_of_one_id_are_held_out_together(loans, asked):
+    words, twice = ("--label", "risk", "--id", "customer"), saved(pd.concat([loans, loans]))
+    assert "group_key" not in asked(saved(loans), *words)
+    assert asked(twice, *words)["group_key"] == "customer"
+    assert asked(twice, *words, "--group-key", "none")["group_key"] is None
+
+
+@pytest.mark.parametrize(("width", "kind"), [(999, "table"), (1000, "counts")])
+def test_only_a_wide_table_can_be_counts(width, kind, asked):
+    counts = pd.DataFrame(np.random.default_rng(0).poisson(1, (20, width))).assign(label="a")
+    matrix = select_matrix(asked(saved(counts))["adata"], layer=None, use_raw=False)
+    assert detect_kind(matrix) == kind
+
+
+@pytest.mark.parametrize("level", ["feature", "concept"])
+def test_reasons_speak_for_the_prediction(level, home, predict, tmp_path, monkeypatch):
+    options = ("--reasons", 2, *(["--reason-level", level] if level == "concept" else []))
+    assert predict(home / "loans.csv", *options, out="out.h5ad") == 0
+    monkeypatch.setattr(_predict, "_BLOCK_VALUES", 400)
+    assert predict(home / "loans.csv", *options) == 0
     query = anndata.read_h5ad(tmp_path / "out.h5ad")
-    assert list(query.obs["tabcbm_reason_1"]) == list(found["tabcbm_reason_1"])
-    largest = tcb.tl.explain(query, level="feature").groupby("cell", sort=False)["contribution"].first()
-    np.testing.assert_allclose(found["tabcbm_reason_1_contribution"], largest, atol=1e-4)
+    found = pd.read_csv(tmp_path / "out.csv", dtype={"customer": str}).set_index("customer")
+    assert (found["tabcbm_reason_versus"] != found["tabcbm_pred"]).all()
+    support = tcb.tl.explain(query, level=level).query("contribution > 0").groupby("cell", sort=False)
+    for rank in (1, 2):  # its rows are in order of size
+        expected, name = support.nth(rank - 1).set_index("cell"), f"tabcbm_reason_{rank}"
+        for table in (found, query.obs):
+            assert table[name].dropna().to_dict() == expected[level].to_dict()
+            np.testing.assert_allclose(
+                table[f"{name}_contribution"].dropna(), expected["contribution"], atol=1e-4
+            )
 
 
 @pytest.mark.parametrize(("failure", "status"), [(KeyboardInterrupt, 130), (OSError("Disk full"), 1)])

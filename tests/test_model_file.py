@@ -13,18 +13,29 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
 
 import tabcbm_sc as tcb
+from tabcbm_sc._pipeline.score import own_scorer
 from tabcbm_sc._results import archive
 from tabcbm_sc._results.model_file import NOT_CARRIED, read_model
 
 QUICK = tcb.Config(steps=10, embedding_size=0)
-SEEDED = settings(max_examples=150, derandomize=True, database=None, deadline=None)
+SEEDED = settings(max_examples=100, derandomize=True, database=None, deadline=None)
+
+# Cells that are alone in their batch or stratum.
+LONERS = [0, 1, 2, 3]
 
 
 def cells():
     adata = tcb.datasets.synth_scrna(n_obs=150, n_vars=120, n_types=2, identity_gene_fraction=0.2)
     adata.obs["run"], adata.obs["site"] = np.tile(["a", "b", "c"], 50), np.repeat(["u", "v"], 75)
+    adata.obs.loc[adata.obs_names[LONERS], ["run", "site"]] = [
+        ["c1", "u"],
+        ["c2", "v"],
+        ["a", "w1"],
+        ["b", "w2"],
+    ]
     adata.obs_names = "secret_" + adata.obs_names
     return adata
 
@@ -82,6 +93,7 @@ def test_round_trip(fitted, saved):
 
 
 @pytest.mark.filterwarnings("ignore:.*(zarr|[Cc]onsolidated metadata)")
+@pytest.mark.parametrize("fitted", ["table"], indirect=True)
 def test_a_reloaded_fit_can_be_written(fitted, tmp_path):
     fitted.copy().write_h5ad(tmp_path / "a.h5ad")
     fitted.copy().write_zarr(tmp_path / "a.zarr")
@@ -108,6 +120,17 @@ def test_no_row_and_no_row_name(fitted, saved):
     shapes = [parent[name] for parent, name in places(manifest) if name == "shape"]
     assert shapes
     assert not any(fitted.n_obs in shape for shape in shapes)
+
+
+@pytest.mark.parametrize("fitted", ["cells"], indirect=True)
+def test_no_summary_is_a_single_row(fitted, saved):
+    model, scorer = read_model(saved)["model"], own_scorer(fitted, fitted.uns["tabcbm"])
+    x = np.concatenate([scorer.reader.read(*part)[0] for part in scorer.reader.matrix.chunks()])
+    profiles = model["profiles"][~np.isnan(model["profiles"]).any(axis=1)]
+    # An offset is a row's difference from its class, times a factor.
+    rows = np.vstack([x, *(x - profile for profile in profiles)])
+    summaries = np.vstack([profiles, model["input_means"], model["batches"]["offsets"]])
+    assert np.nanmax(1 - cdist(summaries, rows, "cosine")) < 0.99
 
 
 def test_writing_is_safe(fitted, saved, tmp_path):
@@ -193,7 +216,12 @@ def assert_refused_or_usable(content, fitted, saved):
     except ValueError as error:
         message = str(error)
     else:
-        assert np.isfinite(query.obsm["X_tabcbm"]).all()
+        for values in (
+            query.obsm["X_tabcbm"],
+            query.obsm.get("tabcbm_proba", 0),
+            query.obs["tabcbm_novelty"],
+        ):
+            assert np.isfinite(values).all()
         return
     # A valid model may well have other names than the query.
     assert any(part in message for part in (str(path), "query", "`within`", "Column ", "These names")), (

@@ -85,7 +85,7 @@ def _matches(text: pa.Array, pattern: str) -> pa.BooleanArray:
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     columns = [
-        pa.array(column) if pd.api.types.is_numeric_dtype(column) else _as_text(column)
+        pa.array(column, from_pandas=True) if pd.api.types.is_numeric_dtype(column) else _as_text(column)
         for _, column in table.items()
     ]
     csv.write_csv(pa.table(columns, names=_as_text(table.columns).to_pylist()), path)

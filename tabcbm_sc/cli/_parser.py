@@ -125,7 +125,7 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     add("input", type=_path, metavar="INPUT", help=_INPUT)
     add("--model", type=_path, required=True, metavar="FILE", help="a model file, or a fitted .h5ad")
     add("--out", type=_path, required=True, metavar="OUT", help="an .h5ad or a .csv file")
-    add("--reasons", type=int, metavar="N", help="add the N largest contributions to each prediction")
+    add("--reasons", type=int, metavar="N", help="add the N strongest reasons for each prediction")
     add(
         "--reason-level",
         choices=("concept", "feature"),

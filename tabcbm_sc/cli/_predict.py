@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from anndata.io import read_elem
+from tqdm import tqdm
 
 from .. import tl
 from .._args import whole_number
@@ -23,6 +24,10 @@ from ._input import read_input
 from ._stores import STORES, check_targets, input_kind, write_h5ad
 from ._tables import table_to_score
 
+# How many contributions are in memory at once.
+_BLOCK_VALUES = 2**23
+_MANY_ROWS = 50_000
+
 
 def run(args: Namespace) -> None:
     as_csv = args.out.suffix.lower() == ".csv"
@@ -33,6 +38,8 @@ def run(args: Namespace) -> None:
         whole_number("--reasons", args.reasons, high=100)
     uns = _fitted(args, check_key("key_added", args.key))
     with read_input(args, partial(table_to_score, uns=uns)) as adata:
+        if adata.n_obs >= _MANY_ROWS:
+            announce(f"Scoring {adata.n_obs:,} rows")
         tl.predict(
             adata,
             AnnData(uns={args.key: uns}),
@@ -67,18 +74,28 @@ def _prefix(args: Namespace) -> str:
 
 
 def _reasons(adata: AnnData, args: Namespace) -> dict[str, Any]:
-    """The largest contributions to each prediction, as columns."""
-    is_table = read(adata, args.key).feature_noun == "feature"
-    level = args.reason_level or ("feature" if is_table else "concept")
-    table = tl.explain(adata, level=level, n_top=args.reasons, key=args.key)
-    each, prefix = len(table) // adata.n_obs, _prefix(args)
-    columns = {}
-    if table["versus"].notna().any():
-        columns[f"{prefix}versus"] = pd.Categorical(table["versus"][::each])
-    for rank in range(min(args.reasons, each)):
-        ranked = table.iloc[rank::each]
-        columns[f"{prefix}{rank + 1}"] = pd.Categorical(ranked[level])
-        columns[f"{prefix}{rank + 1}_contribution"] = ranked["contribution"].to_numpy(np.float32)
+    """The largest contributions for each prediction, as columns. Only a regression's can be negative."""
+    from .._pipeline.explanation import explained
+
+    result, prefix = read(adata, args.key), _prefix(args)
+    by_feature = (args.reason_level or result.feature_noun) == "feature"
+    classes = np.asarray(result.uns["classes"], object)
+    size = max(_BLOCK_VALUES // len(result.uns["model"]["inputs"] if by_feature else result.names), 1)
+    parts = []
+    blocks = np.split(np.arange(adata.n_obs), range(size, adata.n_obs, size))
+    for rows in tqdm(blocks, "Finding reasons", leave=False, disable=args.quiet or len(blocks) == 1):
+        found, names = explained(result, rows, None, None, by_feature=by_feature)
+        weight = (found.contributions if len(classes) else np.abs(found.contributions)) * (found.terms >= 0)
+        top = np.argsort(-weight, axis=1, kind="stable")[:, : args.reasons]
+        ranked = (np.take_along_axis(one, top, axis=1) for one in (weight, found.terms, found.contributions))
+        parts.append((found.versus, *ranked))
+    versus, weight, terms, contributions = (np.concatenate(one) for one in zip(*parts, strict=True))
+    columns = {f"{prefix}versus": pd.Categorical(classes[versus])} if len(classes) else {}
+    for rank, counts in enumerate(weight.T > 0):
+        name = f"{prefix}{rank + 1}"
+        columns[name] = pd.Categorical(names[terms[:, rank]])
+        columns[name][~counts] = np.nan
+        columns[f"{name}_contribution"] = np.where(counts, contributions[:, rank], np.nan).astype(np.float32)
     return columns
 
 

@@ -4,6 +4,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .. import get
+from .._data.table import CATEGORIES, listed
 from .._results.read import read
 from ._console import printable
 
@@ -14,7 +15,9 @@ def summary(adata: AnnData, key: str) -> str:
     result, features = read(adata, key), get.features_df(adata, key=key)
     alignment, metrics, noun = result.uns["alignment"], result.uns["metrics"], result.feature_noun
     best = alignment.loc[alignment["r"].abs().fillna(0).groupby(alignment["concept"]).idxmax()]
-    signed = features["feature"].astype(str) + features["loading"].lt(0).map({True: " (low)", False: ""})
+    coded = [name for name, one in zip(adata.var_names, listed(adata.var, CATEGORIES), strict=True) if one]
+    is_low = (features["loading"] < 0) & ~features["feature"].isin(coded)  # categories have no order
+    signed = features["feature"].astype(str) + is_low.map({True: " (low)", False: ""})
     strongest = signed[features["loading"].abs().sort_values(ascending=False).index]
     top = strongest.groupby(features["concept"]).agg(lambda names: ", ".join(names[:_TOP]))
     columns = {

@@ -27,6 +27,7 @@ ID_COLUMNS = "id_columns"
 _ROW_NAMES = "row_name"
 # A table of numbers as wide as this may be an expression matrix.
 _TRANSCRIPTOME = 1000
+_LEAST_GROUPS = 20
 
 
 def table_to_fit(args: Namespace) -> AnnData:
@@ -42,6 +43,13 @@ def table_to_fit(args: Namespace) -> AnnData:
     aside = [name for name in table if name in roles]
     adata = _annotated(table, args, aside, args.categorical, _special_values(args, table))
     _warn_of_near_twins(adata, args.label)
+    if (
+        args.id
+        and not args.group_key
+        and _LEAST_GROUPS <= adata.obs[args.id[0]].nunique() <= 0.9 * adata.n_obs
+    ):
+        args.group_key = args.id[:1]
+        announce(f"{args.id[0]!r} repeats, so all rows of an ID are held out together. See --group-key.")
     is_numeric = not args.special_values and not any(listed(adata.var, CATEGORIES))
     if adata.n_vars >= _TRANSCRIPTOME and is_numeric and not np.isnan(adata.X).any():
         adata.var = adata.var[[]]  # no longer marked as a table, so the fit decides by the values
