@@ -1,0 +1,74 @@
+seurat_container <- list(
+  source = function(x, assay, layer) {
+    assay <- check_choice(assay %||% SeuratObject::DefaultAssay(x), "assay", names(x@assays))
+    list(assay = assay, layer = pick_layer(layer, "layer", seurat_layers(x[[assay]]), c("counts", "data")))
+  },
+  values = function(x, source) {
+    values <- seurat_layer(x[[source$assay]], source$layer)
+    if (ncol(values) < ncol(x)) {
+      abort(
+        "Layer ", listing(source$layer), " of assay ", listing(source$assay), " has ", ncol(values), " of the ",
+        ncol(x), " cells. Name another in `assay` or `layer`, or subset the object to those cells."
+      )
+    }
+    if (identical(colnames(values), colnames(x))) values else values[, colnames(x), drop = FALSE]
+  },
+  cell_names = function(x) colnames(x),
+  gene_names = function(x, source) rownames(x[[source$assay]]),
+  gene_metadata = function(x, source) as.list(x[[source$assay]][[]]),
+  get = function(x, slot, source) {
+    switch(slot,
+      obs = c(as.list(x[[]]), list(ident = unname(SeuratObject::Idents(x)))),
+      obsm = lapply(x@reductions, reduction_matrix, colnames(x)),
+      varm = Filter(function(one) is.matrix(one) && !is.null(rownames(one)), x@misc),
+      uns = x@misc
+    )
+  },
+  set = function(x, slot, name, value, source) {
+    switch(slot,
+      obs = x@meta.data[[name]] <- value,
+      obsm = x@reductions[[name]] <- if (!is.null(value)) as_reduction(x, name, value, source),
+      x@misc[[name]] <- value
+    )
+    x
+  }
+)
+
+# The layers that hold values. A split layer, such as counts.A and counts.B, also goes by its common name.
+seurat_layers <- function(assay) {
+  if (inherits(assay, "Assay")) {
+    slots <- c("counts", "data", "scale.data")
+    return(slots[vapply(slots, function(name) all(dim(methods::slot(assay, name)) > 0), NA)])
+  }
+  layers <- seurat_5("Layers")(assay)
+  unique(c(sub("^(counts|data|scale\\.data)\\..*", "\\1", layers), layers))
+}
+
+seurat_layer <- function(assay, layer) {
+  if (inherits(assay, "Assay")) {
+    return(methods::slot(assay, layer))
+  }
+  if (!layer %in% seurat_5("Layers")(assay)) assay <- seurat_5("JoinLayers")(assay, layers = layer, new = layer)
+  seurat_5("LayerData")(assay, layer = layer)
+}
+
+# With `::`, R CMD check would miss these functions in SeuratObject 4.
+seurat_5 <- function(name) getExportedValue("SeuratObject", name)
+
+# Seurat wants columns named by the key and a number, so their real names go in `misc`.
+as_reduction <- function(x, name, value, source) {
+  key <- paste0(sub("^(?![A-Za-z])", "X", gsub("[^A-Za-z0-9]", "", name), perl = TRUE), "_")
+  keyed <- function(matrix) `colnames<-`(matrix, paste0(key, seq_len(ncol(matrix))))
+  loadings <- x@misc[[paste0(name, "_loadings")]]
+  SeuratObject::CreateDimReducObject(
+    embeddings = keyed(value), loadings = if (is.matrix(loadings)) keyed(loadings) else methods::new("matrix"),
+    assay = source$assay, key = key, global = TRUE, misc = list(names = colnames(value))
+  )
+}
+
+reduction_matrix <- function(reduction, cells) {
+  values <- SeuratObject::Embeddings(reduction)
+  if (!identical(rownames(values), cells)) values <- values[match(cells, rownames(values)), , drop = FALSE]
+  if (length(reduction@misc[["names"]]) == ncol(values)) colnames(values) <- reduction@misc[["names"]]
+  values
+}

@@ -1,0 +1,157 @@
+#' Find the gene programs that explain a label
+#'
+#' Fits a Tabular Concept Bottleneck Model. Each concept is a score from 0 to 1, computed from a short list
+#' of genes, and the label is predicted from the scores alone.
+#'
+#' @section Options:
+#' Every option of Python's `tl.tabcbm` passes through `...`:
+#'
+#' * `n_concepts`: a number. By default it is estimated.
+#' * `sparsity`: larger than 1 gives shorter gene lists.
+#' * `mask_var`: the genes that may be used, as names, logicals or a column of the gene metadata.
+#' * `gene_symbols`: a column of the gene metadata with symbols.
+#' * `preprocess`: `"counts"`, `"log"`, `"scaled"` or `"table"`. By default a message says which was chosen.
+#' * `regression`: whether the label is a quantity. By default it is if it is continuous.
+#' * `known_concepts`: annotations that supervise concepts, holding 0, 1 or `NA`: columns of the metadata,
+#'   a reduction, or a data frame. `align_to` takes programs to compare with, in the same forms.
+#' * `gene_sets`: a named list or a GMT file. Each set starts a concept.
+#' * `group_key`: the donor column. No donor is in both training and validation.
+#' * `batch_key`: technical batches, which concepts are learnt net of.
+#' * `within`: strata, usually cell types, inside which the label is explained.
+#' * `n_runs`: more than one gives a consensus and stability figures.
+#' * `config`: a list of the settings of Python's `Config`, such as `list(steps = 300)`. The entry
+#'   `paper = "fico"` starts from the published recipe for that task.
+#'
+#' In a data frame, the columns that `label` and these options name are set aside, and the others are
+#' features. `obs_keys` sets more aside, `index` is the column that names the rows, `categorical` marks
+#' numeric codes, and `special_values` lists codes such as -9 for "no record".
+#'
+#' A matrix takes `metadata`, a data frame with a row for each observation. The observations are on the side
+#' whose length fits the label. For a square matrix, say `observations = "columns"` or `"rows"`.
+#'
+#' @param x A Seurat object, a SingleCellExperiment, a data frame, or a dense or sparse matrix.
+#' @param label Columns of the cell metadata or of the data frame, whose combinations are the classes; or a
+#'   vector of labels. Cells with `NA` are scored but not trained on. `"ident"` is Seurat's `Idents()`.
+#' @param ... Options, by name.
+#' @param assay,layer The matrix to read. By default the counts, or without any the normalised data, of
+#'   Seurat's default assay. Layers that are split by sample are read as one.
+#' @param key The name of the result.
+#' @param seed The seed. `set.seed()` has no effect.
+#' @return A Seurat object or SingleCellExperiment comes back with:
+#'
+#' * the reductions `tabcbm` (scores) and `tabcbm_proba` (class probabilities);
+#' * `tabcbm_pred`, `tabcbm_confidence`, `tabcbm_novelty`, `tabcbm_split` and `tabcbm_fit` in the cell metadata;
+#' * the matrices `tabcbm_masks` and `tabcbm_loadings` in `Misc()` or `rowData()`;
+#' * the model, as plain R data, in `Misc()` or `metadata()`: see [tabcbm_result()].
+#'
+#' A data frame or a matrix gives a [tabcbm_fit].
+#' @examples
+#' \dontrun{
+#' pbmc <- run_tabcbm(pbmc, c("cell_type", "condition"), group_key = "donor")
+#' concept_genes(pbmc, 1)
+#' Seurat::FeaturePlot(pbmc, "tabcbm_1")
+#'
+#' fit <- run_tabcbm(iris, "Species", n_concepts = 2)
+#' predict(fit, iris[1:3, ])
+#' }
+#' @export
+run_tabcbm <- function(x, label = NULL, ..., assay = NULL, layer = NULL, key = "tabcbm", seed = 0) {
+  train("tl.tabcbm", x, label, with_seed(dots(...), seed), assay, layer, key)
+}
+
+train <- function(name, x, label, options, assay, layer, key) {
+  key <- check_string(options[["key_added"]] %||% key, "key")
+  input <- training_input(x, label, without(options, c("key_added", "copy")), assay, layer, key)
+  check_key_is_free(input$x, key)
+  update_object(
+    input$x, key, input$source, name, list(input$label), c(input$options, key_added = key),
+    label = input$label, embeddings = !is.null(options[["use_rep"]])
+  )
+}
+
+# A reduction without a result beside it, such as "pca", is not ours to replace.
+check_key_is_free <- function(x, key) {
+  names_in <- function(slot) names(container(x)$get(x, slot))
+  is_ours <- !is.null(find_result(x, key)) || paste0(key, "_fit") %in% names_in("obs")
+  if (key %in% c(names_in("obsm"), names_in("uns")) && !is_ours) {
+    abort("`key`: the object already holds something else named ", listing(key), ". Choose another name.")
+  }
+}
+
+#' Score and label other cells with a fit
+#'
+#' Genes and columns are matched by name, and counts or logs are brought to the reference's scale.
+#'
+#' @param query A Seurat object, a SingleCellExperiment, a data frame or a matrix.
+#' @param reference What [run_tabcbm()] or [tabcbm_result()] returned, or the path of a model file from R or
+#'   Python.
+#' @param ... Options of Python's `tl.predict`: `min_confidence`, below which a cell is `Unassigned`;
+#'   `gene_symbols`; and `batch_key` or `within` if the query names those columns differently. Also the
+#'   options of [run_tabcbm()] for reading a data frame or a matrix.
+#' @inheritParams run_tabcbm
+#' @return The query with scores, predictions and the model, as [run_tabcbm()] stores them.
+#' @examples
+#' \dontrun{
+#' query <- predict_tabcbm(query, pbmc, min_confidence = 0.6)
+#' table(query$tabcbm_pred)
+#' }
+#' @export
+predict_tabcbm <- function(query, reference, ..., assay = NULL, layer = NULL, key = "tabcbm") {
+  options <- dots(...)
+  is_file <- is.character(reference)
+  result <- if (!is_file) fit_result(reference, key, "reference")
+  model <- if (is_file) path.expand(check_string(reference, "reference")) else model_only(result, key)
+  if (is.data.frame(query)) {
+    query <- table_fit(query, options, if (!is_file) unused_columns(query, result))
+  } else if (is_matrix(query)) {
+    query <- matrix_query(query, options, result$features)
+  } else {
+    container(query, "query", also = "a data frame, a matrix, ")
+    refuse_options(options, reading_options, "a data frame or a matrix")
+  }
+  check_key_is_free(query, key)
+  update_object(
+    query, key, container(query)$source(query, assay, layer), "tl.predict", list(model),
+    c(without(options, reading_options), key = key),
+    label = result$params$label_key, features = result$features
+  )
+}
+
+#' Write a model file, gene lists or a report
+#'
+#' `write_tabcbm_model()` writes a small file for [predict_tabcbm()], Python's `tl.predict` and the command
+#' `tabcbm predict`. Unlike a saved [tabcbm_fit], it holds no row of the data. `write_concept_genes()` writes
+#' the gene lists as a GMT file, and `tabcbm_report()` one HTML page that needs no other file.
+#'
+#' @inheritParams concept_scores
+#' @param path The file to write. A failure leaves what was there.
+#' @param overwrite Whether to replace an existing file.
+#' @param direction List the genes that rise with the score (`"up"`), that fall (`"down"`), or `"both"`.
+#' @return `path`, invisibly.
+#' @examples
+#' \dontrun{
+#' write_tabcbm_model(pbmc, "pbmc.tabcbm")
+#' tabcbm_report(pbmc, "pbmc.html")
+#' }
+#' @export
+write_tabcbm_model <- function(x, path, overwrite = FALSE, key = "tabcbm") {
+  write_file("write_model", "io.write_model", model_only(fit_result(x, key), key), path, overwrite, key)
+}
+
+#' @rdname write_tabcbm_model
+#' @export
+write_concept_genes <- function(x, path, direction = "up", overwrite = FALSE, key = "tabcbm") {
+  write_file("value", "io.write_gmt", scored_cells(x, key), path, overwrite, key, direction = direction)
+}
+
+#' @rdname write_tabcbm_model
+#' @export
+tabcbm_report <- function(x, path, overwrite = FALSE, key = "tabcbm") {
+  write_file("value", "pl.report", scored_cells(x, key, embeddings = TRUE), path, overwrite, key)
+}
+
+write_file <- function(action, name, adata, path, overwrite, key, ...) {
+  args <- list(adata, path.expand(check_string(path, "path")))
+  call_python(action, name, args, list(key = key, overwrite = overwrite, ...))
+  invisible(path)
+}

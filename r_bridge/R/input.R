@@ -1,0 +1,108 @@
+# Read the arguments that several functions share.
+
+dots <- function(...) {
+  options <- list(...)
+  if (length(options) && (is.null(names(options)) || !all(nzchar(names(options))))) {
+    abort("Options in `...` need names, as in `n_concepts = 10`.")
+  }
+  if (anyDuplicated(names(options))) {
+    abort("These options are given twice: ", listing(names(options)[duplicated(names(options))]), ".")
+  }
+  options
+}
+
+without <- function(options, names) options[!names(options) %in% names]
+
+# Python's name for the seed works too.
+with_seed <- function(options, seed) if ("rng" %in% names(options)) options else c(options, list(rng = seed))
+
+# The arguments of a function that trains: a container, the label's columns, the matrix and the options.
+training_input <- function(x, label, options, assay, layer, key) {
+  if (!is.null(label) && (!is.atomic(label) || NCOL(label) != 1)) {
+    abort("`label` must be names of columns, or a vector of labels, not a ", class(label)[1], ".")
+  }
+  if (is.data.frame(x)) {
+    label <- table_label(x, label)
+    x <- table_fit(x, options, if (names_columns(label, nrow(x), names(x))) label)
+  } else if (is_matrix(x)) {
+    x <- matrix_fit(x, options, side_with(x, NROW(options[["metadata"]] %||% label)))
+  } else {
+    container(x, also = "a data frame, a matrix, ")
+    refuse_options(options, reading_options, "a data frame or a matrix")
+  }
+  box <- container(x)
+  source <- box$source(x, assay, layer)
+  cells <- box$cell_names(x)
+  if (!is.null(label) && !names_columns(label, length(cells), names(box$get(x, "obs")))) {
+    values <- label_values(label, cells)
+    label <- paste0(key, "_label")
+    x <- box$set(x, "obs", label, values, source)
+  }
+  list(x = x, label = label, source = source, options = python_options(x, without(options, reading_options)))
+}
+
+names_columns <- function(label, n, columns) {
+  is.character(label) && (all(label %in% columns) || (length(label) != n && length(label) < 10))
+}
+
+# With `run_tabcbm(df, df$outcome)`, the outcome must not stay among the features.
+table_label <- function(x, label) {
+  if (is.null(label)) abort("Give `label`: one of the columns ", listing(names(x), 30), ".")
+  if (names_columns(label, nrow(x), names(x))) {
+    for (name in label) check_choice(name, "label", names(x))
+    return(label)
+  }
+  kinds <- function(values) replace(match(values, unique(values)), is.na(label), NA)
+  is_recoding <- length(unique(label)) < nrow(x) / 2
+  holds_label <- function(column) {
+    is_column(column) && length(column) == length(label) &&
+      (identical(column, label) || (is_recoding && identical(kinds(column), kinds(label))))
+  }
+  same <- names(x)[vapply(x, holds_label, NA)]
+  if (length(same) && !identical(x[[same[1]]], label)) {
+    abort("`label` is a recoding of column ", listing(same[1]), ". Replace that column, and give its name.")
+  }
+  if (length(same)) same[1] else label
+}
+
+label_values <- function(label, cells) {
+  if (length(label) != length(cells)) {
+    abort("`label` must name columns, or have ", length(cells), " values. It has ", length(label), ".")
+  }
+  is_named <- !anyDuplicated(cells) && setequal(names(label), cells)
+  unname(if (is_named) label[cells] else label)
+}
+
+# Says in Python's terms what options mean in R's.
+python_options <- function(x, options) {
+  box <- container(x)
+  obsm <- box$get(x, "obsm")
+  for (name in names(Filter(Negate(is.null), options))) {
+    value <- options[[name]]
+    options[[name]] <- if (name %in% c("known_concepts", "align_to", "given", "programs", "values", "truth")) {
+      by_cell(value, name, obsm, length(box$cell_names(x)))
+    } else if (name %in% c("basis", "use_rep") && !identical(value, "scores")) {
+      chosen <- names(obsm)[embedding_key(names(obsm)) == embedding_key(check_string(value, name))]
+      embedding_key(check_choice(c(chosen, value)[1], name, names(obsm)))
+    } else if (name == "config" && is.atomic(value)) {
+      as.list(value)
+    } else {
+      value
+    }
+  }
+  options
+}
+
+# The name of a reduction stands for its matrix.
+by_cell <- function(value, name, obsm, n) {
+  if (is.character(value) && length(value) == 1 && value %in% names(obsm)) {
+    return(as.matrix(obsm[[value]]))
+  }
+  if (!is.null(dim(value)) && is.null(given_row_names(value)) && nrow(value) != n) {
+    abort("`", name, "` has ", nrow(value), " rows for ", n, " cells. Name its rows after their cells.")
+  }
+  value
+}
+
+# Positions count from 1 here and from 0 in Python. Names and logicals pass as they are.
+from_zero <- function(value, name, n) if (is.numeric(value)) check_positions(value, name, n) - 1 else value

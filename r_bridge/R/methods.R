@@ -1,0 +1,102 @@
+#' A fit of a data frame or a matrix
+#'
+#' [run_tabcbm()] returns a `tabcbm_fit` for a data frame or a matrix. It is plain R data, so `saveRDS()`
+#' keeps it. Like an `lm`, it holds the rows that it was made from; [write_tabcbm_model()] leaves them out.
+#' [concept_scores()] and the other functions of the package take it as they take a Seurat object.
+#'
+#' @param x,object A `tabcbm_fit`.
+#' @param newdata A data frame or a matrix. By default the rows of the fit.
+#' @param type For `predict()`: `"response"` (a factor, or numbers in a regression), `"prob"`, `"scores"`, or
+#'   `"table"` for a data frame of the prediction, its confidence, the novelty and any intervention.
+#'   For `plot()`, see [plot_concepts()].
+#' @param key The name of the result. By default the first.
+#' @param ... Passed to [predict_tabcbm()] or [plot_concepts()].
+#' @return `predict()` returns what `type` asks for. `summary()` returns a list of the tables `concepts` and
+#'   `classes` and the validation `metrics`.
+#' @examples
+#' \dontrun{
+#' fit <- run_tabcbm(iris, "Species")
+#' summary(fit)
+#' predict(fit, iris[1:3, ], type = "prob")
+#' }
+#' @name tabcbm_fit
+NULL
+
+#' @rdname tabcbm_fit
+#' @export
+predict.tabcbm_fit <- function(object, newdata = NULL, type = "response", ..., key = names(object$uns)[1]) {
+  check_choice(type, "type", c("response", "prob", "scores", "table"))
+  result <- fit_result(object, key, "object")
+  if (type == "prob" && !length(result$classes)) abort("A regression has no probabilities.")
+  fitted <- object$obs[[paste0(key, "_pred")]]
+  if (!is.null(newdata) || ...length()) object <- predict_tabcbm(newdata %||% object, result, ..., key = key)
+  box <- container(object)
+  wanted <- c("pred", "confidence", "novelty", "split", "intervened", "intervened_confidence")
+  columns <- Filter(Negate(is.null), stats::setNames(box$get(object, "obs")[paste0(key, "_", wanted)], wanted))
+  columns$pred <- comparable(columns$pred, fitted)
+  switch(type,
+    response = stats::setNames(columns$pred, box$cell_names(object)),
+    prob = box$get(object, "obsm")[[paste0(key, "_proba")]],
+    scores = concept_scores(object, key),
+    table = data.frame(columns, row.names = make.unique(box$cell_names(object)))
+  )
+}
+
+#' @rdname tabcbm_fit
+#' @export
+plot.tabcbm_fit <- function(x, type = NULL, ..., key = names(x$uns)[1]) plot_concepts(x, type, ..., key = key)
+
+#' @rdname tabcbm_fit
+#' @export
+print.tabcbm_fit <- function(x, ...) {
+  cat("A tabcbm_fit of", length(x$row_names), "observations and", length(x$feature_names), "features\n")
+  for (result in x$uns) print(result)
+  invisible(x)
+}
+
+#' @rdname tabcbm_fit
+#' @export
+summary.tabcbm_fit <- function(object, ..., key = names(object$uns)[1]) summary(fit_result(object, key, "object"))
+
+#' @export
+summary.tabcbm_result <- function(object, ...) {
+  if (is_proposals(object)) {
+    return(object$table)
+  }
+  leading <- function(name) {
+    genes <- object$genes[object$genes$concept == name, ]
+    genes <- utils::head(genes[order(-abs(genes$loading)), ], 4)
+    toString(paste0(genes$feature, ifelse(genes$loading < 0, " (-)", "")))
+  }
+  concepts <- cbind(object$concepts, leading = vapply(object$concepts$name, leading, "", USE.NAMES = FALSE))
+  parts <- list(concepts = concepts, metrics = object$metrics, classes = object$class_metrics)
+  structure(c(parts, list(label = object$params$label_key, warnings = object$warnings)), class = "summary.tabcbm")
+}
+
+#' @export
+print.summary.tabcbm <- function(x, ...) {
+  cat(nrow(x$concepts), " concepts for ", paste(x$label, collapse = " | "), "\n", sep = "")
+  shown <- unlist(x$metrics[intersect(c("accuracy", "balanced_accuracy", "r2", "rmse"), names(x$metrics))])
+  unit <- if (x$metrics$unit != "cell") paste0(", split by ", x$metrics$unit)
+  cat("Validation", unit, ": ", toString(paste(names(shown), signif(shown, 3))), "\n", sep = "")
+  cat(sprintf("Warning: %s\n", in_r_terms(x$warnings)), sep = "")
+  for (table in Filter(Negate(is.null), x[c("concepts", "classes")])) print_table(table)
+  invisible(x)
+}
+
+#' @export
+print.tabcbm_result <- function(x, ...) {
+  shown <- summary(x)
+  if (is_proposals(x)) {
+    cat(max(shown$proposal), " proposals for ", paste(x$params$label_key, collapse = " | "), "\n", sep = "")
+    print_table(shown)
+  } else {
+    print(replace(shown, "classes", list(NULL)))
+  }
+  invisible(x)
+}
+
+print_table <- function(table) {
+  cat("\n")
+  print(list2DF(lapply(table, function(one) if (is.double(one)) round(one, 3) else one)), right = FALSE)
+}

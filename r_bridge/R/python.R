@@ -1,0 +1,118 @@
+session <- new.env(parent = emptyenv())
+
+.onLoad <- function(libname, pkgname) {
+  # Only a preference: RETICULATE_PYTHON and use_python() win. The Python package is not declared with
+  # py_require(), which would fetch whatever has its name on PyPI.
+  reticulate::use_virtualenv("r-tabcbm", required = FALSE)
+}
+
+bridge <- function() {
+  session$bridge <- session$bridge %||% tryCatch(
+    reticulate::import_from_path("tabcbm_bridge", system.file("python", package = "tabcbm")),
+    error = function(error) {
+      python <- if (reticulate::py_available()) paste0(" in ", reticulate::py_config()$python)
+      abort(
+        "The Python package tabcbm-sc could not be loaded", python, ": ",
+        strsplit(conditionMessage(error), "\n")[[1]][1], "\n",
+        "Run install_tabcbm(\"PATH OR GIT URL\") and restart R, or set RETICULATE_PYTHON to a Python ",
+        "that has it."
+      )
+    }
+  )
+  session$bridge
+}
+
+# Calls a public function of tabcbm_sc, such as "tl.tabcbm". `action` names what calls.py does around it.
+# The answer stays encoded, so that a part of it can be kept as it is.
+call_python <- function(action, name, args, options = list(), ...) {
+  request <- list(
+    action = action, "function" = name, options = options, ...,
+    args = wire(list(type = "list", values = lapply(args, encode)))
+  )
+  answer <- entries(bridge()$run(encode(request), interactive()))
+  for (text in decode(answer$messages)) message(in_r_terms(text), domain = NA)
+  for (text in decode(answer$warnings)) warning(warningCondition(in_r_terms(text), class = "tabcbm_warning"))
+  if (!is.null(answer$error)) {
+    text <- in_r_terms(decode(answer$error))
+    stop(errorCondition(text, python_traceback = decode(answer$traceback), class = "tabcbm_error"))
+  }
+  answer$value
+}
+
+entries <- function(node) stats::setNames(node$values, decode(node$names))
+
+# Python's messages name Python's functions and slots.
+r_terms <- c(
+  "`label_key`" = "`label`",
+  "`adata`" = "`x`",
+  "`tl\\.tabcbm`" = "`run_tabcbm()`",
+  "`tl\\.predict[^`]*`" = "`predict_tabcbm()`",
+  "`tl\\.enrich`" = "`enrich_concepts()`",
+  "`tl\\.explain`" = "`explain_predictions()`",
+  "`tl\\.align`" = "`align_concepts()`",
+  "`tl\\.(\\w+)`" = "`\\1()`",
+  "`io\\.write_model`" = "`write_tabcbm_model()`",
+  "`pp\\.from_dataframe`" = "a data frame",
+  "`(\\w+)=True`" = "`\\1 = TRUE`",
+  "`(\\w+)=False`" = "`\\1 = FALSE`",
+  "`(\\w+)=None`" = "`\\1 = NULL`",
+  "`rng`" = "`seed`",
+  "`key_added`" = "`key`",
+  "`tabcbm_sc\\.Config`" = "named list",
+  "To make them unique, call `\\.(obs|var)_names_make_unique`" = "`make.unique()` makes them so",
+  "True or False" = "TRUE or FALSE",
+  "\\bobs has\\b" = "the metadata has",
+  "\\bobs\\[('[^']*')\\]" = "column \\1",
+  "\\bvar has\\b" = "the gene metadata has",
+  "^Reading X as" = "Reading the data as",
+  "^X has a bad value in row (.*), column " = "The data has a bad value in cell \\1, feature ",
+  "^[\\w.]+\\(\\) got an unexpected keyword argument" = "There is no option"
+)
+
+in_r_terms <- function(text) {
+  for (pattern in names(r_terms)) text <- gsub(pattern, r_terms[[pattern]], text, perl = TRUE)
+  text
+}
+
+#' Install the Python package
+#'
+#' Makes a virtual environment and installs `tabcbm-sc` in it, with TensorFlow and scanpy. After a restart, R
+#' uses the environment `r-tabcbm` unless `RETICULATE_PYTHON` or [reticulate::use_python()] names another.
+#'
+#' @param source The folder of a checkout of the project, a wheel, or a git URL. End the URL with `@TAG` for
+#'   another version than the latest.
+#' @param envname The name or path of the environment. It is made if it does not exist.
+#' @param python The Python to make it from: 3.11 or later. reticulate 1.28 cannot use a later one than 3.11.
+#' @param extras Extras of the Python package, such as `"r"` for the Splatter backend, or `"gpu"`.
+#' @return The path of the environment's Python, invisibly.
+#' @examples
+#' \dontrun{
+#' install_tabcbm("~/tabcbm-sc")
+#' }
+#' @export
+install_tabcbm <- function(source, envname = "r-tabcbm", python = NULL, extras = character()) {
+  if (missing(source)) abort("Give `source`: the folder of a checkout of the project, or its git URL.")
+  requirement <- pip_requirement(check_string(source, "source"), extras)
+  if (!reticulate::virtualenv_exists(envname)) {
+    reticulate::virtualenv_create(envname, python = python, packages = FALSE)
+  }
+  reticulate::virtualenv_install(envname, requirement)
+  installed <- reticulate::virtualenv_python(envname)
+  message(
+    "Installed. Restart R",
+    if (envname != "r-tabcbm") paste0(", with RETICULATE_PYTHON set to ", installed), "."
+  )
+  invisible(installed)
+}
+
+pip_requirement <- function(source, extras) {
+  extras <- if (length(extras)) paste0("[", paste(extras, collapse = ","), "]")
+  if (file.exists(source)) {
+    return(paste0(normalizePath(source), extras))
+  }
+  source <- sub("^([\\w.-]+@[\\w.-]+):", "ssh://\\1/", source, perl = TRUE)
+  if (!grepl("^(git\\+)?(https?|ssh|git|file)://", source)) {
+    abort("`source` must be an existing path or a git URL, not ", listing(source), ".")
+  }
+  paste0("tabcbm-sc", extras, " @ git+", sub("^git\\+", "", source))
+}

@@ -1,0 +1,179 @@
+# The cells and their results, for functions that work on a fit. The matrix goes only if `values` asks.
+scored_cells <- function(x, key, values = FALSE, ...) {
+  container(x)
+  as_anndata(x, key, stored_result(x, key)$source, values = values, ...)
+}
+
+update_fit <- function(x, key, name, options, ...) {
+  container(x)
+  source <- fit_result(x, key)$source
+  update_object(x, key, source, name, options = c(python_options(x, options), key = key), values = FALSE, ...)
+}
+
+python_value <- function(name, args, options) decode(call_python("value", name, args, options))
+
+#' Name concepts after known gene sets
+#'
+#' Tests each concept's genes for each set, against the genes that the fit could use. A concept takes the
+#' name of its best significant set.
+#'
+#' @inheritParams concept_scores
+#' @param gene_sets A named list of genes, the path of a GMT file, or a data frame with the columns `source`
+#'   and `target`.
+#' @param direction Test the genes that rise with the score (`"up"`), that fall (`"down"`), or `"both"`.
+#' @return `x` with the new names. [concept_enrichment()] returns the tests.
+#' @examples
+#' \dontrun{
+#' pbmc <- enrich_concepts(pbmc, "h.all.v7.0.symbols.gmt")
+#' }
+#' @export
+enrich_concepts <- function(x, gene_sets, direction = "up", key = "tabcbm") {
+  update_fit(x, key, "tl.enrich", list(gene_sets = gene_sets, direction = direction))
+}
+
+#' Correlate concepts with known programs
+#'
+#' @inheritParams concept_scores
+#' @param programs Columns of the cell metadata, a reduction, or a data frame with a row for each cell.
+#'   A factor gives a program for each level.
+#' @param threshold The absolute correlation from which a concept counts as matching a program.
+#' @return `x`. [concept_alignment()] returns the correlations.
+#' @examples
+#' \dontrun{
+#' concept_alignment(align_concepts(pbmc, c("S.Score", "G2M.Score")))
+#' }
+#' @export
+align_concepts <- function(x, programs, threshold = 0.7, key = "tabcbm") {
+  update_fit(x, key, "tl.align", list(programs = programs, threshold = threshold))
+}
+
+#' Correct concepts, and predict again
+#'
+#' `intervene()` sets concepts to what is known about the cells, and predicts the label from the corrected
+#' scores. `intervention_curve()` measures accuracy as more and more concepts are corrected.
+#'
+#' @inheritParams align_concepts
+#' @param values Columns of the cell metadata, a reduction, or a data frame, holding 0, 1 or `NA`. A column
+#'   named after a concept sets that concept. Any other sets the concepts that correlate with it.
+#' @param label The columns with the true label. By default those of the fit.
+#' @param n_trials The number of random orders in which concepts are corrected.
+#' @inheritParams run_tabcbm
+#' @return `x`, whose scores and predictions stay as they were. `intervene()` adds `tabcbm_intervened` to the
+#'   cell metadata; for a [tabcbm_fit], read it with `predict(x, type = "table")`. `intervention_curve()` stores
+#'   `tabcbm_result(x)$intervention_curve`, for `plot_concepts(x, "interventions")`.
+#' @examples
+#' \dontrun{
+#' pbmc <- intervene(pbmc, data.frame(concept_1 = pbmc$condition == "stim"))
+#' }
+#' @export
+intervene <- function(x, values, threshold = 0.7, key = "tabcbm") {
+  update_fit(x, key, "tl.intervene", list(values = values, threshold = threshold))
+}
+
+#' @rdname intervene
+#' @export
+intervention_curve <- function(x, values, label = NULL, threshold = 0.7, n_trials = 5, key = "tabcbm", seed = 0) {
+  options <- list(values = values, label_key = label, threshold = threshold, n_trials = n_trials, rng = seed)
+  update_fit(x, key, "tl.intervention_curve", options, label = label)
+}
+
+#' Say why cells got their predictions
+#'
+#' @inheritParams concept_scores
+#' @param cells Names, numbers from 1, or a logical for each cell. By default all.
+#' @param versus The class to compare the prediction with. By default each cell's runner-up.
+#' @param level `"concept"`, or `"feature"` for single genes or columns.
+#' @param n_top Keep this many of each cell's contributions, and sum the others.
+#' @return A long data frame for [plot_concepts()]. A cell's `contribution`s and its `baseline` add up to the
+#'   `log_odds` of `predicted` against `versus`.
+#' @examples
+#' \dontrun{
+#' plot_concepts(explain_predictions(pbmc, cells = 1))
+#' }
+#' @export
+explain_predictions <- function(x, cells = NULL, versus = NULL, level = "concept", n_top = NULL, key = "tabcbm") {
+  options <- list(
+    cells = from_zero(cells, "cells", length(container(x)$cell_names(x))),
+    versus = as_level(versus), level = level, n_top = n_top, key = key
+  )
+  python_value("tl.explain", list(scored_cells(x, key, values = identical(level, "feature"))), options)
+}
+
+# Logical columns reach Python as factors.
+as_level <- function(value) if (is.logical(value)) as.character(value) else value
+
+#' Test which concepts differ between groups
+#'
+#' Each sample's mean score goes into a linear model, so the sample is the unit, not the cell. If `groupby` is
+#' the label that the fit was trained on, or a part of it, only samples that the fit never saw count: fit on
+#' some samples, and test the others after [predict_tabcbm()].
+#'
+#' @inheritParams concept_scores
+#' @param groupby The column to test.
+#' @param sample_key The column of independent units, such as donors.
+#' @param reference The group to compare with. By default the first level.
+#' @param ... Options of Python's `tl.compare_groups`: `within`, `covariates` and `min_cells`.
+#' @return A data frame with each concept's `effect`, `ci_low`, `ci_high`, `n_samples`, `pval` and `padj`.
+#' @examples
+#' \dontrun{
+#' compare_groups(query, "condition", sample_key = "donor", within = "cell_type")
+#' }
+#' @export
+compare_groups <- function(x, groupby, sample_key, ..., reference = NULL, key = "tabcbm") {
+  adata <- scored_cells(x, key, label = c(fit_result(x, key)$params$label_key, groupby))
+  options <- dots(..., sample_key = sample_key, reference = as_level(reference), key = key)
+  python_value("tl.compare_groups", list(adata, groupby), options)
+}
+
+#' Test the model on cells that it has not seen
+#'
+#' Fits the model and a logistic regression on the same folds.
+#'
+#' @inheritParams run_tabcbm
+#' @param n_folds The number of folds.
+#' @param ... Options of [run_tabcbm()]. Several values of `n_concepts` are tried in turn.
+#' @return A data frame for [plot_concepts()], with a row for each `model`, `n_concepts` and `fold`.
+#' @examples
+#' \dontrun{
+#' plot_concepts(cross_validate(pbmc, "cell_type", n_concepts = c(5, 10, 20), group_key = "donor"))
+#' }
+#' @export
+cross_validate <- function(x, label = NULL, ..., n_folds = 5, assay = NULL, layer = NULL, seed = 0) {
+  input <- training_input(x, label, with_seed(dots(...), seed), assay, layer, "tabcbm")
+  adata <- as_anndata(input$x, "tabcbm", input$source, label = input$label)
+  python_value("tl.cross_validate", list(adata, input$label), c(input$options, list(n_folds = n_folds)))
+}
+
+#' Compare concepts with those of another fit, or with the truth
+#'
+#' `match_concepts()` pairs the concepts of two fits one-to-one. `concept_metrics()` measures how well they
+#' recover the true concepts of a simulation, with the metrics of the TabCBM paper.
+#'
+#' @inheritParams concept_scores
+#' @param y Another fitted object, or a matrix of genes by programs with row names.
+#' @param key_y The name of the result in `y`, if it is not `key`.
+#' @param truth The true concepts, in the forms of `programs` in [align_concepts()].
+#' @param truth_masks Their genes: a matrix with row names, the name of one in `rowData()` or `Misc()`, or
+#'   `NULL`.
+#' @return `match_concepts()` returns a data frame with a row for each pair, and `concept_metrics()` a named
+#'   vector.
+#' @examples
+#' \dontrun{
+#' sce <- run_tabcbm(simulate_scrna(), "label")
+#' concept_metrics(sce)
+#' match_concepts(sce, run_tabcbm(sce, "label", seed = 1))
+#' }
+#' @export
+match_concepts <- function(x, y, key = "tabcbm", key_y = NULL) {
+  other <- if (is.data.frame(y) || is.matrix(y)) y else scored_cells(y, key_y %||% key)
+  python_value("tl.match_concepts", list(scored_cells(x, key), other), list(key = key, key_b = key_y))
+}
+
+#' @rdname match_concepts
+#' @export
+concept_metrics <- function(x, truth = "concepts", truth_masks = "concept_masks", key = "tabcbm") {
+  varm <- container(x)$get(x, "varm")
+  if (is.character(truth_masks)) truth_masks <- varm[[check_choice(truth_masks, "truth_masks", names(varm))]]
+  options <- python_options(x, list(truth = truth, truth_masks = truth_masks, key = key))
+  unlist(python_value("tl.concept_metrics", list(scored_cells(x, key)), options))
+}

@@ -1,0 +1,4 @@
+library(testthat)
+library(tabcbm)
+
+test_check("tabcbm")

@@ -1,0 +1,73 @@
+lacking <- function(what) {
+  if (nzchar(Sys.getenv("TABCBM_REQUIRE_TOOLS"))) stop("Needs ", what) else skip(paste("Needs", what))
+}
+
+needs_python <- function() if (!reticulate::py_module_available("tabcbm_sc")) lacking("tabcbm-sc in Python")
+
+needs_package <- function(name) {
+  # conda-forge has no Bioconductor, and says so in TABCBM_R_LACKS.
+  if (name %in% strsplit(Sys.getenv("TABCBM_R_LACKS"), " ")[[1]]) skip(paste(name, "is not offered"))
+  if (!requireNamespace(name, quietly = TRUE)) lacking(name)
+}
+
+data_file <- function(name) {
+  path <- file.path(Sys.getenv("TABCBM_DATA"), name)
+  if (!file.exists(path)) skip(paste(name, "is not in the folder that TABCBM_DATA names"))
+  path
+}
+
+once <- function(make) {
+  value <- NULL
+  function() {
+    needs_python()
+    if (is.null(value)) value <<- make()
+    value
+  }
+}
+
+# Every fit of counts has this shape, so that its training step is compiled once.
+quick_fit <- function(x, label = "cell_type", ...) {
+  suppressMessages(run_tabcbm(x, label, ..., n_concepts = 3, config = list(steps = 50, embedding_size = 0)))
+}
+
+cells <- once(function() {
+  drawn <- simulate_scrna(
+    n_obs = 360, n_vars = 300, n_types = 3, n_activities = 0, identity_gene_fraction = 0.1, as = "list"
+  )
+  levels(drawn$metadata$cell_type) <- c("CD4+/CD25 T", "\u03b2 cell", "=<script>")
+  drawn$metadata$donor <- rep(paste0("donor", 1:6), 60)
+  drawn$metadata$treated <- drawn$metadata$donor %in% c("donor1", "donor2", "donor3")
+  drawn
+})
+
+matrix_fitted <- once(function() quick_fit(cells()$counts, metadata = cells()$metadata))
+
+as_seurat <- function(counts = cells()$counts) {
+  needs_package("SeuratObject")
+  rownames(counts) <- chartr("_", "-", rownames(counts))
+  SeuratObject::CreateSeuratObject(counts, meta.data = cells()$metadata)
+}
+
+as_sce <- function() {
+  needs_package("SingleCellExperiment")
+  SingleCellExperiment::SingleCellExperiment(list(counts = cells()$counts), colData = cells()$metadata)
+}
+
+expect_scores <- function(x, rows = TRUE, tolerance = 1e-6) {
+  expected <- concept_scores(matrix_fitted())[rows, , drop = FALSE]
+  expect_equal(concept_scores(x), expected, tolerance = tolerance)
+}
+
+expect_refused <- function(code, pattern) expect_error(code, pattern, class = "tabcbm_error")
+
+# Runs R code in a new process, and returns the value of its last line.
+in_new_process <- function(code, ..., env = character()) {
+  files <- file.path(withr::local_tempdir(), c("input.rds", "script.R", "output.rds", "log"))
+  saveRDS(list(code = substitute(code), values = list(...)), files[1])
+  script <- "f <- commandArgs(TRUE); x <- readRDS(f[1]); library(tabcbm); saveRDS(eval(x$code, x$values), f[2])"
+  writeLines(script, files[2])
+  withr::local_envvar(c(env, R_LIBS = paste(.libPaths(), collapse = .Platform$path.sep)))
+  system2(file.path(R.home("bin"), "Rscript"), shQuote(files[c(2, 1, 3)]), stdout = files[4], stderr = files[4])
+  if (!file.exists(files[3])) stop(paste(readLines(files[4]), collapse = "\n"))
+  readRDS(files[3])
+}
