@@ -165,7 +165,7 @@ class TabTransformer(nn.Module):
         self.n_coded = len(categories)
         n_numeric = shape.n_features - self.n_coded
         self.network = Transformer(
-            categories=categories,
+            categories=categories or (1,),
             num_continuous=n_numeric,
             dim=self.SIZE,
             depth=6,
@@ -173,6 +173,8 @@ class TabTransformer(nn.Module):
             mlp_hidden_mults=(),
             num_residual_streams=1,  # the published architecture
         )
+        if not categories:  # the package runs without any, but cannot be built without
+            self.network.num_categories = self.network.num_unique_categories = 0
         # The package's layers are multiples of the input's width: 180 million weights on 3,900 genes.
         width = self.SIZE * self.n_coded + n_numeric
         self.network.mlp = shape._replace(n_features=width).encoder(shape.n_classes)

@@ -27,9 +27,10 @@ class Boosted(NamedTuple):
     gain: np.ndarray
 
 
-# Validation picks a depth on real data. The synthetic tasks need a tree for each of up to 32 classes.
+# Validation picks a depth, except on the wide synthetic tasks: a round there grows 20 or 32 trees.
 REAL = [Setting(depth, 0.05, 0.7, 255, 50) for depth in (3, 7)]
-NARROW, WIDE = [Setting(3, 0.3, 1.0, 63, 20)], [Setting(2, 0.3, 0.3, 31, 10)]
+NARROW = [Setting(1, 0.6, 1.0, 63, 20), Setting(3, 0.3, 1.0, 63, 20)]
+WIDE = [Setting(2, 0.3, 0.3, 31, 10)]
 
 
 def run(job: Job, split: Split) -> Result:
