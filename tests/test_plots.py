@@ -356,3 +356,11 @@ print(sorted({{"tensorflow", "keras", "jax", "scanpy"}} & set(sys.modules)))
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.strip() == "[]", done.stderr
+
+
+def test_the_layout_does_not_depend_on_the_groups_or_concepts_shown(fit, monkeypatch):
+    monkeypatch.setattr("tabcbm_sc.pl._layout._LANDMARKS", 60)
+    options = ({"concepts": 0}, {"concepts": [], "groupby": "tabcbm_split"})
+    axes = (pl.embedding(fit, basis="scores", show=False, **one) for one in options)
+    first, second = (np.sort(np.asarray(ax.collections[0].get_offsets()), axis=0) for ax in axes)
+    np.testing.assert_allclose(first, second, atol=1e-3)

@@ -103,7 +103,8 @@ def alignment(
     )
     ax = frame(names, programs, ax)
     heat_map(ax, r, "Pearson's r", cmap=DIVERGING, vmin=-1, vmax=1)
-    ax.scatter(*np.nonzero(aligned)[::-1], s=14, color="white", edgecolors="black", linewidths=0.5)
+    rows, columns = np.nonzero(aligned)
+    ax.scatter(columns, rows, s=14, color="white", edgecolors="black", linewidths=0.5)
     label(ax, x="Known program (dot: aligned)" if aligned.any() else "Known program")
     return finish(ax, show, return_fig)
 

@@ -125,7 +125,7 @@ def _scatter(result: Result, truth: Groups, rows: np.ndarray, subject: str, ax: 
     shown = points[sample(truth.codes[rows], _MOST_POINTS)]
     ax = panel((3, 3.2), ax)
     size = np.clip(5000 / len(shown), 1.5, 12)
-    ax.scatter(*shown.T, s=size, color=BLUE, alpha=0.6, linewidths=0, rasterized=True)
+    ax.scatter(shown[:, 0], shown[:, 1], s=size, color=BLUE, alpha=0.6, linewidths=0, rasterized=True)
     ax.axline((shown[0, 0], shown[0, 0]), slope=1, color=GREY, linewidth=0.8, linestyle="--")
     limits = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
     ax.set(xlim=limits, ylim=limits, box_aspect=1)

@@ -92,14 +92,15 @@ def history(
     handles = []
     # Open marks of different sizes keep both in sight where two curves coincide.
     for term, colour, marker, size in zip(terms, cycle(PALETTE), cycle("os^Dv<>"), cycle([6, 3, 4])):
+        style: dict[str, Any] = {"color": colour, "marker": marker, "ms": size, "mfc": "none", "lw": 1}
         for part in stages:
-            style = {"color": colour, "marker": marker, "markersize": size, "mfc": "none", "linewidth": 1}
             (line,) = ax.plot(part["step"], part[term], markevery=-(-len(table) // 25), **style)
         handles.append(line)
     edges = [0, *(part["step"].iloc[-1] for part in stages)]
     for part, start, end in zip(stages, edges, edges[1:], strict=False):
-        name = str(part["stage"].iloc[0]).replace(" ", "\n")
-        roomy = text_width(name.splitlines()) < 5 * (end - start) / edges[-1]
+        words = str(part["stage"].iloc[0]).split()
+        roomy = text_width(words) < 5 * (end - start) / edges[-1]
+        name = ("\n" if roomy else " ").join(words)
         ax.annotate(
             name, ((start + end) / 2, 1), xycoords=("data", "axes fraction"), ha="center", va="bottom",
             rotation=0 if roomy else 90, fontsize=7, color=GREY,
@@ -183,7 +184,7 @@ def _paired(ax: Axes, table: pd.DataFrame, metric: str) -> None:
     (mean,) = ax.plot(places, folds.mean(axis=1), "_", color=RED, markersize=28, markeredgewidth=2)
     ax.set_xticks(places, [_MODELS.get(model, model) for model in models], **PLAIN)
     ax.set_xlim(-0.5, len(models) - 0.5)
-    legend(ax, [lines[0], mean], ["Fold", "Mean"], **_ABOVE).legend_handles[1].set(markersize=14)  # type: ignore[union-attr, call-arg]
+    legend(ax, [lines[0], mean], ["Fold", "Mean"], **_ABOVE).legend_handles[1].set(markersize=14)  # type: ignore[union-attr]
 
 
 def _sweep(ax: Axes, table: pd.DataFrame, metric: str) -> None:

@@ -77,9 +77,9 @@ def embedding(
     # Numbered groups need more room than a score does.
     first = 2 if grouped and count > 1 and is_numbered(groups) and ncols != 1 else 1
     size = _PANEL if count > 1 else (3.6, 3.9) if grouped and is_numbered(groups) else (2.6, 2.9)
-    ncols = in_a_row(count + first**2 - 1, ncols, size)
+    ncols = min(in_a_row(count + first**2 - 1, ncols, size), count + first - 1)
     rows = sample(groups.codes, min(_MOST_IN_PANEL, max(_MOST_IN_FIGURE // count, 2000)))
-    points, axis_names = layout(result, rows, groups, basis)
+    points, axis_names = layout(result, rows, basis)
 
     names = _legend_names(groups) if grouped else []
     width = max(
@@ -99,9 +99,11 @@ def embedding(
 
     for one, scores in zip(axes[grouped:], result.scores[rows][:, positions].T, strict=True):
         order = np.argsort(scores, kind="stable")
-        shown = one.scatter(*points[order].T, c=scores[order], cmap=SEQUENTIAL, vmin=0, vmax=1, **style)
+        shown = one.scatter(
+            points[order, 0], points[order, 1], c=scores[order], cmap=SEQUENTIAL, vmin=0, vmax=1, **style
+        )
     if positions:
-        colour_bar(axes[min(max(ncols - first, grouped), count - 1)], shown, "Score")
+        colour_bar(axes[min(ncols - first or ncols * grouped, count - 1)], shown, "Score")
     if grouped:
         _draw_groups(axes[0], points, rows, groups, style | {"s": first * style["s"]})
     if names and ax is None:
@@ -128,13 +130,13 @@ def _legend_names(groups: Groups) -> list[str]:
 
 
 def _draw_groups(ax: Axes, points: np.ndarray, rows: np.ndarray, groups: Groups, style: Any) -> None:
+    (x, y), codes = points.T, groups.codes[rows]
     if groups.values is not None:
-        ax.scatter(*points[groups.codes[rows] < 0].T, color=PALE, **style)
-        colour_bar(ax, ax.scatter(*points.T, c=groups.values[rows], cmap="cividis", **style), "")
+        ax.scatter(x[codes < 0], y[codes < 0], color=PALE, **style)
+        colour_bar(ax, ax.scatter(x, y, c=groups.values[rows], cmap="cividis", **style), "")
         return
-    codes = groups.codes[rows]
     order = np.argsort(codes >= 0, kind="stable")  # cells without a label lie underneath
-    ax.scatter(*points[order].T, c=group_colours(codes[order]), **style)
+    ax.scatter(x[order], y[order], c=group_colours(codes[order]), **style)
     if is_numbered(groups):
         box = {"boxstyle": "round,pad=0.1", "color": "white", "alpha": 0.8, "linewidth": 0}
         for code, (x, y) in group_centres(points, codes).items():

@@ -65,10 +65,14 @@ def explanation(
     owners, firsts = _owners(table)
     cells, (columns, terms) = table.iloc[firsts], pd.factorize(table[level])
     # A cell that was asked for twice has its rows twice.
-    values, leads = table["contribution"].to_numpy(float), firsts[owners]
-    values = values / np.bincount(owners, (values == values[leads]) & (columns == columns[leads]))[owners]
+    values = table["contribution"].to_numpy()
+    again = np.flatnonzero(values == values[firsts][owners])
+    repeats = np.bincount(owners[again], columns[again] == columns[firsts[owners[again]]])
     codes, names = _rows(cells)
-    sums = np.bincount(codes[owners] * len(terms) + columns, values, len(names) * len(terms))
+    columns += (codes * len(terms))[owners]
+    sums = np.bincount(
+        columns, values / repeats[owners] if repeats.max() > 1 else values, len(names) * len(terms)
+    )
     means = pd.DataFrame(sums.reshape(len(names), -1) / np.bincount(codes)[:, None], names, list(terms))
     draw = _steps if len(cells) == 1 else _heat_map
     return finish(draw(_leading(means, n_top), cells, ax), show, return_fig)
@@ -76,13 +80,13 @@ def explanation(
 
 def _owners(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """Number each row's cell, and find each cell's first row. Names alone may repeat."""
-    names, totals = table["cell"].array, table["log_odds"].to_numpy()
+    names, totals = table["cell"].values, table["log_odds"].to_numpy()
     # Grouping the runs of rows is many times faster than grouping the rows.
     changes = np.append(True, (totals[1:] != totals[:-1]) | np.asarray(names[1:] != names[:-1], bool))
     starts = np.flatnonzero(changes)
     runs = table.iloc[starts].groupby(["cell", "log_odds"], sort=False, observed=True, dropna=False)
     codes = runs.ngroup().to_numpy()
-    return codes[changes.cumsum() - 1], starts[np.unique(codes, return_index=True)[1]]
+    return codes.repeat(np.diff(starts, append=len(table))), starts[np.unique(codes, return_index=True)[1]]
 
 
 def _rows(cells: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
@@ -114,13 +118,15 @@ def _steps(values: pd.DataFrame, cells: pd.DataFrame, ax: Axes | None) -> Axes:
     cell, steps, names = cells.iloc[0], values.to_numpy()[0], shorten(values.columns, 44)
     ends = cell["baseline"] + np.append(0, steps.cumsum())
     ax = panel((3.4 + text_width(names), 1.45 + 0.19 * len(names)), ax)
-    drawn = bars(ax, names, steps, starts=ends[:-1])
+    bars(ax, names, steps, starts=ends[:-1])
     ax.vlines(ends[1:-1], np.arange(len(steps) - 1), np.arange(1, len(steps)), GREY, linewidth=0.5, zorder=0)
     total = ax.axvline(cell["log_odds"], color="black", linewidth=0.8, linestyle=":")
-    texts = [rounded(step, "+") for step in steps]
-    ax.bar_label(drawn, texts, padding=3, bbox={"color": "white", "pad": 0.5}, **PLAIN)
+    for row, step in enumerate(steps):
+        ax.text(
+            1.02, row, rounded(step, "+"), va="center_baseline", transform=ax.get_yaxis_transform(), **PLAIN
+        )
     low, high = min(ends.min(), cell["log_odds"]), max(ends.max(), cell["log_odds"])
-    ax.set_xlim(low - 0.3 * (high - low or 1), high + 0.3 * (high - low or 1))
+    ax.set_xlim(low - 0.04 * (high - low or 1), high + 0.04 * (high - low or 1))
     name, predicted, versus = (shorten([cell[column]], 36)[0] for column in ("cell", "predicted", "versus"))
     quantity = "Prediction" if _is_regression(cells) else "Log-odds"
     marks = [f"Baseline {rounded(cell['baseline'])}", f"{quantity} {rounded(cell['log_odds'])}"]

@@ -33,6 +33,9 @@ PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F
 BLUE, RED, GREY, PALE = PALETTE[0], PALETTE[5], "#666666", "#D9D9D9"
 SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
 
+# scanpy's style has keys too short for a dashed line or a large dot.
+_SPACING = {"handlelength": 2, "handletextpad": 0.6, "labelspacing": 0.5}
+
 _DISPLAY = """show
     Show the figure. By default ``scanpy.settings.autoshow`` decides.
 return_fig
@@ -181,6 +184,7 @@ def bars(
 def legend(owner: Any, handles: Sequence[Any], names: Sequence[str], title: str = "", **place: Any) -> Legend:
     """Add a legend to axes or a figure."""
     # The names come afterwards, since matplotlib gives a leading underscore a meaning.
+    place = _SPACING | place
     made = owner.legend(handles, ["-"] * len(names), title=title, frameon=False, fontsize=FONT, **place)
     for text, name in zip(made.get_texts(), names, strict=True):
         text.set(text=name, **PLAIN)
@@ -192,7 +196,7 @@ def beside(ax: Axes, x: float = 1, y: float = 1) -> Any:
     """A transform in inches from a point of the axes, by default the upper right corner."""
     from matplotlib.transforms import ScaledTranslation
 
-    return ax.figure.dpi_scale_trans + ScaledTranslation(x, y, ax.transAxes)
+    return ax.figure.dpi_scale_trans + ScaledTranslation(x, y, ax.transAxes)  # type: ignore[arg-type]
 
 
 def colour_bar(ax: Axes, shown: ScalarMappable, title: str, *, height: float = 1.0) -> Colorbar:

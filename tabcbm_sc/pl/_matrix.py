@@ -73,7 +73,12 @@ def dots(
         return 3 + (_LARGEST_DOT - 3) * size
 
     at = np.nonzero(~np.isnan(values))
-    style = {"cmap": "YlGnBu", "edgecolors": GREY, "linewidths": 0.25, "rasterized": len(at[0]) > 5000}
+    style: dict[str, Any] = {
+        "cmap": "YlGnBu",
+        "edgecolors": GREY,
+        "linewidths": 0.25,
+        "rasterized": len(at[0]) > 5000,
+    }
     shown = ax.scatter(at[1], at[0], s=area(sizes[at]), c=values[at], **style | colours)
     ax.set_axisbelow(True)
     ax.grid(True, color="#EEEEEE", linewidth=0.5)

@@ -24,6 +24,7 @@ _MOST_POINTS, _MOST_BARS, _MOST_SETS = 15_000, 10, 3
 # Soft masks can hold thousands of genes.
 _OPEN_FEATURES = 30
 _SHARES = ("accuracy", "balanced_accuracy", "baseline_accuracy")
+_IN_LABEL_UNITS = ("rmse", "mae")
 _METRICS = METRICS | {"baseline_accuracy": "Baseline accuracy", "baseline_r2": "Baseline R²"}
 
 
@@ -34,9 +35,10 @@ def contents(result: Result) -> dict[str, Any]:
 
     uns, groups = result.uns, read_groups(result)
     rows = sample(groups.codes, _MOST_POINTS)
-    points, axis_names = layout(result, rows, groups)
+    points, axis_names = layout(result, rows)
     canvas, colours = Canvas(points), colormaps[SEQUENTIAL].resampled(32)
-    means, lists, cards = group_means(result.scores, groups), gene_lists(result, "both"), []
+    means, lists = group_means(result.scores, groups), gene_lists(result, "both")
+    cards: list[dict[str, Any]] = []
     for position, scores in enumerate(result.scores[rows].T):
         picture = canvas.picture(colours(scores, bytes=True), scores)
         cards.append(
@@ -54,7 +56,7 @@ def contents(result: Result) -> dict[str, Any]:
         "warnings": _warnings(result, cards),
         "validation": uns["metrics"],
         "metrics": {
-            title: f"{uns['metrics'][name]:.1%}" if name in _SHARES else rounded(uns["metrics"][name])
+            title: _figure(name, uns["metrics"][name])
             for name, title in _METRICS.items()
             if np.isfinite(uns["metrics"].get(name, np.nan))
         },
@@ -70,6 +72,12 @@ def contents(result: Result) -> dict[str, Any]:
         "open_features": _OPEN_FEATURES,
         "settings": _settings(result),
     }
+
+
+def _figure(name: str, value: float) -> str:
+    if name in _SHARES:
+        return f"{value:.1%}"
+    return rounded(value) if name in _IN_LABEL_UNITS else f"{value:z.3f}"
 
 
 def _card(

@@ -29,11 +29,5 @@ class Canvas:
         image, file = np.zeros((self._side**2, 4), np.uint8), io.BytesIO()
         order = np.argsort(heights[self._rows], kind="stable")
         image[self._pixels[order]] = colours[self._rows[order], None]
-        imsave(
-            file,
-            image.reshape(self._side, self._side, 4),
-            origin="upper",
-            metadata={"Software": None},
-            format="png",
-        )
+        imsave(file, image.reshape(self._side, self._side, 4), origin="upper", format="png")
         return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
