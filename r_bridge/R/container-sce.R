@@ -51,12 +51,12 @@ with_known_seqinfo <- function(x) {
   }
   moved <- function(ranges) {
     if (methods::.hasSlot(ranges, "unlistData")) {
-      attr(ranges, "unlistData") <- moved(ranges@unlistData)
+      methods::slot(ranges, "unlistData", check = FALSE) <- moved(ranges@unlistData)
     } else if (methods::.hasSlot(ranges, "seqinfo")) {
       attr(attr(attr(ranges, "seqinfo"), "class"), "package") <- "GenomeInfoDb"
     }
     ranges
   }
-  attr(x, "rowRanges") <- moved(x@rowRanges)
+  methods::slot(x, "rowRanges", check = FALSE) <- moved(x@rowRanges)
   x
 }

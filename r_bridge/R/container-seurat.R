@@ -11,7 +11,13 @@ seurat_container <- list(
         ncol(x), " cells. Name another in `assay` or `layer`, or subset the object to those cells."
       )
     }
-    if (identical(colnames(values), colnames(x))) values else values[, colnames(x), drop = FALSE]
+    # Seurat 4 went by position, and its objects may spell a cell differently in the metadata.
+    columns <- match(colnames(x), colnames(values))
+    if (all(columns == seq_along(columns), na.rm = TRUE)) {
+      return(values)
+    }
+    if (anyNA(columns)) abort("The cells of the metadata and of assay ", listing(source$assay), " differ.")
+    values[, columns, drop = FALSE]
   },
   cell_names = function(x) colnames(x),
   gene_names = function(x, source) rownames(x[[source$assay]]),

@@ -18,6 +18,10 @@ with_seed <- function(options, seed) if ("rng" %in% names(options)) options else
 
 # The arguments of a function that trains: a container, the label's columns, the matrix and the options.
 training_input <- function(x, label, options, assay, layer, key) {
+  if (is.null(label)) {
+    label <- options[["label_key"]]
+    options <- without(options, "label_key")
+  }
   if (!is.null(label) && (!is.atomic(label) || NCOL(label) != 1)) {
     abort("`label` must be names of columns, or a vector of labels, not a ", class(label)[1], ".")
   }

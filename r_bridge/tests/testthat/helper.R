@@ -1,18 +1,18 @@
 lacking <- function(what) {
-  if (nzchar(Sys.getenv("TABCBM_REQUIRE_TOOLS"))) stop("Needs ", what) else skip(paste("Needs", what))
+  if (nzchar(Sys.getenv("TABCBM_REQUIRE_TOOLS"))) stop("Needs ", what) else testthat::skip(paste("Needs", what))
 }
 
 needs_python <- function() if (!reticulate::py_module_available("tabcbm_sc")) lacking("tabcbm-sc in Python")
 
 needs_package <- function(name) {
   # conda-forge has no Bioconductor, and says so in TABCBM_R_LACKS.
-  if (name %in% strsplit(Sys.getenv("TABCBM_R_LACKS"), " ")[[1]]) skip(paste(name, "is not offered"))
+  if (name %in% strsplit(Sys.getenv("TABCBM_R_LACKS"), " ")[[1]]) testthat::skip(paste(name, "is not offered"))
   if (!requireNamespace(name, quietly = TRUE)) lacking(name)
 }
 
 data_file <- function(name) {
   path <- file.path(Sys.getenv("TABCBM_DATA"), name)
-  if (!file.exists(path)) skip(paste(name, "is not in the folder that TABCBM_DATA names"))
+  if (!file.exists(path)) testthat::skip(paste(name, "is not in the folder that TABCBM_DATA names"))
   path
 }
 
@@ -55,10 +55,10 @@ as_sce <- function() {
 
 expect_scores <- function(x, rows = TRUE, tolerance = 1e-6) {
   expected <- concept_scores(matrix_fitted())[rows, , drop = FALSE]
-  expect_equal(concept_scores(x), expected, tolerance = tolerance)
+  testthat::expect_equal(concept_scores(x), expected, tolerance = tolerance)
 }
 
-expect_refused <- function(code, pattern) expect_error(code, pattern, class = "tabcbm_error")
+expect_refused <- function(code, pattern) testthat::expect_error(code, pattern, class = "tabcbm_error")
 
 # Runs R code in a new process, and returns the value of its last line.
 in_new_process <- function(code, ..., env = character()) {
@@ -70,4 +70,11 @@ in_new_process <- function(code, ..., env = character()) {
   system2(file.path(R.home("bin"), "Rscript"), shQuote(files[c(2, 1, 3)]), stdout = files[4], stderr = files[4])
   if (!file.exists(files[3])) stop(paste(readLines(files[4]), collapse = "\n"))
   readRDS(files[3])
+}
+
+through_python <- function(node) {
+  needs_python()
+  bridge()
+  wire <- reticulate::import("tabcbm_bridge.wire", convert = FALSE)
+  reticulate::py_to_r(wire$encode(wire$decode(node)))
 }

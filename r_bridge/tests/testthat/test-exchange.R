@@ -46,7 +46,7 @@ test_that("without the Python package, results can be read and an error says how
 
 test_that("install_tabcbm() takes a path or a git URL, and never a bare name", {
   expect_identical(pip_requirement(".", "r"), paste0(normalizePath("."), "[r]"))
-  expect_identical(pip_requirement("https://example.org/a.git@v1", NULL), "tabcbm-sc @ git+https://example.org/a.git@v1")
+  expect_identical(pip_requirement("https://example.org/a@v1", NULL), "tabcbm-sc @ git+https://example.org/a@v1")
   expect_identical(pip_requirement("git@example.org:a/b.git", "r"), "tabcbm-sc[r] @ git+ssh://git@example.org/a/b.git")
   expect_refused(install_tabcbm("tabcbm-sc"), "existing path or a git URL")
   expect_refused(install_tabcbm(), "Give `source`")

@@ -1,6 +1,7 @@
 test_that("each plot reaches R's device", {
   fit <- matrix_fitted()
-  fit <- intervention_curve(enrich_concepts(fit, split(concept_genes(fit)$feature, concept_genes(fit)$concept)), "cell_type")
+  sets <- split(concept_genes(fit)$feature, concept_genes(fit)$concept)
+  fit <- suppressMessages(intervention_curve(enrich_concepts(fit, sets), "cell_type"))
   withr::local_pdf(NULL)
   for (type in setdiff(fit_plots, "stability")) {
     expect_gt(length(unique(as.vector(plot(fit, type, dpi = 30)$raster))), 10, label = type)

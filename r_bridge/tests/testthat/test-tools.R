@@ -35,7 +35,8 @@ test_that("an intervention changes the prediction, and leaves the fit", {
   expect_identical(after$intervened[1:10], after$pred[1:10])
   expect_true(all(after$intervened[-(1:10)] == aligned$program[aligned$concept == 1]))
   expect_identical(after$pred, unname(predict(fit)))
-  curve <- tabcbm_result(intervention_curve(fit, "cell_type", n_trials = 2))$intervention_curve
+  expect_message(fit <- intervention_curve(fit, "cell_type", n_trials = 2), "training cells count too")
+  curve <- tabcbm_result(fit)$intervention_curve
   expect_setequal(curve$trial, 1:2)
   expect_equal(curve$accuracy[curve$n_corrected == 3], c(1, 1))
 })

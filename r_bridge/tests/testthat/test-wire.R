@@ -1,10 +1,3 @@
-through_python <- function(node) {
-  needs_python()
-  bridge()
-  wire <- reticulate::import("tabcbm_bridge.wire", convert = FALSE)
-  reticulate::py_to_r(wire$encode(wire$decode(node)))
-}
-
 test_that("every kind of column keeps its values and its NA", {
   table <- data.frame(
     whole = c(1L, NA, -3L), flag = c(TRUE, NA, FALSE), real = c(0.1, NA, Inf),
