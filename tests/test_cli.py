@@ -252,6 +252,13 @@ def test_an_accent_has_one_encoding(asked):
     assert asked("x,label\n1,é\n2,e\u0301\n")["adata"].obs["label"].tolist() == ["é", "é"]
 
 
+def test_a_special_value_is_no_target_of_a_regression(asked, capsys):
+    content = saved(pd.DataFrame({"x": 1, "label": [-9, *range(30)]}))
+    assert asked(content, "--special-values", "-9")["adata"].obs["label"].min() == -9
+    assert "pass --regression" in capsys.readouterr().err
+    assert asked(content, "--special-values", "-9", "--regression")["adata"].obs["label"].min() == 0
+
+
 def test_rows_of_one_id_are_held_out_together(loans, asked):
     words, twice = ("--label", "risk", "--id", "customer"), saved(pd.concat([loans, loans]))
     assert "group_key" not in asked(saved(loans), *words)

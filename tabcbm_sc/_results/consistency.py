@@ -108,11 +108,13 @@ def check_fit(content: Any) -> dict[str, Any]:
         params.get("gene_symbols", str)
     if "strata" in model or "strata" in model.part("weights"):
         model.require(len(model.names("strata", "levels")) + 1 == uns.sizes.get("strata"), "strata")
-        params.names("within", "within")
+        params.require(len(params.names("within", "within")), "within")
     if "batches" in model:
-        model.part("batches").names("names", "batches")
-        model.part("batches").numbers("offsets", "batches", "inputs")
-        params.names("batch_key", "batch_key")
+        batches = model.part("batches")
+        batches.names("names", "batches")
+        offsets = batches.array("offsets", "f", "batches", "inputs")  # there may be none
+        batches.require((np.abs(offsets) <= _MAX_WEIGHT).all(), "offsets")
+        params.require(len(params.names("batch_key", "batch_key")), "batch_key")
     return content
 
 

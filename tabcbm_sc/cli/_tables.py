@@ -11,7 +11,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._args import listing
-from .._data.labels import CONVENTIONAL
+from .._data.labels import CONVENTIONAL, is_continuous
 from .._data.table import CATEGORIES, listed, load_columns
 from .._log import announce, warn
 from ..pp import from_dataframe
@@ -27,7 +27,7 @@ ID_COLUMNS = "id_columns"
 _ROW_NAMES = "row_name"
 # A table of numbers as wide as this may be an expression matrix.
 _TRANSCRIPTOME = 1000
-_LEAST_GROUPS = 20
+_LEAST_GROUPS, _MANY_CLASSES = 20, 20
 
 
 def table_to_fit(args: Namespace) -> AnnData:
@@ -41,7 +41,10 @@ def table_to_fit(args: Namespace) -> AnnData:
         raise ValueError(f"{listing(both)} cannot be the label and be set aside by --id or --ignore too.")
     roles = {name for option in ("label", *OBS_OPTIONS) for name in getattr(args, option)}
     aside = [name for name in table if name in roles]
-    adata = _annotated(table, args, aside, args.categorical, _special_values(args, table))
+    special = _special_values(args, table)
+    if len(args.label) == 1 and table[args.label[0]].dtype.kind in "iuf":
+        table[args.label[0]] = _numeric_label(table[args.label[0]], special, args.regression)
+    adata = _annotated(table, args, aside, args.categorical, special)
     _warn_of_near_twins(adata, args.label)
     if (
         args.id
@@ -134,6 +137,21 @@ def _names(args: Namespace, header: Iterable[Any], wanted: set[str]) -> list[str
             "Give each column a name of its own."
         )
     return names.tolist()
+
+
+def _numeric_label(
+    label: pd.Series, special: Mapping[str, list[float]], regression: bool | None
+) -> pd.Series:
+    """A special code can be a class, but not a value to regress on."""
+    if regression or (regression is None and is_continuous(label)):
+        if (is_code := label.isin(special.get(str(label.name), []))).any():
+            announce(
+                f"{is_code.sum():,} rows have a special value in {label.name!r}, and count as unlabelled."
+            )
+        return label.mask(is_code)
+    if regression is None and label.nunique() > _MANY_CLASSES:
+        announce(f"Each number in {label.name!r} is a class. If it is a quantity, pass --regression.")
+    return label
 
 
 def _warn_of_near_twins(adata: AnnData, labels: list[str]) -> None:
