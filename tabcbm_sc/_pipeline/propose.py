@@ -110,7 +110,8 @@ def choose(inputs: Inputs, pool: Pool, request: ProposalRequest) -> Pool:
                 "there is none to propose."
             )
         weights, accuracy = weights[needed][:, None], accuracy[np.nonzero(needed)[0]]
-    x = with_intercept(inputs.x[:: -(-len(inputs.x) // _MOST_COMPARED_ROWS)])
+    # Not every n-th row, which could miss whole classes of an interleaved table.
+    x = with_intercept(inputs.x[np.random.default_rng(0).permutation(len(inputs.x))[:_MOST_COMPARED_ROWS]])
     sets = expit(weights @ x.T) * weights.any(axis=2, keepdims=True)
     distinct = without_copies(sets, weights[..., :-1])
     chosen = distinct[select(sets[distinct], request.n_proposals, request.selection, request.distance)]

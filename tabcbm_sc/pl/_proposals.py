@@ -53,6 +53,8 @@ def proposals(
     key
         The proposals to use.
     """
+    from matplotlib.patheffects import withStroke
+
     stored, most = read_proposals(adata, key), whole_number("n_features", n_features)
     blocks = _blocks(stored, proposals)
     n_asked, ends = len(blocks), np.cumsum([len(block) for block in blocks])
@@ -71,8 +73,9 @@ def proposals(
     ax.pcolormesh(*edges, shares, cmap="Blues", vmin=0, vmax=100, rasterized=shares.size > 2000)
     if len(groups.names) <= _MOST_WRITTEN:
         write_cells(ax, np.char.mod("%.0f", shares), shares > 55)
+    halo = [withStroke(linewidth=2.6, foreground="white")]
     for end in ends[:-1]:
-        ax.axhline(end - 0.5, color="black", linewidth=0.6)
+        ax.axhline(end - 0.5, color="black", linewidth=0.6, path_effects=halo)
 
     notes = _notes(stored, columns, most)
     right = ax.secondary_yaxis("right")
