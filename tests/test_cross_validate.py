@@ -4,6 +4,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import Ridge
 
 import tabcbm_sc as tcb
 from tabcbm_sc._pipeline import cross_validation, fit, linear_baseline
@@ -150,6 +151,25 @@ def test_the_baseline_on_sparse_products_and_in_blocks(adata, monkeypatch):
     monkeypatch.setattr(linear_baseline, "_MOST_DENSE_VALUES", 0)
     table = tcb.tl.cross_validate(adata, "status", n_folds=2, within="kind", config=tcb.Config(max_rows=60))
     assert table["accuracy"].iloc[2:].gt(0.9).tolist() == [True, True]
+
+
+@pytest.mark.parametrize("regression", [False, True])
+def test_the_baseline_tunes_its_penalty_in_both_directions(regression):
+    x, rows = np.random.default_rng(0).normal(size=(400, 41)), np.arange(400)
+    signal, noise = (
+        linear_baseline._tuned(x[:, :40], y * 1, np.ones(400), rows % 2 == 0, regression=regression).coef_
+        for y in (x[:, 0] > 0, x[:, 40] > 0)
+    )
+    assert np.abs(signal).max() > (0.3 if regression else 3)
+    assert np.abs(noise).max() < (0.02 if regression else 0.08)
+
+
+def test_the_rotation_of_wide_data_keeps_the_baselines_predictions():
+    x, training = np.random.default_rng(0).normal(size=(30, 200)).astype(np.float32), np.arange(20)
+    rotated = linear_baseline._in_row_space(x, training)
+    assert rotated.shape == (30, 20)
+    whole, reduced = (Ridge(5).fit(one[:20], x[:20, 0]).predict(one[20:]) for one in (x, rotated))
+    np.testing.assert_allclose(reduced, whole, atol=2e-3)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from .._log import warn
 def read_gene_sets(
     gene_sets: Any, names: np.ndarray, symbols: np.ndarray, usable: np.ndarray
 ) -> pd.DataFrame:
-    """Resolve a dict, a GMT path or a long table to features × sets. Sets without a usable gene are dropped."""
+    """Resolve a dict, a GMT path or a long table to features × sets. Sets with no usable gene are dropped."""
     set_names, members = sparse_gene_sets(gene_sets, names, symbols, usable)
     return pd.DataFrame(members.toarray(), columns=set_names)
 
@@ -40,13 +40,12 @@ def sparse_gene_sets(
     kept, set_names = np.diff(members.indptr) > 0, np.array(list(sets), object)
     if not kept.any():
         raise ValueError(
-            f"`gene_sets`: none of its genes (such as {listing(genes[:3])}) is among the usable genes (such as "
-            f"{listing(symbols[:3])}). Check the species, and name a var column of symbols in `gene_symbols`."
+            f"`gene_sets`: none of its genes (such as {listing(genes[:3])}) is among the usable genes "
+            f"(such as {listing(symbols[:3])}). Check the species, and name a var column of symbols in "
+            "`gene_symbols`."
         )
     if not kept.all():
-        warn(
-            f"Dropped {(~kept).sum()} gene sets that have none of the usable genes: {listing(set_names[~kept])}."
-        )
+        warn(f"Dropped {(~kept).sum()} gene sets without a usable gene: {listing(set_names[~kept])}.")
     return set_names[kept].tolist(), members[:, np.flatnonzero(kept)]
 
 

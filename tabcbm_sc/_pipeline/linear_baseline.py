@@ -5,7 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
@@ -14,10 +14,10 @@ from .._data.training import most_rows, read_training
 from .._discover.sample import Design, indicator
 from .request import Request
 
-# Inverse penalties, from the strongest penalty on.
-_C = 10 ** np.arange(-4.5, 4.1, 0.5)
+# Inverse penalties, from a middling one in either direction. The strongest take longest to converge.
+_FIRST_C, _WEAKER, _STRONGER = 0.1, 10 ** np.arange(-0.5, 4.1, 0.5), 10 ** -np.arange(1.5, 4.6, 0.5)
 _MOST_DENSE_VALUES = 2**27
-_LEAST_DENSITY = 0.03  # below this, sparse products are the faster ones
+_LEAST_DENSITY = 0.02  # below this, sparse products are the faster ones
 
 
 def linear_predictions(
@@ -71,24 +71,40 @@ def _read(request: Request, trained: np.ndarray, tested: np.ndarray) -> tuple[An
             if sparse.issparse(x)
             else np.hstack([x, strata.toarray()])
         )
+    if not sparse.issparse(x) and x.shape[1] > 2 * len(training):
+        x = _in_row_space(x, training)
     return x[training], x[testing], len(varying)
 
 
+def _in_row_space(x: np.ndarray, training: np.ndarray) -> np.ndarray:
+    """Rotate to as many features as there are training rows. An L2 penalty gives the same predictions."""
+    products = x @ x[training].T
+    gram = products[training].astype(float)
+    gram[np.diag_indices(len(gram))] += 1e-3 * gram.diagonal().mean()
+    factor = linalg.cholesky(gram, lower=True).astype(x.dtype)
+    return linalg.solve_triangular(factor, products.T, lower=True).T
+
+
 def _tuned(x: Any, y: np.ndarray, weights: np.ndarray, is_held: np.ndarray, *, regression: bool) -> Any:
-    """Relax the penalty for as long as the held rows gain, then refit on all rows."""
-    inner, held = (x[~is_held], y[~is_held], weights[~is_held]), (x[is_held], y[is_held])
-    model = Ridge(solver="lsqr") if regression else LogisticRegression(warm_start=True, max_iter=200)
-    best, least = model, np.inf
+    """Change the penalty for as long as the held rows gain, then refit on all rows."""
+    inner, held = (x[~is_held], y[~is_held]), (x[is_held], y[is_held])
+    best = Ridge(solver="lsqr") if regression else LogisticRegression(warm_start=True, max_iter=200)
+    least, best_c = np.inf, _FIRST_C
     with warnings.catch_warnings():
         # A fit that stops early is judged on the held rows like any other.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        for c in _C:
-            model.set_params(**({"alpha": 1 / c} if regression else {"C": c})).fit(*inner)
-            loss = np.average(_losses(model, *held), weights=weights[is_held])
-            if loss >= least:
+        for path in ([_FIRST_C], _WEAKER, _STRONGER):
+            before = least
+            for c in path:
+                # Weighting rows by C divides the penalty by C, whatever scikit-learn calls that option.
+                model = deepcopy(best).fit(*inner, c * weights[~is_held])
+                loss = np.average(_losses(model, *held), weights=weights[is_held])
+                if loss >= least:
+                    break
+                best, least, best_c = model, loss, c
+            if least < before < np.inf:
                 break
-            best, least = deepcopy(model), loss
-        return best.fit(x, y, weights)
+        return best.fit(x, y, best_c * weights)
 
 
 def _losses(model: Any, x: Any, y: np.ndarray) -> np.ndarray:

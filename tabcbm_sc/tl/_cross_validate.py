@@ -10,6 +10,7 @@ from anndata import AnnData
 
 from .._args import Seed, generator, listing, whole_number
 from .._log import warn
+from .._parallel import on_workers
 from ._tabcbm import tabcbm
 
 
@@ -65,7 +66,7 @@ def cross_validate(
     request = read_request(adata, label_key, **_with_defaults(fit_options) | {"n_concepts": smallest})
     folds = assign_folds(request, n_folds, random)
     jobs = make_jobs(request, folds, [k or request.config.n_concepts for k in sweep], random)
-    outcomes = list(map(run_job, jobs))
+    outcomes = on_workers(run_job, jobs)
     for message, count in Counter(message for one in outcomes for message in one.warnings).items():
         warn(f"In {count} of {n_folds * len(sweep)} fits: {message}")
     return pd.DataFrame([one.row for one in outcomes])
