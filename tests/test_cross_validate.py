@@ -146,6 +146,18 @@ def test_jobs_are_independent_and_can_be_pickled(adata, jobs):
     np.testing.assert_array_equal(again["log_loss"].dropna(), table["log_loss"].dropna())
 
 
+def test_a_pickled_job_gives_the_same_result(adata, monkeypatch):
+    run = cross_validation.run_job
+
+    def twice(job):
+        sent, outcome = pickle.dumps(job), run(job)
+        np.testing.assert_equal(run(pickle.loads(sent)).row, outcome.row)
+        return outcome
+
+    monkeypatch.setattr(cross_validation, "run_job", twice)
+    assert len(tcb.tl.cross_validate(adata, "status", n_folds=2, n_concepts=1, config=QUICK)) == 4
+
+
 @pytest.mark.usefixtures("jobs")
 def test_the_baseline_on_sparse_products_and_in_blocks(adata, monkeypatch):
     monkeypatch.setattr(linear_baseline, "_MOST_DENSE_VALUES", 0)

@@ -53,6 +53,7 @@ def _by_group(codes: np.ndarray, groups: np.ndarray, n_folds: int, rng: np.rando
 def _check_training_parts(request: Request, folds: np.ndarray, rng: np.random.Generator) -> None:
     """Refuse folds that cannot be fitted, before any is."""
     labels, groups, unseen = request.labels, request.groups, []
+    group_codes = None if groups is None else groups.codes
     for fold in range(folds.max() + 1):
         codes = np.where(folds == fold, -1, labels.codes)
         sizes = np.bincount(codes[codes >= 0], minlength=labels.codes.max() + 1)
@@ -64,7 +65,7 @@ def _check_training_parts(request: Request, folds: np.ndarray, rng: np.random.Ge
                 f"{'cells' if groups is None else 'groups in `group_key`'}."
             )
         try:
-            split_rows(codes, request.config.validation_fraction, rng, groups and groups.codes)
+            split_rows(codes, request.config.validation_fraction, rng, group_codes)
         except ValueError as error:
             raise ValueError(f"{problem} is too small; more folds leave it more groups. {error}") from None
     if unseen and labels.values is None:

@@ -67,7 +67,8 @@ def linear_test(outcomes: np.ndarray, term: np.ndarray, others: np.ndarray) -> p
     for outcome in outcomes.T:
         fit = OLS(outcome, design).fit()
         results.append((fit.params[0], fit.HC2_se[0]))
-    return _inference(*np.transpose(results), degrees).assign(n_samples=len(term))
+    effect, error = np.transpose(results)
+    return _inference(effect, error, degrees).assign(n_samples=len(term))
 
 
 def _inference(effect: np.ndarray, error: np.ndarray, degrees: float) -> pd.DataFrame:

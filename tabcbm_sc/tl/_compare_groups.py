@@ -206,7 +206,9 @@ def _units(
         is_number = values.dtype.kind == "f"
         columns.append(members @ values[:, None] if is_number else (members @ indicator(values).T).toarray())
     units = _Units(
-        *(one[some] for one in described),
+        described[0][some],
+        described[1][some],
+        described[2][some],
         members @ scores[rows] / sizes[:, None],
         # In single precision a constant's means are equal, whatever the order of the sum.
         (np.hstack(columns) / sizes[:, None]).astype(np.float32).astype(float),

@@ -52,7 +52,8 @@ def explain(
     contributions and its ``baseline`` add up to its calibrated ``log_odds``. In a regression that column
     holds the predicted value, and ``versus`` is missing.
     """
-    result, level = read(adata, key), choice("level", level, ("concept", "feature"))
+    result = read(adata, key)
+    by_feature = choice("level", level, ("concept", "feature")) == "feature"
     n_top = None if n_top is None else whole_number("n_top", n_top)
     classes = np.asarray(result.uns["classes"], object)
     chosen, against = _positions(adata.obs_names, cells), _class_code(classes, versus)
@@ -60,7 +61,7 @@ def explain(
     from .._pipeline.explanation import explained
 
     rows, order = np.unique(chosen, return_inverse=True)
-    found, names = explained(result, rows, against, n_top, by_feature=level == "feature")
+    found, names = explained(result, rows, against, n_top, by_feature=by_feature)
     each = np.repeat(order, found.terms.shape[1])
     table = {
         "cell": adata.obs_names[rows].take(each),

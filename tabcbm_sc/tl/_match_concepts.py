@@ -67,7 +67,7 @@ def match_concepts(
 
     features, members = first.uns["model"]["features"], first.masks >= MEMBER
     offered = Matrix(None, pd.DataFrame(index=other.genes), pd.Index([]), "`b`")
-    columns = match_features(features, members.any(axis=1), offered, other.symbols)
+    columns = match_features(features, members.sum(axis=1) > 0, offered, other.symbols)
     shared = (columns >= 0) & features["usable"].to_numpy(bool)
     if not shared.any() and score_r is None:
         raise ValueError(
