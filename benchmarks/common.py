@@ -1,12 +1,18 @@
 """What the benchmarks share: their data, splits and output."""
 
+import multiprocessing
 import os
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+
+from tabcbm_sc._stats.alignment import correlations, match
 
 SEEDS = (0, 1, 2)
 RESULTS = Path(__file__).parent / "results"
@@ -33,6 +39,31 @@ def hold_out(adata: AnnData, seed: int) -> tuple[AnnData, AnnData]:
 
 def accuracy(adata: AnnData, label: str = "label", predicted: str = "tabcbm_pred") -> float:
     return 100 * float((adata.obs[predicted].astype(str) == adata.obs[label].astype(str)).mean())
+
+
+def matched(scores: Any, truth: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Match concepts and true programs one to one; return the positions of both and their |r|."""
+    r = correlations(scores, np.asarray(truth))
+    ours, theirs = match(r)
+    return ours, theirs, np.abs(r[ours, theirs])
+
+
+def timed(work: Callable[[], Any]) -> tuple[Any, dict[str, float]]:
+    """The result, with the wall time and the peak memory of this process so far."""
+    started = time.perf_counter()
+    result = work()
+    return result, {"seconds": time.perf_counter() - started, "peak_gb": _peak_gb()}
+
+
+def _peak_gb() -> float:
+    # On Linux, getrusage would include the peak of the parent before this process was started.
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1e6
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def report(name: str, rows: list[dict[str, Any]], by: str | list[str]) -> pd.DataFrame:

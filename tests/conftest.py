@@ -4,6 +4,8 @@ from pathlib import Path
 import matplotlib
 import pytest
 
+from helpers import fit, small_counts
+
 matplotlib.use("Agg")
 
 DATA = Path(os.environ.get("TABCBM_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -19,3 +21,13 @@ def data_file():
         return DATA / name
 
     return find
+
+
+@pytest.fixture(scope="session")
+def _one_fit():
+    return fit(small_counts())
+
+
+@pytest.fixture
+def fitted(_one_fit):
+    return _one_fit.copy()

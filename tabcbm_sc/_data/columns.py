@@ -13,16 +13,15 @@ _PRIOR_ROWS = 20
 
 
 class SlotValues(NamedTuple):
-    """Each is columns × slots."""
-
-    plain: np.ndarray  # normal scores, and for categories their effect on the label
+    plain: np.ndarray  # columns × slots: normal scores, and for categories their effect on the label
     standard: np.ndarray  # the same, but with quantities only standardised
-    counts: np.ndarray
+    discrete: np.ndarray  # the columns that have a slot for every value
 
 
 def slot_values(columns: list[Column], places: np.ndarray, targets: np.ndarray) -> SlotValues:
     """Give every column mean 0 and variance 1 on the training rows. A slot without rows stands for 0."""
-    result = SlotValues(*np.zeros((3, len(columns), max(column.n_slots for column in columns)), np.float32))
+    shape = (2, len(columns), max(column.n_slots for column in columns))
+    result = SlotValues(*np.zeros(shape, np.float32), (places == np.rint(places)).all(axis=0))  # type: ignore[call-arg]
     targets = targets - targets.mean(axis=0)
     for position, (column, placed) in enumerate(zip(columns, np.ascontiguousarray(places.T), strict=True)):
         n_knots, slots = len(column.knots), np.rint(placed).astype(np.intp)
@@ -43,7 +42,6 @@ def slot_values(columns: list[Column], places: np.ndarray, targets: np.ndarray) 
         for table, values in zip(result, (plain, standard), strict=False):
             table[position, : column.n_slots] = _standardised(values, placed)[0]
             table[position, n_knots : column.n_slots] *= counts[n_knots:] > 0
-        result.counts[position, : column.n_slots] = counts
     return result
 
 

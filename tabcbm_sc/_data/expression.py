@@ -67,7 +67,7 @@ def cell_totals(values: sparse.csr_array, counted: np.ndarray | None = None) -> 
 def fit_normaliser(matrix: Matrix, kind: str, rows: np.ndarray) -> Normaliser:
     if kind != "counts":
         return Normaliser(kind)
-    totals = np.concatenate([chunk.sum(axis=1, dtype=float) for _, chunk in matrix.chunks(rows)])
+    totals = np.concatenate(matrix.map(lambda _, chunk: chunk.sum(axis=1, dtype=float)))[rows]
     totals = np.nan_to_num(totals, posinf=0).clip(0)  # bad values are refused, by place, when they are read
     return Normaliser(kind, target=float(np.median(totals[totals > 0])) if totals.any() else 1.0)
 

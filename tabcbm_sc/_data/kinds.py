@@ -21,7 +21,7 @@ LARGEST_LOG = 20.0
 def detect_kind(matrix: Matrix) -> str:
     if is_marked_table(matrix.var) or len(matrix.var) < _PANEL:
         return "table"
-    values = matrix.glimpse()
+    values = matrix.glimpse
     data, wide = values.data[np.isfinite(values.data)], len(matrix.var) >= _TRANSCRIPTOME
     if data.size and data.min() < 0:
         return "scaled" if _leans_right(values) else "table"

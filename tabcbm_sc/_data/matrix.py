@@ -1,8 +1,9 @@
 """One way to read any matrix of an AnnData: in chunks of rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,11 @@ from anndata import AnnData
 from scipy import sparse
 
 from .._args import listing
+from .._parallel import dask_client, in_threads, on_workers
+from . import storage
 
-_CHUNK_ROWS = 4096
-_CHUNK_VALUES = 2**25
+Result = TypeVar("Result")
+_GLIMPSE_RUNS, _GLIMPSE_ROWS = 20, 50
 
 
 @dataclass(frozen=True)
@@ -42,20 +45,38 @@ class Matrix:
 
         The values are a NumPy or a CSR array, and may share memory with the user's matrix.
         """
-        n_obs, n_vars = self.values.shape
-        rows = np.arange(n_obs) if rows is None else rows
-        size = max(min(_CHUNK_ROWS, _CHUNK_VALUES // n_vars), 1)
-        for start in range(0, len(rows), size):
-            wanted = rows[start : start + size]
-            is_run = wanted[-1] - wanted[0] + 1 == len(wanted)
-            chunk = self.values[slice(wanted[0], wanted[-1] + 1) if is_run else wanted]
-            chunk = chunk.compute() if hasattr(chunk, "compute") else chunk
-            yield wanted, sparse.csr_array(chunk) if sparse.issparse(chunk) else np.asarray(chunk)
+        for span in storage.spans(self.values, rows):
+            yield from storage.pieces(span, storage.read(self.values, span))
 
-    def glimpse(self, n_rows: int = 1000) -> Any:
-        """Evenly spaced rows, for telling what kind of values these are."""
-        rows = np.unique(np.linspace(0, self.values.shape[0] - 1, n_rows).astype(int))
+    def map(
+        self, function: Callable[[np.ndarray, Any], Result], rows: np.ndarray | None = None
+    ) -> list[Result]:
+        """Apply a function to what :meth:`chunks` yields, side by side."""
+        spans, apply = storage.spans(self.values, rows), partial(_apply, function)
+        # Sending a chunk from memory to a worker would take longer than any pass over it.
+        if dask_client() is None or storage.in_memory(self.values):
+            results = in_threads(lambda span: apply(span, storage.read(self.values, span)), spans)
+        else:
+            lazy = storage.portable(self.values)
+            results = on_workers(apply, spans, [storage.select(lazy, span) for span in spans])
+        return [one for some in results for one in some]
+
+    def load(self, rows: np.ndarray) -> "Matrix":
+        """The given sorted rows in memory, so that later passes over them read no file."""
+        parts = self.map(lambda _, chunk: chunk, rows)
+        values = sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+        return Matrix(values, self.var, self.obs_names[rows], self.source)
+
+    @cached_property
+    def glimpse(self) -> Any:
+        """Evenly spaced runs of rows, for telling what kind of values these are."""
+        n_obs = self.values.shape[0]
+        starts = np.linspace(0, max(n_obs - _GLIMPSE_ROWS, 0), _GLIMPSE_RUNS).astype(int)
+        rows = np.unique(starts[:, None] + np.arange(min(_GLIMPSE_ROWS, n_obs)))
         return sparse.vstack([as_csr(chunk) for _, chunk in self.chunks(rows)], format="csr")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Matrix, (storage.portable(self.values), self.var, self.obs_names, self.source)
 
     def refuse(self, rows: np.ndarray, row: int, column: int, problem: str) -> ValueError:
         """Build the error for one bad value of a chunk."""
@@ -63,6 +84,10 @@ class Matrix:
             f"{self.source} has a bad value in row {self.obs_names[rows[row]]!r}, "
             f"column {self.names[column]!r}: {problem}"
         )
+
+
+def _apply(function: Callable[[np.ndarray, Any], Result], span: np.ndarray, values: Any) -> list[Result]:
+    return [function(*piece) for piece in storage.pieces(span, values)]
 
 
 def as_csr(chunk: Any, *, fresh: bool = False) -> sparse.csr_array:
@@ -83,6 +108,7 @@ def select_matrix(adata: AnnData, *, layer: str | None, use_raw: bool) -> Matrix
         raise TypeError(
             f"Expected an AnnData, not {type(adata).__name__}. For a table, use `pp.from_dataframe`."
         )
+    storage.load_annotations(adata)
     if use_raw and layer is not None:
         raise ValueError("Pass either `layer` or `use_raw=True`, not both.")
     if use_raw:

@@ -54,9 +54,10 @@ def default_programs(adata: AnnData, label_keys: Sequence[str], *, regression: b
 
 def _from_obsm(adata: AnnData, key: str) -> pd.DataFrame:
     values = adata.obsm[key]
+    values = values.to_memory() if hasattr(values, "to_memory") else values
     if isinstance(values, pd.DataFrame):
         return values
-    values = to_dense(values).reshape(adata.n_obs, -1)
+    values = to_dense(values, to_cpu_memory=True).reshape(adata.n_obs, -1)
     names = adata.uns.get("concept_names", ()) if key == "concepts" else ()
     if len(names) != values.shape[1]:
         names = [f"{key}_{position}" for position in range(values.shape[1])]

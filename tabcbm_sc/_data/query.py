@@ -108,7 +108,7 @@ def query_reader(
 def _query_normaliser(
     stored: Mapping[str, Any], matrix: Matrix, columns: np.ndarray, members: np.ndarray
 ) -> Normaliser:
-    values = matrix.glimpse()
+    values = matrix.glimpse
     kind, trained = expression_kind(values), stored["kind"]
     if trained == kind == "scaled" or kind == stored["looked_like"] != trained:
         return Normaliser(trained, target=stored["target"])  # the user's word on such values still holds

@@ -11,7 +11,7 @@ from .._discover.sample import Features
 from .._log import announce
 from . import table
 from .columns import SlotValues, slot_values
-from .expression import Scaling, describe_genes, fit_normaliser, moments
+from .expression import Normaliser, Scaling, describe_genes, fit_normaliser, moments
 from .kinds import KINDS, detect_kind, expression_kind
 from .matrix import Matrix
 from .query import Reader
@@ -52,7 +52,7 @@ def most_rows(matrix: Matrix, kind: str) -> int:
     """How many rows to train on: as many as help, in bounded memory."""
     if kind == "table":
         return max(_MOST_VALUES // len(matrix.var), 1000)
-    glimpse = matrix.glimpse(100)
+    glimpse = matrix.glimpse
     return int(np.clip(_MOST_VALUES * glimpse.shape[0] / max(glimpse.nnz, 1), 1000, _MOST_CELLS))
 
 
@@ -82,11 +82,10 @@ def read_training(
 def _read_expression(
     matrix: Matrix, kind: str, usable: np.ndarray, rows: np.ndarray, training: np.ndarray, as_published: bool
 ) -> TrainingData:
-    normaliser = fit_normaliser(matrix, kind, rows[training])
-    values = sparse.vstack([normaliser(matrix, *part)[0] for part in matrix.chunks(rows)], format="csr")
+    values, normaliser = _normalised(matrix.load(rows), kind, training)
     trained = values[training]
     mean, sd = (one[usable] for one in moments(trained))
-    stored = {"kind": kind, "looked_like": expression_kind(matrix.glimpse()), "target": normaliser.target}
+    stored = {"kind": kind, "looked_like": expression_kind(matrix.glimpse), "target": normaliser.target}
     if kind != "scaled":
         stored |= describe_genes(trained)
     if kind == "log":
@@ -97,6 +96,12 @@ def _read_expression(
     values = scaling.scaled(values if usable.all() else values[:, np.flatnonzero(usable)])
     features = Features(values, scaling.centre[None], np.zeros(len(rows), np.intp))
     return TrainingData(features, stored | {"mean": scaling.mean, "scale": scale}, sd / scale)
+
+
+def _normalised(matrix: Matrix, kind: str, training: np.ndarray) -> tuple[sparse.csr_array, Normaliser]:
+    normaliser = fit_normaliser(matrix, kind, training)
+    parts = matrix.map(lambda rows, chunk: normaliser(matrix, rows, chunk)[0])
+    return sparse.vstack(parts, format="csr"), normaliser
 
 
 def _read_table(
@@ -110,7 +115,7 @@ def _read_table(
     some = training[:: -(-len(training) // _MOST_KNOT_ROWS)]
     columns = table.fit_columns(matrix, rows[some], usable)
     reader = Reader(matrix, usable, columns)
-    places = np.concatenate([reader.read(*part)[0] for part in matrix.chunks(rows)])
+    places = np.concatenate(matrix.map(lambda *part: reader.read(*part)[0], rows))
     slots = slot_values(columns, places[some], targets(some))
     slots = slots._replace(plain=slots.standard) if as_published else slots
     values = np.empty_like(places)

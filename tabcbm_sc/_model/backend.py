@@ -89,7 +89,9 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR" if on_cpu else ""):
             if not traced:
                 ranks = tf.nest.map_structure(lambda x: tf.TensorSpec([None] * x.ndim, x.dtype), arguments)
-                traced.append(tf.function(function, ranks, autograph=False, jit_compile=not on_cpu))
+                program = tf.function(function, ranks, autograph=False, jit_compile=not on_cpu)
+                # Called as it is, it would take new programs for retracing, and print a warning.
+                traced.append(program.get_concrete_function())
             return traced[0](*arguments)
 
     return run

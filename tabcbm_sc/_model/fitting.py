@@ -1,12 +1,14 @@
 """Choose the recipe, run it, and test whether it found anything."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
 from .._discover.evidence import REPRODUCED, groups_differ, reproduction, validation_z
+from .._parallel import on_workers
 from . import expression_recipe, paper_recipe, table_recipe
 from .backend import device, warn_if_card_unused
 from .consensus import Agreement, join, resampled
@@ -30,15 +32,14 @@ class Fit:
 
 def fit(problem: Problem, n_runs: int, rng: np.random.Generator) -> Fit:
     warn_if_card_unused()
-    recipe: Any = expression_recipe if problem.table is None else table_recipe
-    recipe = paper_recipe if problem.config.recipe == "paper" else recipe
+    recipe = _recipe(problem)
     with Journal() as journal:
         z = reproduction(*problem.sample, rng)
         n_directions, agreement = int((z > REPRODUCED).sum()), None
         if n_runs == 1:
             draft = recipe.fit(problem, n_directions, rng, journal)
         else:
-            runs = [recipe.fit(resampled(problem, rng), n_directions, rng, journal) for _ in range(n_runs)]
+            runs = on_workers(partial(_resampled_run, problem, n_directions, journal), rng.spawn(n_runs))
             draft, agreement = join(runs, problem)
             draft = recipe.polish(draft, problem, rng, journal)
         draft = recipe.finish(draft, problem, rng, journal)
@@ -50,6 +51,16 @@ def fit(problem: Problem, n_runs: int, rng: np.random.Generator) -> Fit:
     if not (predictable := predictable or _validates(draft, problem)):
         draft = _emptied(draft, problem)
     return Fit(draft, predictable, agreement, device())
+
+
+def _recipe(problem: Problem) -> Any:
+    if problem.config.recipe == "paper":
+        return paper_recipe
+    return expression_recipe if problem.table is None else table_recipe
+
+
+def _resampled_run(problem: Problem, n_directions: int, journal: Journal, rng: np.random.Generator) -> Draft:
+    return _recipe(problem).fit(resampled(problem, rng), n_directions, rng, journal)
 
 
 def _validates(draft: Draft, problem: Problem) -> bool:

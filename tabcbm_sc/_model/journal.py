@@ -1,11 +1,12 @@
 """Show and record the progress of training."""
 
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 from tqdm import tqdm
 
 from .._log import verbosity
+from .._parallel import in_task
 
 TERMS = ("task", "coherence", "diversity", "specificity", "supervision")
 
@@ -13,8 +14,14 @@ TERMS = ("task", "coherence", "diversity", "specificity", "supervision")
 class Journal:
     """One progress bar for all stages of a fit. It shows from scanpy's default verbosity up."""
 
+    def __init__(self, shown: bool = True) -> None:
+        hidden = not shown or verbosity() < 1 or in_task.get()
+        self._bar = tqdm(total=1, desc="Finding programs", unit="step", leave=False, disable=hidden)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Journal, (False,)  # nobody watches a worker's terminal
+
     def __enter__(self) -> Self:
-        self._bar = tqdm(total=1, desc="Finding programs", unit="step", leave=False, disable=verbosity() < 1)
         return self
 
     def __exit__(self, *_: object) -> None:

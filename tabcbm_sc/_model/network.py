@@ -96,11 +96,12 @@ def _from_gated_kernels(weights: Tensors, x: Any, gates: Any) -> tuple[Any, Any,
 
 def _from_gated_rows(weights: Tensors, gated: Any) -> tuple[Any, Any, Any]:
     """The paper's network has no linear path."""
-    rho, phi = weights["rho"], weights["phi"]
+    rho, phi, k = weights["rho"], weights["phi"], weights["gates"]["logits"].shape[1]
     own = ops.transpose(rho["kernel_0"], (1, 0, 2))
-    shared = ops.repeat(layer(phi, 0)[0][None], own.shape[0], axis=0)
+    shared = ops.repeat(layer(phi, 0)[0][None], k, axis=0)
     # One product reads the gated rows, the largest tensor by far, for both networks.
     products = ops.matmul(gated, ops.concatenate([own, shared], axis=-1))
+    products = ops.reshape(products, (k, -1, products.shape[-1]))  # broadcasting hides a k of 1
     return 0.0, finish(rho, products[..., : own.shape[-1]]), finish(phi, products[..., own.shape[-1] :])
 
 

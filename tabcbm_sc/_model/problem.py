@@ -22,7 +22,7 @@ class TableInputs:
     places: np.ndarray | None  # rows × columns, or None if the transforms must stay as they are
     plain: np.ndarray  # columns × slots: the values that gave the problem's features
     n_knots: np.ndarray  # of each column; its other slots are categories
-    slot_counts: np.ndarray  # columns × slots: training rows near each
+    discrete: np.ndarray  # the columns that have a slot for every value
 
 
 @dataclass(frozen=True)

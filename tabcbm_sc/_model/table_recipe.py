@@ -1,8 +1,12 @@
-"""The default recipe for tables: ever more flexible networks, of which validation rows pick one."""
+"""The default recipe for tables: ever more flexible networks, of which validation rows pick one.
+
+Until the last trial the label predictor is linear. Otherwise it would learn the concepts' work, and a
+score could mean "on" in a middle band.
+"""
 
 import json
 import os
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,35 +17,55 @@ from .problem import Draft, Problem
 from .stages import batch_size, clearly_better, run, schedule, strengths, validation_losses
 from .start import complete, hardened, warm_start, with_relu_coordinates
 from .training import Stage
-from .weights import HARD, take_inputs
 from .weights import replace as with_arrays
 
 T = lambda n, d: json.loads(os.environ.get("T", "{}")).get(n, d)
-# Below this validation loss, in nats or unexplained variance, flexibility has nothing left to gain.
-_NEARLY_PERFECT = 0.01
 _SPARE_INPUTS = 32
+# Penalties, in nats of the whole training set: they matter less as rows are added.
+_PER_FEATURE, _ROUGHNESS, _CATEGORIES, _RELU_DECAY, _HEAD_DECAY = 3, 12, 2, 10, 2
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """The rates are factors on the learning rate."""
+
+    name: str
+    steps: int  # for 10,000 rows
+    gain_rate: float = 0.0
+    column_rate: float = 0.0
+    relu: bool = False
+    head_rate: float = 0.0
+    afresh: bool = False
+
+
+_SUMS = _Trial("sums", 800, gain_rate=3)
+_TRIALS = (
+    _Trial("transforms", 800, gain_rate=2, column_rate=2),
+    # Transforms that stood in for an interaction have lost the signs that it needs.
+    _Trial("interactions", 1400, column_rate=0.3, relu=True, afresh=True),
+    _Trial("combinations", 1000, column_rate=0.3, relu=True, head_rate=1),
+)
 
 
 def fit(problem: Problem, _: int, rng: np.random.Generator, journal: Journal) -> Draft:
+    config = problem.config
     found = table_programs(*problem.sample, None if problem.n_asked else problem.n_concepts, rng)
-    programs = complete(found, problem, rng)
-    start = warm_start(programs, problem, rng, most=problem.config.n_candidates, least=1, spread=T("spread", 1.0))
-    if T("only", 0):
-        d = _reopened(hardened(start, 1), start, problem)
-        d = _with_interactions(_with_transforms(d, problem, rng), problem, rng)
-        return _train(d, problem, "interactions" if T("only", 0) == 1 else "combinations", T("s3", 1600), rng, journal)
-    best = latest = _train(start, problem, "sums", T("s1", 600), rng, journal)
+    start = warm_start(complete(found, problem, rng), problem, rng, most=config.n_candidates, least=1, spread=1)
+    best = latest = _train(start, problem, _SUMS, rng, journal)
     if T("v", 0): print("sums", validation_losses(latest, problem).mean(), latest.members.sum(0))
-    for name, widen in (("transforms", _with_transforms), ("interactions", _with_interactions), ("combinations", _with_interactions)):
-        forced = name == "interactions" and bool(problem.config.embedding_size)
-        if validation_losses(best, problem).mean() < _NEARLY_PERFECT and not forced:
+    for trial in _TRIALS:
+        required = trial.relu and bool(config.embedding_size) and "rho" not in best.weights
+        if _nearly_perfect(best, problem) and not required:
             continue
-        wider = widen(_reopened(latest if T("chain",0) else best, start, problem), problem, rng)
-        if wider is None:
-            continue
-        latest = _train(replace(wider, records=latest.records), problem, name, T("s2", 800) if name == "transforms" else T("s3", 1600), rng, journal)
-        if T("v", 0): print(name, validation_losses(latest, problem).mean(), latest.members.sum(0))
-        if forced or clearly_better(latest, best, problem, z=T("z", 0.5)):
+        base = hardened(start, 1) if trial.afresh else best
+        draft = _extended(_reopened(base, start, problem), problem, trial, rng)
+        if trial.afresh and "columns" in best.weights and T("keep", 1):
+            learnt = best.widened(np.union1d(best.inputs, draft.inputs), problem)
+            values = learnt.weights["columns"]["values"][np.isin(learnt.inputs, draft.inputs)]
+            draft = replace(draft, weights=with_arrays(draft.weights, "columns", values=values))
+        latest = _train(replace(draft, records=latest.records), problem, trial, rng, journal)
+        if T("v", 0): print(trial.name, validation_losses(latest, problem).mean(), latest.members.sum(0))
+        if required or clearly_better(latest, best, problem, z=T("z", 0.5)):
             best = latest
     return replace(best, records=latest.records)
 
@@ -49,85 +73,80 @@ def fit(problem: Problem, _: int, rng: np.random.Generator, journal: Journal) ->
 def polish(draft: Draft, problem: Problem, rng: np.random.Generator, journal: Journal) -> Draft:
     """Train again after the masks have been changed."""
     rates = schedule(problem.config.learning_rate / 2, problem.config.steps or 400)
-    return run(draft, problem, _stage(problem, draft, "consensus", rates), rng, journal)
+    return run(draft, problem, _stage(problem, draft, _Trial("consensus", 0), rates), rng, journal)
 
 
 def finish(draft: Draft, *_: object) -> Draft:
     return draft
 
 
-def _train(
-    draft: Draft, problem: Problem, name: str, steps: int, rng: np.random.Generator, journal: Journal
-) -> Draft:
-    config = problem.config
-    # Small tables would be learnt by heart, and large ones keep gaining.
-    steps = config.steps or round(steps * np.clip(len(problem.training) / 10_000, 0.05, 100) ** 0.5)
-    rates = schedule(T("lr", config.learning_rate), steps)
-    n_soft = round(steps * (1 - config.hard_fraction))
-    draft = run(draft, problem, _stage(problem, draft, f"{name}, soft masks", rates[:n_soft]), rng, journal)
-    if n_soft < steps:
-        draft = hardened(draft, 1)
-    return run(draft, problem, _stage(problem, draft, f"{name}, hard masks", rates[n_soft:]), rng, journal)
-
-
-def _stage(problem: Problem, draft: Draft, name: str, learning_rates: np.ndarray) -> Stage:
-    n_rows = len(problem.training)
-    size = batch_size(problem, int(np.clip(n_rows // 100, 256, 1024)))
-    # Priors weigh as much as a few rows do.
-    terms = strengths(problem, draft, specificity=T("spec", 5) / n_rows * draft.weights["gates"]["logits"].size)
-    constants, anchors = {}, {}
-    if problem.table is not None and "columns" in draft.weights:
-        plain, n_knots = problem.table.plain[draft.inputs], problem.table.n_knots[draft.inputs, None]
-        links = np.arange(1, plain.shape[1]) < n_knots
-        constants = {"plain_values": plain, "links": links.astype(np.float32)}
-        terms["roughness"] = T("rough", 5) / n_rows
-        anchors["columns"] = (np.arange(plain.shape[1]) >= n_knots) * T("cat", 2) / n_rows
-    head = 6 if problem.design.values is None else 1
-    return Stage(
-        name=name,
-        objective=Objective(top=max(size // (2 * problem.design.n_codes), 1)),
-        strengths=terms,
-        learning_rates=learning_rates,
-        batch_size=size,
-        rates={
-            "gates": T("gates", 5),
-            "gain": T("gain", 2),
-            "columns": T("cr", 2),
-            "linear/kernel": T("kr", 1),
-            "head": float(name.startswith(("combinations", "consensus"))),
-            "shortcut": head,
-            "strata/kernel": head,
-            "strata/bias": head,
-        },
-        anchors=anchors,
-        decays={"rho": T("rd", 3) / n_rows, "phi": T("rd", 3) / n_rows, "head": T("hd", 1) / n_rows},
-        constants=constants,
-        jitter=T("jitter", 0.1),
-        dropout=T("dropout", 0.0),
-        check_every=max(len(learning_rates) // 8, 25),
-    )
+def _nearly_perfect(draft: Draft, problem: Problem) -> bool:
+    """Whether the loss, in nats or as unexplained variance, leaves flexibility nothing to gain."""
+    scale = 0.5 if problem.design.values is not None else np.log(problem.design.n_codes)
+    return bool(validation_losses(draft, problem).mean() < 0.025 * scale)
 
 
 def _reopened(draft: Draft, start: Draft, problem: Problem) -> Draft:
     """Let masks change again. Columns that a simpler network had no use for get another chance."""
-    logits = start.weights["gates"]["logits"]
     spare = np.argsort(-start.strength[start.inputs].max(axis=1), kind="stable")[:_SPARE_INPUTS]
-    kept = np.union1d(np.searchsorted(start.inputs, draft.inputs), spare)
-    reopened = draft.widened(start.inputs[kept], problem)
-    members = reopened.weights["gates"]["logits"] >= 0
-    logits = np.where(members, T("on", 3), logits[kept].clip(T("off", -3), 1))
-    weights = with_arrays(reopened.weights, "gates", logits=logits.astype(np.float32))
-    weights = with_arrays(weights, "linear", kernel=np.where(members, weights["linear"]["kernel"], start.weights["linear"]["kernel"][kept] * T("k0", 0.1)))
-    return replace(reopened, weights=weights)
+    draft = draft.widened(np.union1d(draft.inputs, start.inputs[spare]), problem)
+    members = draft.members[draft.inputs]
+    first = start.weights["gates"]["logits"][np.searchsorted(start.inputs, draft.inputs)]
+    # Only in a narrow table are there rows enough to try every column in every concept.
+    lowest = 0 if len(problem.sample[0].squares) <= _SPARE_INPUTS else -3
+    logits = np.where(members, 3, first.clip(T("off", lowest), 1)).astype(np.float32)
+    weights = with_arrays(draft.weights, "linear", kernel=draft.weights["linear"]["kernel"] * members)
+    return replace(draft, weights=with_arrays(weights, "gates", logits=logits))
 
 
-def _with_transforms(draft: Draft, problem: Problem, _: np.random.Generator) -> Draft | None:
-    if problem.table is None or problem.table.places is None:
-        return None
-    return replace(draft, weights=with_arrays(draft.weights, "columns", values=problem.table.plain[draft.inputs]))
+def _extended(draft: Draft, problem: Problem, trial: _Trial, rng: np.random.Generator) -> Draft:
+    table, config = problem.table, problem.config
+    if "columns" not in draft.weights and table is not None and table.places is not None:
+        draft = replace(draft, weights=with_arrays(draft.weights, "columns", values=table.plain[draft.inputs]))
+    if trial.relu and "rho" not in draft.weights and config.embedding_size != 0:
+        width = 16 if len(problem.training) < 200_000 else 48
+        draft = with_relu_coordinates(draft, config, rng, width=T("width", width), size=8, gain=T("g0", 0.1))
+    return draft
 
 
-def _with_interactions(draft: Draft, problem: Problem, rng: np.random.Generator) -> Draft | None:
-    if problem.config.embedding_size == 0 or "rho" in draft.weights:
-        return draft
-    return with_relu_coordinates(draft, problem.config, rng, width=T("width", 16), size=T("size", 8), gain=T("g0", 0.1))
+def _train(draft: Draft, problem: Problem, trial: _Trial, rng: np.random.Generator, journal: Journal) -> Draft:
+    config = problem.config
+    # A small table would be learnt by heart, and a large one keeps gaining.
+    growth = np.clip(len(problem.training) / 10_000, 0.05, 100 if trial.relu else 4) ** 0.5
+    rates = schedule(config.learning_rate, config.steps or round(trial.steps * growth))
+    soft, hard = np.split(rates, [round(len(rates) * (1 - config.hard_fraction))])
+    draft = run(draft, problem, _stage(problem, draft, trial, soft), rng, journal)
+    draft = hardened(draft, 1) if len(hard) else draft
+    return run(draft, problem, _stage(problem, draft, trial, hard), rng, journal)
+
+
+def _stage(problem: Problem, draft: Draft, trial: _Trial, learning_rates: np.ndarray) -> Stage:
+    n_rows = len(problem.training)
+    size = batch_size(problem, int(np.clip(n_rows // 100, 256, 1024)))
+    terms = strengths(problem, draft, specificity=T("spec", _PER_FEATURE) / n_rows * len(draft.inputs) * draft.k)
+    constants, anchors = {}, {}
+    if problem.table is not None and "columns" in draft.weights:
+        plain = problem.table.plain[draft.inputs]
+        is_knot = np.arange(plain.shape[1]) < problem.table.n_knots[draft.inputs, None]
+        # A value that recurs exactly may have a meaning of its own.
+        stiffness = np.where(problem.table.discrete[draft.inputs, None], T("disc", 0.15), 1)
+        constants = {"plain_values": plain, "links": (is_knot[:, 1:] * stiffness).astype(np.float32)}
+        terms["roughness"] = T("rough", _ROUGHNESS) / n_rows
+        anchors["columns"] = ~is_knot * _CATEGORIES / n_rows
+    # ReLU coordinates start near zero, where the full decay would hold them.
+    decay = (T("rd", _RELU_DECAY) if draft.is_hard else T("rs", 2)) / n_rows
+    linear_head = 6 if problem.design.values is None else 1
+    return Stage(
+        name=f"{trial.name}, {'hard' if draft.is_hard else 'soft'} masks",
+        objective=Objective(top=max(size // (2 * problem.design.n_codes), 1)),
+        strengths=terms,
+        learning_rates=learning_rates,
+        batch_size=size,
+        rates={"gates": 5, "gain": trial.gain_rate, "columns": T("cr", trial.column_rate) if trial.relu else trial.column_rate, "head": trial.head_rate}
+        | dict.fromkeys(("shortcut", "strata/kernel", "strata/bias"), linear_head),
+        anchors=anchors,
+        decays={"rho": decay, "phi": decay, "head": _HEAD_DECAY / n_rows},
+        constants=constants,
+        jitter=0.1,
+        check_every=max(len(learning_rates) // 8, 25),
+    )

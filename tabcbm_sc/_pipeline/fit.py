@@ -114,6 +114,10 @@ def _net_of_batches(
     if request.batches is None:
         return features, None
     batches, n_batches = request.batches.codes[rows], len(request.batches.levels) + 1
+    # The offset of a tiny batch would give its rows away.
+    training = training[np.bincount(batches[training])[batches[training]] >= _LEAST_PROFILE_ROWS]
+    if not len(training):
+        raise ValueError(f"`batch_key`: no batch has {_LEAST_PROFILE_ROWS} training cells. Is it an ID?")
     offsets = batch_offsets(features.take(training), design.cells[training], batches[training], n_batches)
     return Features(features.values, features.centres + offsets, batches), offsets
 
@@ -123,7 +127,7 @@ def _table(data: TrainingData, offsets: np.ndarray | None) -> TableInputs | None
         return None
     n_knots = np.array([len(column.knots) for column in data.columns])
     # Batch offsets hold for the plain values only, so those must then stay as they are.
-    return TableInputs(data.places if offsets is None else None, data.slots.plain, n_knots, data.slots.counts)
+    return TableInputs(data.places if offsets is None else None, data.slots.plain, n_knots, data.slots.discrete)
 
 
 def _describe(
@@ -170,15 +174,16 @@ def _describe(
         "output": judged.output,
         "profiles": np.where(sizes[:, None] >= _LEAST_PROFILE_ROWS, profiles, np.nan).astype(np.float32),
         "score_levels": score_levels(scores, scores > 0.5, published=problem.config.recipe == "paper"),
-        "input_means": Features.plain(x).means(design.stratum_codes, design.n_strata)[0],
-        "score_means": Features.plain(scores).means(design.stratum_codes, design.n_strata)[0],
+        "input_means": _stratum_means(x, design),
+        "score_means": _stratum_means(scores, design),
     }
     if design.values is not None:
         model["bin_values"] = Features.plain(design.targets).means(design.codes, design.n_codes)[0][:, 0]
     if request.strata is not None:
         model["strata"] = np.array(request.strata.levels, object)
     if request.batches is not None and offsets is not None:
-        seen = np.intersect1d(features.batches, np.arange(len(request.batches.levels)))
+        batch_sizes = np.bincount(features.batches)[: len(request.batches.levels)]
+        seen = np.flatnonzero(batch_sizes >= _LEAST_PROFILE_ROWS)
         names = np.array(request.batches.levels, object)[seen]
         model["batches"] = {"names": names, "offsets": offsets[np.ix_(seen, draft.inputs)]}
     if result.agreement is not None:
@@ -217,6 +222,13 @@ def _describe(
             drop=True
         )
     return uns
+
+
+def _stratum_means(values: np.ndarray, design: Design) -> np.ndarray:
+    means, sizes = Features.plain(values).means(design.stratum_codes, design.n_strata)
+    large = sizes >= _LEAST_PROFILE_ROWS
+    pooled = np.average(means, axis=0, weights=sizes * large if large.any() else sizes)
+    return np.where(large[:, None], means, pooled.astype(means.dtype))
 
 
 def _masks(draft: Draft) -> np.ndarray:

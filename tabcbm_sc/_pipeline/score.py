@@ -46,6 +46,10 @@ class Scorer:
     def predictor(self) -> Predictor:
         return Predictor(self.model["weights"])
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker puts the weights on its own device."""
+        return {name: value for name, value in vars(self).items() if name != "predictor"}
+
     def inputs(self, rows: np.ndarray, chunk: Any) -> Inputs:
         x, empty = self.reader.read(rows, chunk)
         x = self.predictor.transform(x)
@@ -63,7 +67,7 @@ class Scorer:
         return Scored(scores, predicted, novelty(self.model, x, self.reader.columns >= 0), empty)
 
     def all_rows(self) -> Scored:
-        parts = [self.chunk(*part) for part in self.reader.matrix.chunks()]
+        parts = self.reader.matrix.map(self.chunk)
         scored = Scored(*(np.concatenate(one) for one in zip(*parts, strict=True)))
         if scored.empty.any():
             names = listing(self.reader.matrix.obs_names[scored.empty][:4], most=3)

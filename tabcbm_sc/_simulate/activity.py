@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from .identity import Population
+from .identity import Population, for_chunk
 
 USAGE = (0.1, 0.7)
 
@@ -23,6 +23,7 @@ def add_activity(
     n_genes: int,
     cell_fraction: float,
     rng: np.random.Generator,
+    chunk: int = 0,
 ) -> Activity:
     """Make a program of each row of `spare_factors`, on genes that no other program uses."""
     gene_rng, cell_rng = rng.spawn(2)
@@ -38,7 +39,7 @@ def add_activity(
     factors = np.ones_like(spare_factors)
     factors[rows, genes] = spare_factors[rows, genes]
 
-    shape = (len(population.cell_types), n_programs)
+    cell_rng, shape = for_chunk(cell_rng, chunk), (len(population.cell_types), n_programs)
     usage = (cell_rng.random(shape) < cell_fraction) * cell_rng.uniform(*USAGE, shape)
     # Several programs together must still leave a cell its identity.
     usage /= np.maximum(usage.sum(axis=1, keepdims=True) / USAGE[1], 1)

@@ -1,10 +1,9 @@
 """Gamma-Poisson counts with Splatter's mean-variance trend."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 from scipy import sparse
+
+from .._parallel import in_threads
 
 BCV_COMMON = 0.448
 _CHUNK_ENTRIES = 2**18  # fits the cache; changing it changes the counts that a seed gives
@@ -27,8 +26,7 @@ def sample_counts(
         return _sample_chunk(weights[start : start + step] @ profiles, bcv_common, bcv_factors, chunk_rng)
 
     # A generator for each chunk, so that the number of threads does not matter.
-    with ThreadPoolExecutor(_n_threads()) as pool:
-        return sparse.vstack(list(pool.map(sample, starts, rng.spawn(len(starts)))), format="csr")
+    return sparse.vstack(in_threads(sample, starts, rng.spawn(len(starts))), format="csr")
 
 
 def _sample_chunk(
@@ -48,8 +46,3 @@ def _sample_chunk(
     n_rows, n_vars = mean.shape
     indptr = np.searchsorted(hits, np.arange(n_rows + 1) * n_vars)
     return sparse.csr_matrix((counts, hits % n_vars, indptr), shape=mean.shape)
-
-
-def _n_threads() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, 8)

@@ -31,6 +31,7 @@ def draw_identities(
     library_size: float,
     library_spread: float,
     rng: np.random.Generator,
+    chunk: int = 0,
 ) -> Population:
     # Separate streams, so that more cells are more cells of the same tissue.
     gene_rng, type_rng, library_rng = rng.spawn(3)
@@ -39,9 +40,14 @@ def draw_identities(
         gene_means=_gene_means(n_vars, gene_rng),
         bcv_factors=np.sqrt(BCV_DF / gene_rng.chisquare(BCV_DF, n_vars)),
         factors=_identity_factors(n_types, n_vars, gene_fraction, gene_rng),
-        cell_types=type_rng.choice(n_types, n_obs, p=proportions),
-        library_sizes=library_rng.lognormal(np.log(library_size), library_spread, n_obs),
+        cell_types=for_chunk(type_rng, chunk).choice(n_types, n_obs, p=proportions),
+        library_sizes=for_chunk(library_rng, chunk).lognormal(np.log(library_size), library_spread, n_obs),
     )
+
+
+def for_chunk(rng: np.random.Generator, chunk: int) -> np.random.Generator:
+    """A stream of its own for each chunk of cells."""
+    return rng.spawn(chunk)[-1] if chunk else rng
 
 
 def draw_factors(n_programs: int, n_vars: int, rng: np.random.Generator) -> np.ndarray:

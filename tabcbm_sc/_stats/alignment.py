@@ -70,7 +70,7 @@ def _pearson(x: np.ndarray, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def alignment_table(scores: ArrayLike, programs: pd.DataFrame, threshold: float) -> pd.DataFrame:
     """One row per pair: ``concept`` (position), ``program``, ``r`` and ``aligned``.
 
-    A pair is aligned if the program is the concept's best by absolute r (the first, in a tie) and
+    A pair is aligned if the program is the concept's best by absolute r (in a tie, a positive one) and
     that reaches ``threshold``. An r of exactly 0, as from a constant, is never aligned.
     """
     r = correlations(scores, programs)
@@ -78,7 +78,7 @@ def alignment_table(scores: ArrayLike, programs: pd.DataFrame, threshold: float)
     strength = np.abs(r)
     best = np.zeros((k, p), dtype=bool)
     if p:
-        best[np.arange(k), strength.argmax(axis=1)] = True
+        best[np.arange(k), (strength + 1e-6 * (r > 0)).argmax(axis=1)] = True
     return pd.DataFrame(
         {
             "concept": np.repeat(np.arange(k), p),

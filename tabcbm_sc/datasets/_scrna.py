@@ -31,6 +31,7 @@ def synth_scrna(
     library_size: float = 2080.0,
     library_spread: float = 0.78,
     splatter_params: Mapping[str, Any] | None = None,
+    chunk: int = 0,
     rng: Seed = 0,
 ) -> AnnData:
     """Simulate Synth-scRNA: counts of cell types that share activity programs.
@@ -69,6 +70,9 @@ def synth_scrna(
         Arguments of ``splatter::newSplatParams`` under their R names, such as ``{"de.facLoc": 0.5}``.
         They take precedence over the arguments above. Give ``de.*`` one value, which the activity
         programs then share, or one for each type. Dropout needs ``n_activities=0``.
+    chunk
+        Another number gives other cells of the same tissue, with the same genes and programs, so that a
+        large file can be written in parts. NumPy only.
     rng
         Seed or generator.
 
@@ -92,11 +96,13 @@ def synth_scrna(
     """
     from .._simulate.activity import add_activity, mixture
     from .._simulate.counts import sample_counts
-    from .._simulate.identity import draw_factors, draw_identities
+    from .._simulate.identity import draw_factors, draw_identities, for_chunk
     from .._simulate.splatter_backend import draw_splat, redraw_active
 
     if choice("backend", backend, ("numpy", "splatter")) == "numpy" and splatter_params is not None:
         raise ValueError("`splatter_params` needs `backend='splatter'`.")
+    if (chunk := whole_number("chunk", chunk, low=0, high=10**5)) and backend != "numpy":
+        raise ValueError("`chunk` needs `backend='numpy'`.")
     n_obs, n_vars = whole_number("n_obs", n_obs), whole_number("n_vars", n_vars)
     proportions = _proportions(n_types, type_proportions)
     n_activities = whole_number("n_activities", n_activities, low=0, high=20)
@@ -114,14 +120,17 @@ def synth_scrna(
     def activity_of(population: Population, factors: np.ndarray) -> Activity:
         n_genes = n_activity_genes or max(1, factors.shape[1] // 20)
         return add_activity(
-            population, factors, n_genes=n_genes, cell_fraction=activity_fraction, rng=activity_rng
+            population, factors, n_genes=n_genes, cell_fraction=activity_fraction, rng=activity_rng, chunk=chunk
         )
 
     if backend == "numpy":
-        population = draw_identities(n_obs, n_vars, proportions, **tissue)
+        population = draw_identities(n_obs, n_vars, proportions, chunk=chunk, **tissue)
         activity = activity_of(population, draw_factors(n_activities, n_vars, activity_rng))
-        counts = sample_counts(*mixture(population, activity), population.bcv_factors, rng=count_rng)
-        return _annotate(counts, population, activity)
+        counts = sample_counts(*mixture(population, activity), population.bcv_factors, rng=for_chunk(count_rng, chunk))
+        adata = _annotate(counts, population, activity)
+        if chunk:
+            adata.obs_names = adata.obs_names + f"-{chunk}"
+        return adata
 
     overrides = {} if splatter_params is None else splatter_params
     splat = draw_splat(n_obs, n_vars, proportions, n_activities=n_activities, overrides=overrides, **tissue)

@@ -1,0 +1,108 @@
+"""Wherever the matrix lies and whoever computes, the result is the same."""
+
+import os
+import signal
+import threading
+import time
+import warnings
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import tabcbm_sc as tcb
+from tabcbm_sc._data import storage
+
+from helpers import QUICK, fit, small_counts
+
+
+@pytest.fixture(autouse=True)
+def _small_chunks(monkeypatch):
+    monkeypatch.setattr(storage, "_CHUNK_ROWS", 130)
+    monkeypatch.setattr(storage, "_BY_COLUMN_ROWS", 400)
+
+
+def assert_same_fit(adata, expected):
+    assert adata.uns["tabcbm"]["model"]["id"] == expected.uns["tabcbm"]["model"]["id"]
+    np.testing.assert_allclose(adata.obsm["X_tabcbm"], expected.obsm["X_tabcbm"], atol=1e-5)
+    assert list(adata.obs["tabcbm_pred"]) == list(expected.obs["tabcbm_pred"])
+
+
+def stored(folder, form, suffix):
+    adata, path = small_counts(), folder / f"cells.{suffix}"
+    adata.X = form(adata.X)
+    if suffix == "zarr":
+        with warnings.catch_warnings(action="ignore"):  # anndata announces its next defaults
+            adata.write_zarr(path)
+    else:
+        adata.write_h5ad(path)
+    return path
+
+
+FORMS = {"csr": sparse.csr_matrix, "csc": sparse.csc_matrix, "dense": lambda x: x.toarray()}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_backed_file_is_never_loaded_whole(form, tmp_path, fitted, monkeypatch):
+    adata, heights, read = ad.read_h5ad(stored(tmp_path, FORMS[form], "h5ad"), backed="r"), [], storage.read
+    monkeypatch.setattr(storage, "read", lambda values, span: heights.append(len(span)) or read(values, span))
+    assert_same_fit(fit(adata), fitted)
+    assert adata.isbacked
+    assert max(heights) <= 400 < adata.n_obs
+    adata.file.close()
+
+
+@pytest.mark.parametrize(("form", "suffix"), [("csr", "zarr"), ("dense", "zarr"), ("csc", "h5ad")])
+def test_lazy_store(form, suffix, tmp_path, fitted):
+    path = stored(tmp_path, FORMS[form], suffix)
+    assert_same_fit(adata := fit(ad.experimental.read_lazy(path)), fitted)
+    assert hasattr(adata.X, "dask")
+    assert tcb.get.scores_df(adata).shape == fitted.obsm["X_tabcbm"].shape
+    tcb.tl.predict(query := ad.experimental.read_lazy(path), fitted)
+    assert_same_fit(query, fitted)
+
+
+def test_no_dask_block_is_computed_twice_in_a_pass():
+    import dask.array
+
+    values = dask.array.zeros((1000, 3), chunks=(300, 3))
+    assert [len(span) for span in storage.spans(values, None)] == [300, 300, 300, 100]
+
+
+def test_rare_class_keeps_its_cells_in_a_bounded_sample():
+    adata = small_counts()
+    rare = adata.obs["label"] == adata.obs["label"].iloc[0]
+    adata = adata[~rare | (rare.cumsum() <= 20)].copy()
+    fit(adata, config=tcb.Config(steps=QUICK.steps, max_rows=200))
+    assert adata.uns["tabcbm"]["metrics"]["n_train"] == 200
+    rare = adata.obs[adata.obs["label"] == adata.obs["label"].iloc[0]]
+    assert (rare["tabcbm_pred"].astype(str) == rare["label"].astype(str)).mean() > 0.8
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+def test_cluster_matches_one_process_even_if_a_worker_dies(tmp_path, fitted):
+    from distributed import Client, get_task_stream
+
+    def validate():
+        return tcb.tl.cross_validate(small_counts(), "label", n_folds=2, n_concepts=4, config=QUICK)
+
+    def kill_a_busy_worker():
+        while not (busy := [worker for worker, tasks in client.processing().items() if tasks]):
+            time.sleep(0.01)
+        os.kill(pids[busy[0]], signal.SIGKILL)
+
+    runs, folds = fit(small_counts(), n_runs=3), validate()
+    adata = ad.read_h5ad(stored(tmp_path, sparse.csr_matrix, "h5ad"), backed="r")
+    with Client(n_workers=2, threads_per_worker=1, dashboard_address=None, silence_logs=50) as client:
+        pids = client.run(os.getpid)
+        (killer := threading.Thread(target=kill_a_busy_worker, daemon=True)).start()
+        assert_same_fit(fit(small_counts(), n_runs=3), runs)
+        killer.join(1)
+        assert set(client.run(os.getpid).values()) != set(pids.values())
+        pd.testing.assert_frame_equal(validate(), folds, atol=1e-4)
+        with get_task_stream(client) as stream:
+            assert_same_fit(fit(adata), fitted)
+        assert sum("task" in str(task["key"]) for task in stream.data) >= 2
+    adata.file.close()
