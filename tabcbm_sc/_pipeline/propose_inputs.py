@@ -134,6 +134,9 @@ def _regress(x: np.ndarray, known: np.ndarray) -> np.ndarray:
     strength = 1.0 if x.shape[1] <= _FEW_FEATURES else _GENE_PRIOR_SCALE**2
     for row, values in zip(weights, known.T, strict=True):
         annotated = ~np.isnan(values)
-        fit = LogisticRegression(C=strength, max_iter=1000).fit(x[annotated].astype(float), values[annotated])
+        # Row weights set the penalty, whose own argument differs between releases of scikit-learn.
+        fit = LogisticRegression(max_iter=1000).fit(
+            x[annotated].astype(float), values[annotated], np.full(annotated.sum(), strength)
+        )
         row[:] = np.r_[fit.coef_[0], fit.intercept_]
     return weights

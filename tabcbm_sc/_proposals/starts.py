@@ -61,7 +61,7 @@ def _random_cuts(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _gains(gram: np.ndarray, effects: np.ndarray, taken: list[int], offered: np.ndarray) -> np.ndarray:
     """How much of the label's variance each offered cut explains beyond those taken, by least squares."""
-    shared = gram[np.ix_(taken, offered)]
+    shared = gram[np.array(taken, np.intp)[:, None], offered]
     slopes = np.linalg.solve(gram[np.ix_(taken, taken)], shared)
     spread = gram[offered, offered] - (shared * slopes).sum(axis=0)
     gains = ((effects[offered] - slopes.T @ effects[taken]) ** 2).sum(axis=1) / spread.clip(1e-6)
