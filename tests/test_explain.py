@@ -100,7 +100,7 @@ def test_chunks_and_files_change_nothing(fitted, level, monkeypatch, tmp_path):
     expected = by_cell(tcb.tl.explain(fitted, level=level, n_top=1))
     fitted.copy().write_h5ad(tmp_path / "fit.h5ad")
     monkeypatch.setattr("tabcbm_sc._pipeline.explanation._CHUNK_ROWS", 150)
-    monkeypatch.setattr("tabcbm_sc._data.matrix._CHUNK_ROWS", 150)
+    monkeypatch.setattr("tabcbm_sc._data.storage._CHUNK_ROWS", 150)
     monkeypatch.setattr(attribution, "_BLOCK_VALUES", 1)
     backed = ad.read_h5ad(tmp_path / "fit.h5ad", backed="r")
     found = by_cell(tcb.tl.explain(backed, level=level, n_top=1))
