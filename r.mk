@@ -35,9 +35,10 @@ lint-r: $(R_WORK)/library/tabcbm/DESCRIPTION
 
 test-r-conda: $(CONDA_R)/bin/Rscript $(VENV)/.dev
 	$(CONDA_R)/bin/R CMD INSTALL r_bridge
-	$(R_ENV) TABCBM_REQUIRE_TOOLS=1 TABCBM_R_LACKS=SingleCellExperiment $(CONDA_R)/bin/Rscript \
-		-e 'stopifnot(packageVersion("Seurat") >= "5")' \
-		-e 'testthat::test_local("r_bridge", reporter = "check", load_package = "installed")'
+	$(CONDA_R)/bin/Rscript -e 'stopifnot(packageVersion("Seurat") >= "5")'
+	rm -rf $(R_WORK)/tests && cp -r r_bridge/tests $(R_WORK)/tests
+	cd $(R_WORK)/tests && $(R_ENV) TABCBM_REQUIRE_TOOLS=1 TABCBM_R_LACKS=SingleCellExperiment \
+		$(CONDA_R)/bin/Rscript testthat.R
 
 vignette-r: $(R_WORK)/library/tabcbm/DESCRIPTION $(VENV)/.dev
 	cd vignettes && $(R_INSTALLED) Rscript -e 'knitr::knit("06_r.Rmd", quiet = TRUE)'

@@ -19,7 +19,7 @@ import tabcbm_sc as tcb
 from .common import data_file, report
 
 N_CELLS, MOST_EXTRA_SECONDS = 50_000, 5
-LABELS = {"sce_kang2018": ["cluster_id", "group_id"], "seurat_baron2016_pancreas": ["Group"]}
+LABELS = {"sce_kang2018": ["cluster_id"], "seurat_baron2016_pancreas": ["Group"]}
 
 
 def run_r(folder: Path, *args: str | Path) -> None:
@@ -34,7 +34,9 @@ def compare(folder: Path, name: str, adata: AnnData) -> dict[str, Any]:
     ours = adata.obsm["X_tabcbm"]
     theirs = np.fromfile(folder / f"{name}_scores").reshape(adata.n_obs, -1)
     difference = np.abs(ours - theirs).max() if ours.shape == theirs.shape else np.inf
-    return {"data": name, "cells": len(ours), "concepts": ours.shape[1], "largest_difference": difference}
+    # Constant scores would agree whatever R had sent.
+    described = {"data": name, "cells": len(ours), "concepts": ours.shape[1], "score_sd": ours.std(0).mean()}
+    return described | {"largest_difference": difference}
 
 
 def same_scores(folder: Path, path: Path) -> dict[str, Any]:

@@ -51,12 +51,12 @@ with_known_seqinfo <- function(x) {
   }
   moved <- function(ranges) {
     if (methods::.hasSlot(ranges, "unlistData")) {
-      methods::slot(ranges, "unlistData", check = FALSE) <- moved(ranges@unlistData)
+      ranges@unlistData <- moved(ranges@unlistData)
     } else if (methods::.hasSlot(ranges, "seqinfo")) {
       attr(attr(attr(ranges, "seqinfo"), "class"), "package") <- "GenomeInfoDb"
     }
     ranges
   }
-  methods::slot(x, "rowRanges", check = FALSE) <- moved(x@rowRanges)
+  x@rowRanges <- moved(x@rowRanges)
   x
 }

@@ -11,9 +11,9 @@ seurat_container <- list(
         ncol(x), " cells. Name another in `assay` or `layer`, or subset the object to those cells."
       )
     }
-    # Seurat 4 went by position, and its objects may spell a cell differently in the metadata.
+    # Seurat 4 went by position. Its assays may repeat a cell's name, which its metadata then numbers.
     columns <- match(colnames(x), colnames(values))
-    if (all(columns == seq_along(columns), na.rm = TRUE)) {
+    if (identical(colnames(x), colnames(values)) || all(columns == seq_along(columns), na.rm = TRUE)) {
       return(values)
     }
     if (anyNA(columns)) abort("The cells of the metadata and of assay ", listing(source$assay), " differ.")

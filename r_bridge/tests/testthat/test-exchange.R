@@ -55,11 +55,12 @@ test_that("install_tabcbm() takes a path or a git URL, and never a bare name", {
 test_that("objects saved by other versions of Seurat and Bioconductor are read", {
   needs_python()
   needs_package("SeuratObject")
-  x <- quick_fit(readRDS(data_file("formats/seurat_baron2016_pancreas.rds")), "Group")
+  x <- readRDS(data_file("formats/seurat_baron2016_pancreas.rds"))
+  x <- suppressWarnings(quick_fit(x, "Group")) # cell names repeat
   expect_gt(mean(x$tabcbm_pred == x$Group), 0.7)
   needs_package("SingleCellExperiment")
   x <- suppressMessages(readRDS(data_file("formats/sce_kang2018.rds")))
-  expect_warning(x <- quick_fit(x, "group_id", group_key = NULL), "names are not unique")
+  x <- quick_fit(x, "group_id", group_key = NULL)
   expect_identical(dim(SingleCellExperiment::reducedDim(x, "tabcbm")), c(1556L, 3L))
   expect_gt(mean(x$tabcbm_pred == x$group_id), 0.9)
 })

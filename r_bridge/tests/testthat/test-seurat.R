@@ -31,6 +31,14 @@ test_that("split layers are read as one, and stay split", {
   expect_refused(quick_fit(x, layer = "counts.donor1"), "60 of the 360 cells")
 })
 
+test_that("cells that share a name keep their own counts", {
+  x <- as_seurat()
+  skip_if(inherits(x[["RNA"]], "Assay5"), "SeuratObject 5 allows no such cells")
+  colnames(x@assays$RNA@counts)[2] <- colnames(x@assays$RNA@data)[2] <- colnames(x)[1]
+  expect_warning(x <- suppressMessages(predict_tabcbm(x, matrix_fitted())), "not unique")
+  expect_equal(unname(concept_scores(x)), unname(concept_scores(matrix_fitted())), tolerance = 1e-5)
+})
+
 test_that("a subset keeps its results, and a merge asks to predict anew", {
   x <- seurat_fitted()
   kept <- which(x$tabcbm_pred == levels(x$tabcbm_pred)[2])
