@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
+from anndata import AnnData, read_h5ad
 
 from tabcbm_sc._stats.alignment import correlations, match
 
@@ -23,6 +23,14 @@ def data_file(name: str) -> Path:
     if not path.exists():
         raise SystemExit(f"{path} is missing. Set TABCBM_DATA to the folder that docs/benchmarks.md describes.")
     return path
+
+
+def kang() -> AnnData:
+    """With cell type × condition in ``obs["label"]``, spelled as a fit on both columns spells it."""
+    adata = read_h5ad(data_file("kang2018_ifnb.h5ad"))
+    both = adata.obs["cell_type"].astype(str) + " | " + adata.obs["condition"].astype(str)
+    adata.obs["label"] = both.astype("category")
+    return adata
 
 
 def paper_filters(adata: AnnData) -> AnnData:
@@ -71,6 +79,6 @@ def report(name: str, rows: list[dict[str, Any]], by: str | list[str]) -> pd.Dat
     table = pd.DataFrame(rows)
     RESULTS.mkdir(exist_ok=True)
     table.to_csv(RESULTS / f"{name}.csv", index=False)
-    means = table.drop(columns="seed", errors="ignore").groupby(by, sort=False).mean(numeric_only=True)
+    means = table.drop(columns=[] if by == "seed" else "seed", errors="ignore").groupby(by, sort=False).mean(numeric_only=True)
     print(f"\n{name}\n{means.round(3).to_string()}", flush=True)
     return means

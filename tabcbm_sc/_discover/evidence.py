@@ -34,7 +34,7 @@ def reproduction(features: Features, design: Design, rng: np.random.Generator) -
     if not len(contrasts.z):
         return np.zeros(1)
     effects = contrasts.effects
-    rank = len(effects) - (design.n_codes > 2 and design.strata is None)
+    rank = len(effects) - (len(effects) > 1 and design.strata is None)
     along = features.project(leading_directions(effects, min(rank, _MOST_DIRECTIONS)))
     other, cells = design.take(tested), design.cells
     n_cells = int(cells.max()) + 1

@@ -4,8 +4,6 @@ Until the last trial the label predictor is linear. Otherwise it would learn the
 score could mean "on" in a middle band.
 """
 
-import json
-import os
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,7 +17,6 @@ from .start import complete, hardened, warm_start, with_relu_coordinates
 from .training import Stage
 from .weights import replace as with_arrays
 
-T = lambda n, d: json.loads(os.environ.get("T", "{}")).get(n, d)
 _SPARE_INPUTS = 32
 # Penalties, in nats of the whole training set: they matter less as rows are added.
 _PER_FEATURE, _ROUGHNESS, _CATEGORIES, _RELU_DECAY, _HEAD_DECAY = 3, 12, 2, 10, 2
@@ -41,7 +38,7 @@ class _Trial:
 _SUMS = _Trial("sums", 800, gain_rate=3)
 _TRIALS = (
     _Trial("transforms", 800, gain_rate=2, column_rate=2),
-    # Transforms that stood in for an interaction have lost the signs that it needs.
+    # A network that has stood in for an interaction with sums does not find its way to the product.
     _Trial("interactions", 1400, column_rate=0.3, relu=True, afresh=True),
     _Trial("combinations", 1000, column_rate=0.3, relu=True, head_rate=1),
 )
@@ -50,22 +47,20 @@ _TRIALS = (
 def fit(problem: Problem, _: int, rng: np.random.Generator, journal: Journal) -> Draft:
     config = problem.config
     found = table_programs(*problem.sample, None if problem.n_asked else problem.n_concepts, rng)
-    start = warm_start(complete(found, problem, rng), problem, rng, most=config.n_candidates, least=1, spread=1)
+    start = warm_start(
+        complete(found, problem, rng), problem, rng, most=config.n_candidates, least=1, spread=1
+    )
     best = latest = _train(start, problem, _SUMS, rng, journal)
-    if T("v", 0): print("sums", validation_losses(latest, problem).mean(), latest.members.sum(0))
     for trial in _TRIALS:
         required = trial.relu and bool(config.embedding_size) and "rho" not in best.weights
         if _nearly_perfect(best, problem) and not required:
             continue
         base = hardened(start, 1) if trial.afresh else best
         draft = _extended(_reopened(base, start, problem), problem, trial, rng)
-        if trial.afresh and "columns" in best.weights and T("keep", 1):
-            learnt = best.widened(np.union1d(best.inputs, draft.inputs), problem)
-            values = learnt.weights["columns"]["values"][np.isin(learnt.inputs, draft.inputs)]
-            draft = replace(draft, weights=with_arrays(draft.weights, "columns", values=values))
+        if trial.afresh:
+            draft = _with_discrete_transforms(draft, best, problem)
         latest = _train(replace(draft, records=latest.records), problem, trial, rng, journal)
-        if T("v", 0): print(trial.name, validation_losses(latest, problem).mean(), latest.members.sum(0))
-        if required or clearly_better(latest, best, problem, z=T("z", 0.5)):
+        if required or clearly_better(latest, best, problem, z=0.5):
             best = latest
     return replace(best, records=latest.records)
 
@@ -94,7 +89,7 @@ def _reopened(draft: Draft, start: Draft, problem: Problem) -> Draft:
     first = start.weights["gates"]["logits"][np.searchsorted(start.inputs, draft.inputs)]
     # Only in a narrow table are there rows enough to try every column in every concept.
     lowest = 0 if len(problem.sample[0].squares) <= _SPARE_INPUTS else -3
-    logits = np.where(members, 3, first.clip(T("off", lowest), 1)).astype(np.float32)
+    logits = np.where(members, 3, first.clip(lowest, 1)).astype(np.float32)
     weights = with_arrays(draft.weights, "linear", kernel=draft.weights["linear"]["kernel"] * members)
     return replace(draft, weights=with_arrays(weights, "gates", logits=logits))
 
@@ -102,14 +97,28 @@ def _reopened(draft: Draft, start: Draft, problem: Problem) -> Draft:
 def _extended(draft: Draft, problem: Problem, trial: _Trial, rng: np.random.Generator) -> Draft:
     table, config = problem.table, problem.config
     if "columns" not in draft.weights and table is not None and table.places is not None:
-        draft = replace(draft, weights=with_arrays(draft.weights, "columns", values=table.plain[draft.inputs]))
+        draft = replace(
+            draft, weights=with_arrays(draft.weights, "columns", values=table.plain[draft.inputs])
+        )
     if trial.relu and "rho" not in draft.weights and config.embedding_size != 0:
         width = 16 if len(problem.training) < 200_000 else 48
-        draft = with_relu_coordinates(draft, config, rng, width=T("width", width), size=8, gain=T("g0", 0.1))
+        draft = with_relu_coordinates(draft, config, rng, width=width, size=8, gain=0.1)
     return draft
 
 
-def _train(draft: Draft, problem: Problem, trial: _Trial, rng: np.random.Generator, journal: Journal) -> Draft:
+def _with_discrete_transforms(draft: Draft, learnt: Draft, problem: Problem) -> Draft:
+    """Carry over what is slow to learn again: the values of rare levels."""
+    if problem.table is None or "columns" not in learnt.weights:
+        return draft
+    values = problem.table.plain.copy()
+    discrete = problem.table.discrete[learnt.inputs]
+    values[learnt.inputs[discrete]] = learnt.weights["columns"]["values"][discrete]
+    return replace(draft, weights=with_arrays(draft.weights, "columns", values=values[draft.inputs]))
+
+
+def _train(
+    draft: Draft, problem: Problem, trial: _Trial, rng: np.random.Generator, journal: Journal
+) -> Draft:
     config = problem.config
     # A small table would be learnt by heart, and a large one keeps gaining.
     growth = np.clip(len(problem.training) / 10_000, 0.05, 100 if trial.relu else 4) ** 0.5
@@ -123,18 +132,18 @@ def _train(draft: Draft, problem: Problem, trial: _Trial, rng: np.random.Generat
 def _stage(problem: Problem, draft: Draft, trial: _Trial, learning_rates: np.ndarray) -> Stage:
     n_rows = len(problem.training)
     size = batch_size(problem, int(np.clip(n_rows // 100, 256, 1024)))
-    terms = strengths(problem, draft, specificity=T("spec", _PER_FEATURE) / n_rows * len(draft.inputs) * draft.k)
+    terms = strengths(problem, draft, specificity=_PER_FEATURE / n_rows * len(draft.inputs) * draft.k)
     constants, anchors = {}, {}
     if problem.table is not None and "columns" in draft.weights:
         plain = problem.table.plain[draft.inputs]
         is_knot = np.arange(plain.shape[1]) < problem.table.n_knots[draft.inputs, None]
         # A value that recurs exactly may have a meaning of its own.
-        stiffness = np.where(problem.table.discrete[draft.inputs, None], T("disc", 0.15), 1)
+        stiffness = np.where(problem.table.discrete[draft.inputs, None], 0.15, 1)
         constants = {"plain_values": plain, "links": (is_knot[:, 1:] * stiffness).astype(np.float32)}
-        terms["roughness"] = T("rough", _ROUGHNESS) / n_rows
+        terms["roughness"] = _ROUGHNESS / n_rows
         anchors["columns"] = ~is_knot * _CATEGORIES / n_rows
     # ReLU coordinates start near zero, where the full decay would hold them.
-    decay = (T("rd", _RELU_DECAY) if draft.is_hard else T("rs", 2)) / n_rows
+    decay = (_RELU_DECAY if draft.is_hard else _RELU_DECAY / 3) / n_rows
     linear_head = 6 if problem.design.values is None else 1
     return Stage(
         name=f"{trial.name}, {'hard' if draft.is_hard else 'soft'} masks",
@@ -142,7 +151,7 @@ def _stage(problem: Problem, draft: Draft, trial: _Trial, learning_rates: np.nda
         strengths=terms,
         learning_rates=learning_rates,
         batch_size=size,
-        rates={"gates": 5, "gain": trial.gain_rate, "columns": T("cr", trial.column_rate) if trial.relu else trial.column_rate, "head": trial.head_rate}
+        rates={"gates": 5, "gain": trial.gain_rate, "columns": trial.column_rate, "head": trial.head_rate}
         | dict.fromkeys(("shortcut", "strata/kernel", "strata/bias"), linear_head),
         anchors=anchors,
         decays={"rho": decay, "phi": decay, "head": _HEAD_DECAY / n_rows},
