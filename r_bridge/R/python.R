@@ -96,13 +96,25 @@ install_tabcbm <- function(source, envname = "r-tabcbm", python = NULL, extras =
   if (!reticulate::virtualenv_exists(envname)) {
     reticulate::virtualenv_create(envname, python = python, packages = FALSE)
   }
-  reticulate::virtualenv_install(envname, requirement)
   installed <- reticulate::virtualenv_python(envname)
+  with_own_libraries(installed, reticulate::virtualenv_install(envname, requirement))
   message(
     "Installed. Restart R",
     if (envname != "r-tabcbm") paste0(", with RETICULATE_PYTHON set to ", installed), "."
   )
   invisible(installed)
+}
+
+# R puts the system's libraries first. Another Python, such as pyenv's, then loads the system's libpython, and
+# its pip has no TLS.
+with_own_libraries <- function(python, code) {
+  before <- Sys.getenv("LD_LIBRARY_PATH")
+  if (nzchar(before)) {
+    home <- system2(python, c("-c", shQuote("import sys; print(sys.base_prefix)")), stdout = TRUE)
+    Sys.setenv(LD_LIBRARY_PATH = paste(file.path(home, "lib"), before, sep = ":"))
+    on.exit(Sys.setenv(LD_LIBRARY_PATH = before))
+  }
+  code
 }
 
 pip_requirement <- function(source, extras) {
@@ -114,5 +126,7 @@ pip_requirement <- function(source, extras) {
   if (!grepl("^(git\\+)?(https?|ssh|git|file)://", source)) {
     abort("`source` must be an existing path or a git URL, not ", listing(source), ".")
   }
-  paste0("tabcbm-sc", extras, " @ git+", sub("^git\\+", "", source))
+  # Older releases of pip refuse a URL without a host.
+  source <- sub("^file:///", "file://localhost/", sub("^git\\+", "", source))
+  paste0("tabcbm-sc", extras, " @ git+", source)
 }

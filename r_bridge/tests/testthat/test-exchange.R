@@ -52,6 +52,25 @@ test_that("install_tabcbm() takes a path or a git URL, and never a bare name", {
   expect_refused(install_tabcbm(), "Give `source`")
 })
 
+test_that("install_tabcbm() makes an environment and installs a mock of the package in it", {
+  needs_python()
+  python <- reticulate::py_config()$python
+  withr::local_dir(withr::local_tempdir())
+  withr::local_envvar(PIP_NO_INDEX = "1", PIP_QUIET = "1", PYTHONPATH = NA)
+  info <- "tabcbm_sc-1.dist-info"
+  dir.create(info)
+  writeLines(c("Metadata-Version: 2.1", "Name: tabcbm-sc", "Version: 1"), file.path(info, "METADATA"))
+  writeLines(c("Wheel-Version: 1.0", "Root-Is-Purelib: true"), file.path(info, "WHEEL"))
+  file.create(file.path(info, "RECORD"))
+  writeLines("print('the mock')", "tabcbm_sc.py")
+  system2(python, c("-m", "zipfile", "-c", "tabcbm_sc-1-py3-none-any.whl", info, "tabcbm_sc.py"))
+  capture.output(expect_message(
+    installed <- install_tabcbm("tabcbm_sc-1-py3-none-any.whl", file.path(getwd(), "an env"), python),
+    "RETICULATE_PYTHON set to"
+  ))
+  expect_identical(system2(installed, c("-I", "-m", "tabcbm_sc"), stdout = TRUE), "the mock")
+})
+
 test_that("objects saved by other versions of Seurat and Bioconductor are read", {
   needs_python()
   needs_package("SeuratObject")
