@@ -74,7 +74,7 @@ def python_times(folder: Path, adata: AnnData) -> pd.DataFrame:
         rows.append((name, time.perf_counter() - wall, time.process_time() - cpu))
 
     def plot() -> None:
-        figure = tcb.pl.scores(adata, show=False, return_fig=True)
+        figure: Any = tcb.pl.scores(adata, show=False, return_fig=True)
         figure.savefig(folder / "python.png", dpi=150, bbox_inches="tight")
 
     # TensorFlow has not been loaded yet, as in R.
