@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from . import storage
+from .logs import find_unit, has_similar_totals, unlogged
 from .matrix import Matrix, as_csr
 
 _LARGEST = 1e18  # its square still fits single precision
@@ -17,13 +19,15 @@ class Normaliser:
     """Turns chunks of one matrix into log-normalised (or, if they came so, scaled) values.
 
     For counts, ``target`` is each cell's total over the ``counted`` columns. Logged values are
-    multiplied by ``factor`` on the linear scale.
+    multiplied by ``factor`` on the linear scale. ``unit`` is the natural log of the base of logged
+    values; with the kind ``counts``, they are unlogged and normalised again.
     """
 
     kind: str
     target: float = 1.0
     counted: np.ndarray | None = None
     factor: float = 1.0
+    unit: float | None = None
 
     def __call__(
         self, matrix: Matrix, rows: np.ndarray, chunk: Any, columns: np.ndarray | None = None
@@ -31,6 +35,8 @@ class Normaliser:
         """Return the values of the columns, or of all, and which cells have no counts."""
         chunk = chunk if sparse.issparse(chunk) else as_csr(chunk)
         _check(matrix, rows, chunk, self.kind)
+        if self.kind == "counts" and self.unit:
+            chunk = unlogged(as_csr(chunk), self.unit)
         totals = cell_totals(chunk, self.counted)
         # Columns go first, since a model reads few of them.
         values = as_csr(chunk) if columns is None else as_csr(chunk[:, columns], fresh=True)
@@ -39,14 +45,24 @@ class Normaliser:
             values.data *= np.repeat(scale, np.diff(values.indptr))
             np.log1p(values.data, out=values.data)
         elif self.factor != 1:
-            values.data = np.log1p(np.expm1(values.data) * np.float32(self.factor))
+            values.data = np.log1p(unlogged(values, self.unit or 1).data * np.float32(self.factor))
+        elif self.unit:
+            values.data *= np.float32(self.unit)
         return values, (totals == 0) & (self.kind != "scaled")
 
 
-def _check(matrix: Matrix, rows: np.ndarray, values: sparse.csr_array, kind: str) -> None:
+def check_values(matrix: Matrix, kind: str) -> None:
+    """Refuse bad values before training. A matrix on disk is checked only as it is read, to spare a pass."""
+    if storage.in_memory(matrix.values):
+        matrix.map(lambda rows, chunk: _check(matrix, rows, chunk, kind))
+
+
+def _check(matrix: Matrix, rows: np.ndarray, values: Any, kind: str) -> None:
     lowest = 0 if kind == "counts" else -_LARGEST
-    if not values.nnz or lowest <= values.data.min() <= values.data.max() <= _LARGEST:
+    data = values.data if sparse.issparse(values) else values
+    if not data.size or lowest <= float(data.min()) <= float(data.max()) <= _LARGEST:
         return
+    values = sparse.csr_array(values.astype(float))
     at = int((~((values.data >= lowest) & (values.data <= _LARGEST))).argmax())
     row, value = int(np.searchsorted(values.indptr, at, side="right")) - 1, values.data[at]
     problem = (
@@ -66,20 +82,18 @@ def cell_totals(values: sparse.csr_array, counted: np.ndarray | None = None) -> 
 
 def fit_normaliser(matrix: Matrix, kind: str, rows: np.ndarray) -> Normaliser:
     if kind != "counts":
-        return Normaliser(kind)
+        return Normaliser(kind, unit=(find_unit(matrix.glimpse) or 1.0) if kind == "log" else None)
     totals = np.concatenate(matrix.map(lambda _, chunk: chunk.sum(axis=1, dtype=float)))[rows]
     totals = np.nan_to_num(totals, posinf=0).clip(0)  # bad values are refused, by place, when they are read
     return Normaliser(kind, target=float(np.median(totals[totals > 0])) if totals.any() else 1.0)
 
 
-def unlogged(values: sparse.csr_array) -> sparse.csr_array:
-    return sparse.csr_array((np.expm1(values.data.clip(max=80)), values.indices, values.indptr), values.shape)
-
-
-def describe_genes(values: sparse.csr_array) -> dict[str, np.ndarray]:
-    """What a query's scale is compared with: each gene's mean and detection rate in training."""
+def describe_genes(values: sparse.csr_array) -> dict[str, Any]:
+    """What a query's scale is compared with: each gene's mean and detection rate, and if cells are whole."""
+    linear = unlogged(values)
     return {
-        "linear_mean": unlogged(values).mean(axis=0, dtype=float).astype(np.float32),
+        "whole": has_similar_totals(linear),
+        "linear_mean": linear.mean(axis=0, dtype=float).astype(np.float32),
         "detected": (np.bincount(values.indices, minlength=values.shape[1]) / values.shape[0]).astype(
             np.float32
         ),

@@ -16,6 +16,8 @@ SEPARATOR = " | "
 MAX_CLASSES = 2000
 _MIN_LABELLED = 10
 _BINS = 10
+# What `astype(str)` and old files make of a missing value. "NA" and "None" may be meant as classes.
+_SPELLED_MISSING = ("", "nan", "NaN", "<NA>")
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def as_categories(column: pd.Series) -> pd.Categorical:
     """The values as text categories, in their natural order, without unused ones."""
     values = pd.Categorical(column).remove_unused_categories()
     names = pd.Index([category_name(one) for one in values.categories], dtype=object)
-    kept = names[names.str.strip() != ""].unique()
+    kept = names[~names.str.strip().isin(_SPELLED_MISSING)].unique()
     return pd.Categorical.from_codes(np.append(kept.get_indexer(names), -1)[values.codes], kept)
 
 
@@ -108,7 +110,9 @@ def _conventional_key(obs: pd.DataFrame) -> str:
         if key in obs:
             announce(f"Explaining obs[{key!r}]. Pass `label_key` for another column.")
             return key
-    candidates = [key for key in obs if 2 <= obs[key].nunique() <= min(len(obs) / 2, MAX_CLASSES)]
+    candidates = [
+        key for key in obs if 2 <= obs[key].dropna().astype(str).nunique() <= min(len(obs) / 2, MAX_CLASSES)
+    ]
     raise ValueError(
         f"Pass `label_key`: obs has none of {listing(CONVENTIONAL)}. Candidates: {listing(candidates, most=30)}."
     )

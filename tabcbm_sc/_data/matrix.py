@@ -29,13 +29,13 @@ class Matrix:
 
     @property
     def names(self) -> np.ndarray:
-        return self.var.index.astype(str).to_numpy(dtype=object)
+        return self.var.index.astype(str).to_numpy(dtype=object, copy=True)
 
     def symbols(self, column: str | None) -> np.ndarray:
         """The symbols in a ``var`` column, and the name wherever there is none."""
         if column is None:
             return self.names
-        if column not in self.var:
+        if not isinstance(column, str) or column not in self.var:
             raise ValueError(f"`gene_symbols`: var has no column {column!r}; it has {listing(self.var)}.")
         symbols = self.var[column].astype(object)
         return np.where(symbols.isna() | (symbols == ""), self.names, symbols.astype(str)).astype(object)
@@ -67,13 +67,19 @@ class Matrix:
         values = sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
         return Matrix(values, self.var, self.obs_names[rows], self.source)
 
-    @cached_property
-    def glimpse(self) -> Any:
-        """Evenly spaced runs of rows, for telling what kind of values these are."""
+    @property
+    def glimpsed_rows(self) -> np.ndarray:
         n_obs = self.values.shape[0]
         starts = np.linspace(0, max(n_obs - _GLIMPSE_ROWS, 0), _GLIMPSE_RUNS).astype(int)
-        rows = np.unique(starts[:, None] + np.arange(min(_GLIMPSE_ROWS, n_obs)))
-        return sparse.vstack([as_csr(chunk) for _, chunk in self.chunks(rows)], format="csr")
+        return np.unique(starts[:, None] + np.arange(min(_GLIMPSE_ROWS, n_obs)))
+
+    @cached_property
+    def glimpse(self) -> Any:
+        """The finite values of evenly spaced runs of rows, for telling what kind of values these are."""
+        values = sparse.vstack([as_csr(chunk) for _, chunk in self.chunks(self.glimpsed_rows)], format="csr")
+        values.data[~np.isfinite(values.data)] = 0
+        values.eliminate_zeros()
+        return values
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Matrix, (storage.portable(self.values), self.var, self.obs_names, self.source)
@@ -135,6 +141,14 @@ def select_matrix(adata: AnnData, *, layer: str | None, use_raw: bool) -> Matrix
     return Matrix(values.tocsr() if sparse.issparse(values) else values, var, adata.obs_names, source)
 
 
+def var_positions(adata: AnnData, matrix: Matrix) -> np.ndarray:
+    """For each row of ``adata.var`` its column in the matrix, which may be that of ``raw``, or -1."""
+    if matrix.var.index.equals(adata.var_names):
+        return np.arange(adata.n_vars)
+    first = np.flatnonzero(~matrix.var.index.duplicated())
+    return np.append(first, -1)[matrix.var.index[first].get_indexer(adata.var_names)]
+
+
 def usable_features(adata: AnnData, matrix: Matrix, mask_var: Any) -> np.ndarray:
     """Resolve ``mask_var`` to one boolean for each column of the matrix."""
     if mask_var is None:
@@ -144,7 +158,15 @@ def usable_features(adata: AnnData, matrix: Matrix, mask_var: Any) -> np.ndarray
         if mask_var not in var:
             raise ValueError(f"`mask_var`: var has no column {mask_var!r}; it has {listing(var)}.")
         mask_var = var[mask_var]
+    elif (
+        isinstance(mask_var, pd.Series)
+        and mask_var.index.is_unique
+        and adata.var_names.isin(mask_var.index).all()
+    ):
+        mask_var = mask_var if mask_var.index.equals(matrix.var.index) else mask_var[adata.var_names]
     mask = np.asarray(mask_var)
+    if mask.dtype == object and pd.api.types.infer_dtype(mask.ravel(), skipna=False) == "boolean":
+        mask = mask.astype(bool)  # as R and `concat` leave such columns
     if mask.dtype != bool or mask.shape not in {(len(matrix.var),), (adata.n_vars,)}:
         raise ValueError(
             f"`mask_var` must hold one True or False for each of the {len(matrix.var)} features, "

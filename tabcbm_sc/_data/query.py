@@ -10,11 +10,10 @@ import pandas as pd
 from scipy import sparse
 
 from .._args import listing
-from .._log import announce
 from . import table
-from .expression import Normaliser, Scaling, cell_totals, unlogged
-from .kinds import KINDS, expression_kind
+from .expression import Normaliser, Scaling
 from .matrix import Matrix
+from .rescale import query_normaliser
 
 
 @dataclass(frozen=True)
@@ -79,6 +78,11 @@ def likely_cause(features: pd.DataFrame, symbols: np.ndarray) -> str:
         return "The names differ in letter case, as between species: map them to the reference's first."
     if (ours.str.match(r"ENS\w*G\d").mean() > 0.5) != (theirs.str.match(r"ENS\w*G\d").mean() > 0.5):
         return "One side has Ensembl IDs and the other symbols: name a var column of the other kind in `gene_symbols`."
+    if theirs.isin(ours).mean() > 0.5:
+        return (
+            f"The names match, but the query has only {len(theirs)} features. Pass it with all of them, or fit "
+            "with `mask_var` set to those it has."
+        )
     return f"The reference has names like {listing(ours[:3])} and the query like {listing(theirs[:3])}."
 
 
@@ -93,8 +97,9 @@ def query_reader(
     if stored["kind"] != "table":
         scaling = Scaling(np.asarray(stored["mean"]), np.asarray(stored["scale"]))
         if members is None:
-            return Reader(matrix, inputs, Normaliser(stored["kind"], stored["target"]), scaling)
-        return Reader(matrix, columns[inputs], _query_normaliser(stored, matrix, columns, members), scaling)
+            normaliser = Normaliser(stored["kind"], stored["target"], unit=stored.get("unit"))
+            return Reader(matrix, inputs, normaliser, scaling)
+        return Reader(matrix, columns[inputs], query_normaliser(stored, matrix, columns, members), scaling)
     fitted, categories = table.load_columns(stored), table.listed(matrix.var, table.CATEGORIES)
     for column, position in zip(fitted, columns[inputs], strict=True):
         if column.categories is None and position >= 0 and categories[position]:
@@ -103,54 +108,3 @@ def query_reader(
                 f"({listing(categories[position], most=4)}). Convert it to numbers."
             )
     return Reader(matrix, columns[inputs], fitted)
-
-
-def _query_normaliser(
-    stored: Mapping[str, Any], matrix: Matrix, columns: np.ndarray, members: np.ndarray
-) -> Normaliser:
-    values = matrix.glimpse
-    kind, trained = expression_kind(values), stored["kind"]
-    if trained == kind == "scaled" or kind == stored["looked_like"] != trained:
-        return Normaliser(trained, target=stored["target"])  # the user's word on such values still holds
-    if "scaled" in (kind, trained):
-        raise ValueError(
-            f"The model was trained on {KINDS[trained].partition(':')[0]}, but the query's {matrix.source} holds "
-            f"{KINDS[kind].partition(':')[0]}, and scaling cannot be undone. Use `layer` or `use_raw`, in the "
-            "fit or here, so that both see counts or logs."
-        )
-    shared = columns >= 0
-    counted = np.isin(np.arange(len(matrix.var)), columns[shared])
-    # What a training cell's normalised values added up to, over the genes that both sides have.
-    means = np.asarray(stored["linear_mean"], dtype=float)
-    target = stored["target"] * (1.0 if shared.all() else means[shared].sum() / means.sum())
-    if kind == "counts":
-        if trained != "counts":
-            announce("The query holds counts: normalising them like the reference.")
-        return Normaliser(kind, target=target, counted=counted)
-    linear = unlogged(values)
-    totals = cell_totals(linear)
-    if np.ptp(totals[totals > 0]) < 0.01 * totals.max():  # whole cells, normalised to one total
-        on_shared = cell_totals(linear, counted)
-        factor, doubt = target / on_shared[on_shared > 0].mean(), 1.01 if counted.all() else 1.2
-    else:
-        factor, doubt = _agreed_factor(stored, linear, columns, members), 1.5
-    if 1 / doubt <= factor <= doubt:
-        return Normaliser(kind)
-    announce(f"The query was normalised to another total: rescaling it by {factor:.3g}.")
-    return Normaliser(kind, factor=factor)
-
-
-def _agreed_factor(stored: Mapping[str, Any], linear: Any, columns: np.ndarray, members: np.ndarray) -> float:
-    """Estimate the scale of logs whose totals are lost, from the level of detected genes.
-
-    Every concept's genes must call for it, so that no score can be moved by values outside its mask.
-    """
-    shared = columns >= 0
-    linear = linear[:, columns[shared]]
-    seen, detected = (linear > 0).sum(axis=0), np.asarray(stored["detected"])[shared]
-    both = (seen > 0) & (detected > 0)
-    level = np.asarray(stored["linear_mean"])[shared][both] / detected[both]
-    ratios = np.log(level * seen[both] / linear.sum(axis=0)[both])
-    by_concept = np.array([np.median(ratios[genes]) for genes in members[shared][both].T if genes.any()])
-    agreed = by_concept.size and ((by_concept > np.log(1.3)).all() or (by_concept < -np.log(1.3)).all())
-    return float(np.exp(np.median(ratios))) if agreed else 1.0

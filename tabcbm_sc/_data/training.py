@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from fast_array_utils.conv import to_dense
 from scipy import sparse
 
 from .._args import choice
@@ -11,7 +12,7 @@ from .._discover.sample import Features
 from .._log import announce
 from . import table
 from .columns import SlotValues, slot_values
-from .expression import Normaliser, Scaling, describe_genes, fit_normaliser, moments
+from .expression import Normaliser, Scaling, check_values, describe_genes, fit_normaliser, moments
 from .kinds import KINDS, detect_kind, expression_kind
 from .matrix import Matrix
 from .query import Reader
@@ -45,6 +46,8 @@ def resolve_kind(matrix: Matrix, preprocess: Any) -> str:
         announce(f"Reading {matrix.source} as {KINDS[preprocess]}. Pass `preprocess` if that is wrong.")
     elif preprocess != "table" and any(table.listed(matrix.var, table.CATEGORIES)):
         raise ValueError(f"`preprocess={preprocess!r}` cannot apply to a table with categories. Use 'table'.")
+    if preprocess != "table":
+        check_values(matrix, preprocess)
     return preprocess
 
 
@@ -82,14 +85,19 @@ def read_training(
 def _read_expression(
     matrix: Matrix, kind: str, usable: np.ndarray, rows: np.ndarray, training: np.ndarray, as_published: bool
 ) -> TrainingData:
-    values, normaliser = _normalised(matrix.load(rows), kind, training)
+    values, normaliser, constant = _normalised(matrix.load(rows), kind, training)
     trained = values[training]
-    mean, sd = (one[usable] for one in moments(trained))
-    stored = {"kind": kind, "looked_like": expression_kind(matrix.glimpse), "target": normaliser.target}
+    mean, sd = moments(trained)
+    mean, sd = mean[usable], (sd * ~constant)[usable]
+    stored: dict[str, Any] = {
+        "kind": kind,
+        "looked_like": expression_kind(matrix),
+        "target": normaliser.target,
+    }
     if kind != "scaled":
         stored |= describe_genes(trained)
     if kind == "log":
-        stored["target"] = float(stored["linear_mean"].sum())  # type: ignore[attr-defined]
+        stored |= {"target": float(np.sum(stored["linear_mean"])), "unit": normaliser.unit}
     # An infinite scale makes a constant gene exactly 0.
     scale = np.where(sd > 0, sd + (0 if as_published else _SCALE_FLOOR), np.inf).astype(np.float32)
     scaling = Scaling(mean * (not as_published), scale)
@@ -98,10 +106,19 @@ def _read_expression(
     return TrainingData(features, stored | {"mean": scaling.mean, "scale": scale}, sd / scale)
 
 
-def _normalised(matrix: Matrix, kind: str, training: np.ndarray) -> tuple[sparse.csr_array, Normaliser]:
+def _normalised(
+    matrix: Matrix, kind: str, training: np.ndarray
+) -> tuple[sparse.csr_array, Normaliser, np.ndarray]:
+    """Also say which genes came with one value in all cells that have any. Normalising would make them vary."""
     normaliser = fit_normaliser(matrix, kind, training)
     parts = matrix.map(lambda rows, chunk: normaliser(matrix, rows, chunk)[0])
-    return sparse.vstack(parts, format="csr"), normaliser
+    values = sparse.vstack(parts, format="csr")
+    filled = np.diff(values.indptr) > 0
+    constant = np.bincount(values.indices, minlength=values.shape[1]) == filled.sum()
+    if constant.any() and filled.any():
+        given = to_dense(matrix.values[:, np.flatnonzero(constant)])[filled]
+        constant[constant] = (given == given[0]).all(axis=0)
+    return values, normaliser, constant
 
 
 def _read_table(

@@ -11,10 +11,12 @@ from .._args import flag, listing, number, whole_number
 from .._config import Config
 from .._data.gene_sets import read_gene_sets
 from .._data.groups import Factor, read_batches, read_groups, read_strata
+from .._data.kinds import detect_kind, expression_kind
 from .._data.labels import Labels, read_labels
-from .._data.matrix import Matrix, select_matrix, usable_features
+from .._data.matrix import Matrix, select_matrix, usable_features, var_positions
 from .._data.programs import default_programs, read_programs
 from .._data.training import resolve_kind
+from .._log import announce
 
 MAX_CONCEPTS = 1000
 MAX_RUNS = 100
@@ -74,6 +76,11 @@ def read_request(
     sparsity = number("sparsity", sparsity, low=0.01, high=100)
     n_runs = whole_number("n_runs", n_runs, high=MAX_RUNS)
     usable, symbols = usable_features(adata, matrix, mask_var), matrix.symbols(gene_symbols)
+    if isinstance(preprocess, str) and preprocess == "auto" and (raw := _unscaled(adata, matrix)):
+        columns, wanted, use_raw = var_positions(adata, raw), usable, True
+        matrix, usable, named = raw, np.zeros(len(raw.var), bool), symbols
+        symbols = raw.symbols(gene_symbols if gene_symbols in raw.var else None)
+        usable[columns], symbols[columns] = wanted, named
     labels = read_labels(adata.obs, label_key, None if regression is None else flag("regression", regression))
     known = None if known_concepts is None else _read_known(adata, known_concepts, labels)
     priors = None if gene_sets is None else read_gene_sets(gene_sets, matrix.names, symbols, usable)
@@ -108,6 +115,18 @@ def read_request(
     )  # fmt: skip
     _check_asked(request)
     return request
+
+
+def _unscaled(adata: AnnData, matrix: Matrix) -> Matrix | None:
+    """``raw``, if it holds what a scaled ``X`` was made from. Only a model of that can read other data."""
+    if matrix.source != "X" or adata.raw is None or detect_kind(matrix) != "scaled":
+        return None
+    raw = select_matrix(adata, layer=None, use_raw=True)
+    columns = var_positions(adata, raw)
+    if columns.min() < 0 or len(np.unique(columns)) < len(columns) or expression_kind(raw) == "scaled":
+        return None
+    announce("X is scaled, so its genes are taken from `raw`. Pass `preprocess='scaled'` to fit X itself.")
+    return raw
 
 
 def _read_known(adata: AnnData, known_concepts: Any, labels: Labels) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from .._args import flag, listing
 from .._data.groups import read_factor
 from .._data.matrix import Matrix, select_matrix
 from .._data.query import Reader, likely_cause, match_features, query_reader
+from .._data.rescale import query_kind
 from .._discover.sample import Features
 from .._log import announce, warn
 from .._model.inference import Predictor
@@ -21,7 +22,7 @@ from .._results.slots import MEMBER
 from .._results.write import Scored
 from .novelty import novelty
 
-# Shares of the listed features, weighted by their loadings, that a query must have.
+# Shares of the listed features that a query must have.
 _REFUSE_BELOW, _WARN_BELOW = 0.5, 0.8
 _BATCH_ROWS, _BATCH_PRIOR_ROWS = 2000, 10
 
@@ -101,13 +102,13 @@ def query_scorer(
 ) -> Scorer:
     """Match a query to a stored fit. Columns that are not named are those that the fit used."""
     model, params = uns["model"], uns["params"]
-    matrix = select_matrix(adata, layer=layer, use_raw=flag("use_raw", use_raw))
+    matrix = _query_matrix(adata, uns, layer, flag("use_raw", use_raw))
     if gene_symbols is None and params.get("gene_symbols") in matrix.var:
         gene_symbols = params["gene_symbols"]
     symbols, members = matrix.symbols(gene_symbols), np.asarray(model["masks"]) >= MEMBER
     needed = np.isin(np.arange(len(members)), model["inputs"])
     columns = match_features(model["features"], needed, matrix, symbols)
-    _check_coverage(model, members.any(axis=1), columns, symbols)
+    _check_coverage(model, members.any(axis=1), columns, symbols, adata)
     reader = query_reader(model, matrix, columns, members)
     scorer = Scorer(model, reader, columns, read_strata(adata.obs, uns, within))
     if "batches" not in model:
@@ -121,6 +122,26 @@ def query_scorer(
         return with_batches(scorer, np.zeros(adata.n_obs, np.intp), [])
     batches = read_factor(adata.obs, "batch_key", params["batch_key"] if batch_key is None else batch_key)
     return with_batches(scorer, batches.codes, batches.levels)
+
+
+def _query_matrix(adata: AnnData, uns: Mapping[str, Any], layer: Any, use_raw: bool) -> Matrix:
+    """The matrix that is asked for. An ``X`` that cannot serve gives way to the fit's layer or to ``raw``."""
+    stored, fitted_layer = uns["model"]["preprocessing"], uns["params"].get("layer")
+    has_layer = isinstance(adata, AnnData) and isinstance(fitted_layer, str) and fitted_layer in adata.layers
+    if layer is not None or use_raw or not (has_layer or getattr(adata, "raw", None) is not None):
+        return select_matrix(adata, layer=layer, use_raw=use_raw)
+
+    if adata.X is not None:
+        matrix = select_matrix(adata, layer=None, use_raw=False)
+        if stored["kind"] == "table":  # nothing converts one table into another
+            serves = not (has_layer or uns["params"].get("use_raw"))
+        else:
+            serves = (query_kind(stored, matrix) == "scaled") == (stored["kind"] == "scaled")
+        if serves:
+            return matrix
+    matrix = select_matrix(adata, layer=fitted_layer if has_layer else None, use_raw=not has_layer)
+    announce(f"Reading the query's {matrix.source}, since the model was not trained on values like its X.")
+    return matrix
 
 
 def own_scorer(adata: AnnData, uns: Mapping[str, Any]) -> Scorer:
@@ -150,18 +171,33 @@ def read_strata(obs: pd.DataFrame, uns: Mapping[str, Any], within: Any) -> np.nd
 
 
 def _check_coverage(
-    model: Mapping[str, Any], listed: np.ndarray, columns: np.ndarray, symbols: np.ndarray
+    model: Mapping[str, Any], listed: np.ndarray, columns: np.ndarray, symbols: np.ndarray, adata: AnnData
 ) -> None:
     listed = listed if listed.any() else np.asarray(model["features"]["usable"])
     missing = listed & (columns < 0)
     share = 1 - missing.sum() / listed.sum()
     found = f"The query has {(listed & ~missing).sum()} of the model's {listed.sum()} features ({share:.0%})"
     if share < _REFUSE_BELOW:
-        raise ValueError(f"{found}, too few to predict from. {likely_cause(model['features'], symbols)}")
+        cause = _elsewhere(adata, model["features"][listed])
+        raise ValueError(
+            f"{found}, too few to predict from. {cause or likely_cause(model['features'], symbols)}"
+        )
     if missing.any() and model["preprocessing"]["kind"] == "table":
         warn(f"{found}. These count as missing in every row: {listing(model['features']['name'][missing])}.")
     elif share < _WARN_BELOW:
         warn(f"{found}. The others take their training mean; see each concept's `coverage`.")
+
+
+def _elsewhere(adata: AnnData, features: pd.DataFrame) -> str | None:
+    """Say where else a query has most of the features' names."""
+    places = {f"var[{name!r}] has them: pass it as `gene_symbols`.": one for name, one in adata.var.items()}
+    if adata.raw is not None:
+        places["`raw` has them: pass `use_raw=True`."] = adata.raw.var_names
+    for hint, names in places.items():
+        found = features[["name", "symbol"]].isin(set(names.astype(str))).any(axis=1)
+        if found.mean() >= _REFUSE_BELOW:
+            return f"The query's {hint}"
+    return None
 
 
 def with_batches(scorer: Scorer, codes: np.ndarray, levels: list[str]) -> Scorer:

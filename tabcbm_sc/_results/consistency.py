@@ -178,6 +178,10 @@ def _check_preprocessing(stored: _Entries, weights: _Entries) -> None:
     if kind != "scaled":
         stored.require(stored.numbers("linear_mean", "features", low=-1, high=1e30).sum() > 0, "linear_mean")
         stored.numbers("detected", "features", low=0, high=1)
+    if "unit" in stored:
+        stored.require(kind == "log" and 0.5 < stored.get("unit", float) < 3, "unit")
+    if "whole" in stored:
+        stored.get("whole", bool)
 
 
 def _check_columns(stored: _Entries) -> None:

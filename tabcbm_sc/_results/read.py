@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._args import listing, whole_number
-from .slots import Slots
+from .slots import Slots, check_key
 
 FORMAT_VERSION = 1
 
@@ -77,7 +77,9 @@ class Result:
 
 def read_uns(adata: AnnData, key: str) -> Mapping[str, Any]:
     """Return ``uns[key]``, for callers that need the model and not the cells."""
-    uns = adata.uns.get(key)
+    if not isinstance(adata, AnnData):
+        raise TypeError(f"Expected a fitted AnnData, not {type(adata).__name__}.")
+    uns = adata.uns.get(check_key("key", key))
     if not _is_fit(uns):
         if Slots(key).scores in adata.obsm:
             raise ValueError(
@@ -108,7 +110,12 @@ def read(adata: AnnData, key: str) -> Result:
 
 
 def _is_fit(value: Any) -> bool:
-    return isinstance(value, Mapping) and "model" in value and "format_version" in value
+    """Concatenation may keep only those entries in which two fits agree."""
+    if not (isinstance(value, Mapping) and "format_version" in value):
+        return False
+    return value["format_version"] > FORMAT_VERSION or (
+        "concepts" in value and "id" in value.get("model", ())
+    )
 
 
 _PREDICT_ANEW = "Score all cells with one model: `tl.predict(adata, reference)`."

@@ -33,6 +33,14 @@ def check_writable(adata: AnnData, copy: bool) -> None:
         )
 
 
+def check_free(adata: AnnData, name: str, key: str) -> None:
+    """A result may replace an earlier one, or what concatenation left of one, but nothing else."""
+    earlier, slots = adata.uns.get(key), Slots(key)
+    is_ours = slots("fit") in adata.obs or (isinstance(earlier, Mapping) and "format_version" in earlier)
+    if earlier is not None and not is_ours:
+        raise ValueError(f"`{name}`: uns[{key!r}] holds something that is not a fit. Choose another name.")
+
+
 @contextmanager
 def editing(adata: AnnData) -> Iterator[None]:
     """Let a view become an object of its own, as it does in scanpy's tools, without changing its parent."""

@@ -40,7 +40,8 @@ def predict(
     key
         The fit to use, and the name of the slots to write.
     layer, use_raw
-        Read a layer or ``query.raw`` in place of ``X``.
+        Read a layer or ``query.raw`` in place of ``X``. If ``X`` is empty or scaled and so cannot be used,
+        the layer that the fit read or else ``raw`` takes its place.
     gene_symbols
         A ``var`` column of the query with other names to match by.
     batch_key, within
@@ -57,7 +58,8 @@ def predict(
     ``uns[key]["concepts"]`` gains ``coverage``, the share of each concept's genes that the query has.
     ``metrics`` and ``alignment`` still describe the reference.
     """
-    from .._results.write import check_writable, write
+    from .._data.matrix import var_positions
+    from .._results.write import check_free, check_writable, write
 
     check_key("key", key)
     if isinstance(reference, AnnData):
@@ -88,6 +90,7 @@ def predict(
     }
     scorer = query_scorer(query, uns, **source)
     check_writable(query, flag("copy", copy))
+    check_free(query, "key", key)
     scored = scorer.all_rows()
     uns["concepts"] = uns["concepts"].assign(coverage=scorer.coverage)
     uns["source"] = {
@@ -97,19 +100,14 @@ def predict(
     }
 
     matched = np.flatnonzero(scorer.columns >= 0)
-    features = pd.Series(
-        matched, scorer.reader.matrix.names[scorer.columns[matched]] if use_raw else scorer.columns[matched]
-    )
-    features = (
-        features.groupby(level=0)
-        .first()
-        .reindex(query.var_names if use_raw else range(query.n_vars), fill_value=-1)
-    )
+    features = np.full(len(scorer.reader.matrix.var) + 1, -1)
+    features[scorer.columns[matched]] = matched
+    features = features[var_positions(query, scorer.reader.matrix)]
     # Cells that this very model was trained on stay marked as such.
     fit, split = (query.obs.get(Slots(key)(name)) for name in ("fit", "split"))
     if fit is not None and split is not None:
         split = split.where(fit.astype(object) == uns["model"]["id"])
     kept = split.array if fit is not None and split is not None and split.notna().any() else None
     query = query.copy() if copy else query
-    write(query, key, uns, scored, features.to_numpy(), split=kept, min_confidence=min_confidence)
+    write(query, key, uns, scored, features, split=kept, min_confidence=min_confidence)
     return query if copy else None

@@ -63,7 +63,8 @@ def tabcbm(
         A ``var`` column of symbols, for gene sets, plots, tables and matching a query.
     preprocess
         What the values are: ``"counts"`` (to be normalised and logged), ``"log"``, ``"scaled"`` or
-        ``"table"``. ``"auto"`` decides, and says so.
+        ``"table"``. ``"auto"`` decides, and says so. If ``X`` is scaled and ``raw`` has its genes
+        unscaled, ``"auto"`` reads those.
     regression
         Whether the label is a quantity. By default it is if the column is continuous.
     known_concepts
@@ -109,10 +110,11 @@ def tabcbm(
     ``uns["tabcbm"]``
         ``concepts``, ``alignment``, ``metrics``, ``classes``, ``params``, ``history`` and ``model``.
     """
+    from .._data.matrix import var_positions
     from .._data.splits import SPLITS, UNLABELLED
     from .._pipeline.request import read_request
     from .._results.seen import seen_levels
-    from .._results.write import check_writable, write
+    from .._results.write import check_free, check_writable, write
 
     started, key, random = time.perf_counter(), check_key("key_added", key_added), generator(rng)
     request = read_request(
@@ -136,6 +138,7 @@ def tabcbm(
         config=config,
     )
     check_writable(adata, flag("copy", copy))
+    check_free(adata, "key_added", key)
 
     # These load Keras, which bad arguments should not have to wait for.
     from .._pipeline.alignment import THRESHOLD, aligned
@@ -151,10 +154,7 @@ def tabcbm(
     for message in uns["warnings"]:
         warn(message)
 
-    features = np.arange(adata.n_vars)
-    if use_raw and not request.matrix.var.index.equals(adata.var_names):
-        first = pd.Series(np.arange(len(request.usable)), request.matrix.names).groupby(level=0).first()
-        features = first.reindex(adata.var_names, fill_value=-1).to_numpy()
+    features = var_positions(adata, request.matrix)
     adata = adata.copy() if copy else adata
     write(adata, key, uns, scored, features, split=pd.Categorical.from_codes(fitted.split, SPLITS))
     info(
