@@ -15,6 +15,7 @@ from anndata import AnnData, read_h5ad
 from tabcbm_sc._stats.alignment import correlations, match
 
 SEEDS = (0, 1, 2)
+T_CELLS = ("CD4+/CD45RA+/CD25- Naive T", "CD4+/CD25 T Reg")
 RESULTS = Path(__file__).parent / "results"
 
 

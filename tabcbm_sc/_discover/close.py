@@ -1,5 +1,7 @@
 """Spend more programs where classes are still confused."""
 
+import json, os
+T = lambda n, d: json.loads(os.environ.get("T", "{}")).get(n, d)
 import numpy as np
 
 from .contrasts import Contrasts
@@ -21,7 +23,7 @@ def close_class_programs(found: Programs, features: Features, design: Design, co
     covered = found.z * (found.top(100) & (found.evidence > SIGNIFICANT))
     for pair in np.argsort(-mistakes, axis=None)[: len(sizes)]:
         a, b = np.unravel_index(pair, mistakes.shape)
-        if len(z) >= max(len(found) // 4, 1) or mistakes[a, b] < _CONFUSED * (sizes[a] + sizes[b]):
+        if len(z) >= max(len(found) // T("cl", 4), 1) or mistakes[a, b] < _CONFUSED * (sizes[a] + sizes[b]):
             continue
         difference = (effects[a] - effects[b]) / np.sqrt(1 / sizes[a] + 1 / sizes[b])
         left = difference - covered @ np.linalg.lstsq(covered, difference)[0]

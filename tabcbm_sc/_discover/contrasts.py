@@ -57,7 +57,9 @@ def class_contrasts(features: Features, design: Design, *, from_median: bool) ->
             variance, inflation = noise(inside, part.codes, part.groups)
             # Features have unit variance overall. In one stratum they may have much more, or hardly any.
             spread = np.sqrt(inflation if design.strata is None else (variance * inflation).clip(0.5))
-        z.append(effects * np.sqrt(n)[:, None] / spread)
+        # In a stratum of a few cells, one odd cell would pass for a program.
+        trust = np.ones_like(n) if design.strata is None else n / (n + 3)
+        z.append(effects * (trust * np.sqrt(n))[:, None] / spread)
         worth.append(n)
     return Contrasts(np.concatenate(z), np.concatenate(worth))
 

@@ -9,6 +9,7 @@ from .sample import Design, Features, centred_within, compact
 
 # The z-score from which a feature counts as part of a program.
 SIGNIFICANT = 3.0
+_SOLID = 20  # as from five features with a z-score of 8
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,12 @@ def sparsified(contrasts: Contrasts, loadings: np.ndarray) -> np.ndarray:
         loadings = loadings * (size >= np.minimum(SIGNIFICANT, 0.7 * size.max(axis=0)))
     z = z * np.where((z * z * z).sum(axis=0) < 0, -1, 1)
     return z[:, np.argsort(-(z**2 - SIGNIFICANT**2).clip(0).sum(axis=0), kind="stable")]
+
+
+def count_solid(z: np.ndarray) -> int:
+    """How many programs rest on more than a few borderline features, or at least are typical."""
+    excess = (np.abs(z) - SIGNIFICANT - 1).clip(0).sum(axis=0)
+    return int((excess >= min(_SOLID, np.median(excess) / 2)).sum())
 
 
 def split_sides(z: np.ndarray) -> Programs:

@@ -8,9 +8,11 @@ from .._stats.alignment import correlations, match
 from .problem import Draft, Problem
 from .weights import replace as with_arrays
 
-# The share of training rows, or of groups, that each run sees.
-_SHARE = 0.8
-_ENOUGH_GROUPS = 10
+# Each run leaves out one part of the training rows, or of the groups.
+_PARTS, _ENOUGH_GROUPS = 5, 10
+# Scores that correlate less than this are different concepts.
+_SAME = 0.7
+_VOTE = 0.1
 
 
 @dataclass(frozen=True)
@@ -19,37 +21,53 @@ class Agreement:
     frequency: np.ndarray  # features × concepts: the share of runs that list the feature
 
 
-def resampled(problem: Problem, rng: np.random.Generator) -> Problem:
+def resampled_rows(problem: Problem, n_runs: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """The training rows of each run. Parts are left out in turn, so that the runs' errors cancel."""
     design = problem.design.take(problem.training)
     by_group = design.groups is not None and len(np.unique(design.groups)) >= _ENOUGH_GROUPS
     units = design.groups if by_group and design.groups is not None else np.arange(len(design.codes))
-    kept = (rng.random(units.max() + 1) < _SHARE)[units]
-    kept |= np.bincount(design.codes[kept], minlength=design.n_codes)[design.codes] < 2
-    return replace(problem, training=problem.training[kept])
+    rows = []
+    for run in range(n_runs):
+        if run % _PARTS == 0:
+            parts = (rng.permutation(units.max() + 1) % _PARTS)[units]
+        kept = parts != run % _PARTS
+        kept |= np.bincount(design.codes[kept], minlength=design.n_codes)[design.codes] < 2
+        rows.append(problem.training[kept])
+    return rows
 
 
 def join(runs: list[Draft], problem: Problem) -> tuple[Draft, Agreement]:
-    """Give the most typical run the features that most runs list for each of its concepts."""
+    """Give the most typical run the features that the runs agree on for each of its concepts."""
     rows = problem.training[:: -(-len(problem.training) // 5000)]
     scores = [run.scores_of(problem, rows) for run in runs]
     r = [[correlations(one, other) for other in scores] for one in scores]
     typical = int(np.argmax([sum(np.abs(one[match(one)]).mean() for one in row) for row in r]))
-    base = runs[typical]
+    base, n_found = runs[typical], np.zeros(runs[typical].k)
     lists = np.zeros((len(runs), *base.strength.shape), bool)
     kernels, strength = np.zeros(base.strength.shape), np.zeros(base.strength.shape)
     for listed, run, likeness in zip(lists, runs, r[typical], strict=True):
         ours, theirs = match(likeness)
+        same = np.abs(likeness[ours, theirs]) >= _SAME
+        ours, theirs = (ours, theirs) if run is base else (ours[same], theirs[same])
+        n_found[ours] += 1
         listed[:, ours] = run.members[:, theirs]
-        strength[:, ours] += run.strength[:, theirs] / len(runs)
+        strength[:, ours] += run.strength[:, theirs]
         if "linear" in run.weights:
             gated = (run.weights["linear"]["kernel"] * run.members[run.inputs])[:, theirs]
             kernels[np.ix_(run.inputs, ours)] += gated * np.sign(likeness[ours, theirs])
     frequency = lists.mean(axis=0)
-    members = (frequency > 0.5) | ((frequency == 0.5) & base.members)
+    votes, strength = lists.sum(axis=0) / n_found.clip(1), strength / n_found.clip(1)
+    # A list is as long as the runs' lists are. Mean evidence orders it, since five votes are coarse.
+    rank = np.argsort(np.argsort(-(strength + _VOTE * votes), axis=0, kind="stable"), axis=0)
+    members = (rank < np.rint(votes.sum(axis=0))) & (votes > 0)
     members |= base.members & ~members.any(axis=0)  # runs that agree on nothing leave the typical one's list
     overlap, union = (lists & members).sum(axis=1), (lists | members).sum(axis=1)
     joined = replace(base.widened(np.arange(len(members)), problem), strength=strength)
     if "linear" in joined.weights:
         kernel = (kernels / lists.sum(axis=0).clip(1)).astype(np.float32)
         joined = replace(joined, weights=with_arrays(joined.weights, "linear", kernel=kernel))
-    return joined.hardened(members), Agreement((overlap / union.clip(1)).mean(axis=0), frequency)
+    kept = np.arange(base.k)
+    if problem.n_concepts is None:
+        kept = kept[(kept < max(problem.n_asked, 1)) | (n_found > len(runs) * 0.5)]
+    stability = (overlap / union.clip(1)).mean(axis=0)
+    return joined.only(kept).hardened(members[:, kept]), Agreement(stability[kept], frequency[:, kept])

@@ -8,14 +8,14 @@ import numpy as np
 
 from .._discover.close import close_class_programs
 from .._discover.contrasts import class_contrasts
-from .._discover.programs import SIGNIFICANT, Programs, factorise, split_sides
+from .._discover.programs import SIGNIFICANT, Programs, count_solid, factorise, split_sides
+from .._stats.alignment import correlations
 from .journal import Journal
 from .objective import Objective
 from .problem import Draft, Problem
 from .stages import batch_size, clearly_better, run, schedule, strengths
-from .start import complete, hardened, warm_start, with_relu_coordinates
+from .start import complete, hardened, warm_start, with_relu_coordinates, with_stratum_offsets
 from .training import Stage
-from .weights import take_concepts
 
 T = lambda n, d: json.loads(os.environ.get("T", "{}")).get(n, d)
 _MOST_GENES, _LEAST_GENES = 80, 3
@@ -30,11 +30,13 @@ def find_programs(problem: Problem, n_directions: int, rng: np.random.Generator)
         return complete(Programs.of(np.zeros((len(features.squares), 1)), one_sided=False), problem, rng)
     # Classes that are identities differ in one direction fewer than they have programs.
     wanted = max(n_directions, 1) + (not by_strata and n_directions > 1)
-    wanted += T('more',0)
     if problem.n_concepts is not None:
         wanted = max(problem.n_concepts, wanted if problem.n_asked else 1)
     z = factorise(contrasts, wanted)
-    found = Programs.of(z, one_sided=z.shape[1] > 1 and not by_strata)
+    if problem.n_concepts is None and (n_solid := count_solid(z)) < z.shape[1]:
+        z = factorise(contrasts, n_solid)
+    # A program that rises lowers the share of every other gene.
+    found = Programs.of(z, one_sided=z.shape[1] > 1 or by_strata)
     two_sided = min((z > SIGNIFICANT + 1).sum(), (z < -SIGNIFICANT - 1).sum()) >= _LEAST_GENES
     if z.shape[1] == 1 and two_sided and not by_strata and problem.n_concepts != 1 and not problem.n_asked:
         found = split_sides(z)
@@ -50,7 +52,7 @@ def fit(problem: Problem, n_directions: int, rng: np.random.Generator, journal: 
     soft, hard = _stages(problem, draft)
     draft = run(draft, problem, soft, rng, journal)
     if len(hard.learning_rates):
-        draft = hardened(draft, _LEAST_GENES)
+        draft = with_stratum_offsets(hardened(draft, _LEAST_GENES, most if T("cap", 1) else None), problem)
     if problem.n_concepts is None:
         draft = _without_duplicates(draft, problem)
     return run(draft, problem, hard, rng, journal)
@@ -103,11 +105,12 @@ def _stages(problem: Problem, draft: Draft) -> tuple[Stage, Stage]:
             "linear/kernel": T("kr", 1),
             "gain": T("gain", 1),
             "shortcut": head,
+            "head": T("hr", 1),
+            "strata/offset": 0,
             "strata/kernel": head,
             "strata/bias": head,
         },
-        anchors={"linear/kernel": T("anchor", 0.02), "shortcut": T("ha", 0.0)},
-        decays={"head": T("hd", 0.0)},
+        anchors={"linear/kernel": T("anchor", 0.02)},
         jitter=T("jitter", 0.5),
         dropout=T("dropout", 0.3),
     )
@@ -116,13 +119,9 @@ def _stages(problem: Problem, draft: Draft) -> tuple[Stage, Stage]:
 
 def _without_duplicates(draft: Draft, problem: Problem) -> Draft:
     """Drop each free concept whose score repeats an earlier one's."""
-    from .._stats.alignment import correlations
-
     scores = draft.scores_of(problem, problem.training[:: -(-len(problem.training) // 3000)])
     alike, kept = np.abs(correlations(scores, scores)) > _DUPLICATE - 0.02, list(range(problem.n_asked))
     for concept in range(problem.n_asked, draft.k):
         if not alike[concept, kept].any():
             kept.append(concept)
-    return replace(
-        draft, weights=take_concepts(draft.weights, np.array(kept)), strength=draft.strength[:, kept]
-    )
+    return draft.only(np.array(kept))

@@ -11,7 +11,7 @@ from .._discover.evidence import REPRODUCED, groups_differ, reproduction, valida
 from .._parallel import on_workers
 from . import expression_recipe, paper_recipe, table_recipe
 from .backend import device, warn_if_card_unused
-from .consensus import Agreement, join, resampled
+from .consensus import Agreement, join, resampled_rows
 from .inference import Predictor
 from .journal import Journal
 from .problem import Draft, Problem
@@ -39,7 +39,8 @@ def fit(problem: Problem, n_runs: int, rng: np.random.Generator) -> Fit:
         if n_runs == 1:
             draft = recipe.fit(problem, n_directions, rng, journal)
         else:
-            runs = on_workers(partial(_resampled_run, problem, n_directions, journal), rng.spawn(n_runs))
+            run = partial(_run_on_rows, problem, n_directions, journal)
+            runs = on_workers(run, resampled_rows(problem, n_runs, rng), rng.spawn(n_runs))
             draft, agreement = join(runs, problem)
             draft = recipe.polish(draft, problem, rng, journal)
         draft = recipe.finish(draft, problem, rng, journal)
@@ -59,8 +60,10 @@ def _recipe(problem: Problem) -> Any:
     return expression_recipe if problem.table is None else table_recipe
 
 
-def _resampled_run(problem: Problem, n_directions: int, journal: Journal, rng: np.random.Generator) -> Draft:
-    return _recipe(problem).fit(resampled(problem, rng), n_directions, rng, journal)
+def _run_on_rows(
+    problem: Problem, n_directions: int, journal: Journal, rows: np.ndarray, rng: np.random.Generator
+) -> Draft:
+    return _recipe(problem).fit(replace(problem, training=rows), n_directions, rng, journal)
 
 
 def _validates(draft: Draft, problem: Problem) -> bool:

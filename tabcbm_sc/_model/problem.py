@@ -9,7 +9,7 @@ from .._config import Config
 from .._discover.sample import Design, Features
 from .inference import Predictor
 from .training import Records
-from .weights import BY_INPUT, HARD, Arrays, Weights, mapped, take_inputs, with_masks
+from .weights import BY_INPUT, HARD, Arrays, Weights, mapped, take_concepts, take_inputs, with_masks
 
 # Class means stop improving long before the network does.
 _DISCOVERY_ROWS = 40_000
@@ -130,6 +130,9 @@ class Draft:
             return whole
 
         return replace(self, weights=mapped(widen, self.weights), inputs=inputs)
+
+    def only(self, concepts: np.ndarray) -> "Draft":
+        return replace(self, weights=take_concepts(self.weights, concepts), strength=self.strength[:, concepts])
 
     def after(self, weights: Weights, records: Records) -> "Draft":
         return replace(self, weights=weights, records=self.records + records)

@@ -2,6 +2,8 @@
 
 from dataclasses import replace as changed
 
+import json, os
+T = lambda n, d: json.loads(os.environ.get("T", "{}")).get(n, d)
 import numpy as np
 from scipy.special import expit
 
@@ -43,7 +45,7 @@ def warm_start(
             programs.evidence[:, first : problem.n_asked] > 0
         )
     ranked = np.sort(programs.evidence, axis=0)[::-1]
-    bar = np.maximum(SIGNIFICANT * problem.sparsity**0.25, ranked[most] if most < len(ranked) else 0)
+    bar = np.maximum(T("bar",SIGNIFICANT) * problem.sparsity**0.25, ranked[most] if most < len(ranked) else 0)
     bar = np.minimum(bar, 0.9 * ranked[min(least, len(ranked)) - 1]).clip(1e-7)
     inputs = np.flatnonzero(candidates.any(axis=1))
     logits = np.where(candidates, (3 * (programs.evidence / bar - 1)).clip(-3, 3), -HARD)[inputs]
@@ -73,6 +75,19 @@ def warm_start(
     return Draft(
         weights, inputs, expit((programs.evidence - SIGNIFICANT) / SIGNIFICANT) * (programs.evidence > 0)
     )
+
+
+def with_stratum_offsets(draft: Draft, problem: Problem) -> Draft:
+    """Set the offsets again for a linear network whose masks have been fixed."""
+    features, design = problem.sample
+    if design.strata is None:
+        return draft
+    weights, kernel = draft.weights, np.zeros(draft.strength.shape)
+    kernel[draft.inputs] = weights["linear"]["kernel"]
+    gain = np.exp(weights["gain"]["log"])
+    along = (features.project(kernel * draft.members) + weights["linear"]["bias"]) * gain
+    offset = (_stratum_offsets(along, design) / gain).astype(np.float32)
+    return changed(draft, weights=replace(weights, "strata", offset=offset))
 
 
 def _stratum_offsets(along: np.ndarray, design: Design) -> np.ndarray:
@@ -131,10 +146,10 @@ def with_relu_coordinates(
     return changed(draft, weights={**draft.weights, "rho": rho, "phi": phi})
 
 
-def hardened(draft: Draft, least: int) -> Draft:
-    """Round the masks, keeping each concept's ``least`` best candidates."""
+def hardened(draft: Draft, least: int, most: int | None = None) -> Draft:
+    """Round the masks, keeping from ``least`` to ``most`` of each concept's candidates."""
     logits = draft.weights["gates"]["logits"]
-    floor = np.sort(logits, axis=0)[-min(least, len(logits))]
+    rank = np.argsort(np.argsort(-logits, axis=0, kind="stable"), axis=0)
     members = np.zeros(draft.strength.shape, bool)
-    members[draft.inputs] = (logits >= np.minimum(floor, 0)) & (logits > -HARD)
+    members[draft.inputs] = ((logits >= 0) | (rank < least)) & (rank < (most or len(rank))) & (logits > -HARD)
     return draft.hardened(members)

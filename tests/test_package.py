@@ -1,0 +1,118 @@
+"""Layers, imports and the state of the process."""
+
+import ast
+import logging
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import pytest
+from helpers import fit, small_counts
+
+import tabcbm_sc
+
+ROOT = Path(tabcbm_sc.__file__).parent
+LAYERS = [
+    {"cli"},
+    {"datasets"},
+    {"tl", "pl", "pp", "io"},
+    {"get"},
+    {"_pipeline"},
+    {"_results"},
+    {"_data"},
+    {"_proposals"},
+    {"_model"},
+    {"_discover"},
+    {"_simulate", "_stats"},
+    {path.stem for path in ROOT.glob("_*.py")},
+]
+IMPORTERS = {
+    "tensorflow": ("_model/backend.py", "_proposals/"),
+    "keras": ("_model/backend.py",),
+    "jax": ("_model/backend.py",),
+    "tensorflow_probability": ("_proposals/",),
+    "rpy2": ("_simulate/splatter",),
+}
+
+
+def imports(path):
+    package = ["tabcbm_sc", *path.relative_to(ROOT).parts[:-1]]
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) + 1 - node.level] if node.level else []
+            base = base + (node.module.split(".") if node.module else [])
+            yield from ([*base, alias.name] for alias in node.names)
+
+
+def test_imports_go_downward_only():
+    depth = {name: position for position, layer in enumerate(LAYERS) for name in layer} | {"__version__": 99}
+    wrong = []
+    for path in ROOT.glob("*/**/*.py"):
+        relative = path.relative_to(ROOT)
+        for top, *rest in imports(path):
+            if top == "tabcbm_sc" and rest and rest[0] != relative.parts[0]:
+                allowed = depth[rest[0]] > depth[relative.parts[0]]
+            else:
+                allowed = relative.as_posix().startswith(IMPORTERS.get(top, ""))
+            wrong += [] if allowed else [f"{relative}: {'.'.join([top, *rest])}"]
+    assert wrong == []
+
+
+def python(script, **environment):
+    done = subprocess.run([sys.executable, "-c", script], env=os.environ | environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def test_importing_starts_neither_tensorflow_nor_r():
+    script = """if True:
+        import sys, tabcbm_sc as tcb
+        tcb.tl.tabcbm, tcb.pl.masks, tcb.get.scores_df, tcb.io.write_gmt, tcb.pp.from_dataframe, tcb.datasets.fico
+        print(sorted({"tensorflow", "keras", "jax", "rpy2", "scanpy", "sklearn"} & set(sys.modules)))
+    """
+    assert python(script) == "[]"
+
+
+def test_nothing_global_changes():
+    import keras
+    from keras.src.random.seed_generator import global_seed_generator
+    from tensorflow.python.eager.context import global_seed
+
+    def state():
+        root, legacy = logging.getLogger(), np.random.get_state()  # noqa: NPY002
+        seeds = random.getstate(), legacy[1].tobytes(), legacy[2], global_seed()
+        counter = keras.ops.convert_to_numpy(global_seed_generator().state).tolist()
+        return seeds, counter, dict(matplotlib.rcParams), root.level, list(root.handlers)
+
+    before = state()
+    tabcbm_sc.pl.masks(fit(small_counts()), show=False).figure.clear()
+    assert state() == before
+
+
+def test_fifty_fits_do_not_grow_memory():
+    import psutil
+
+    fit(small_counts())
+    before = psutil.Process().memory_info().rss
+    for seed in range(50):
+        fit(small_counts()[: 600 - seed].copy(), rng=seed)
+    assert psutil.Process().memory_info().rss - before < 100e6
+
+
+@pytest.mark.skipif(os.name != "posix", reason="the stand-in for nvidia-smi is a shell script")
+def test_an_unused_card_is_reported(tmp_path, monkeypatch):
+    from tabcbm_sc._model import backend
+
+    (tool := tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho Stand-in card\n")
+    tool.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(backend, "device", lambda: "CPU")
+    with pytest.warns(UserWarning, match="cannot use the Stand-in card"):
+        backend.warn_if_card_unused()

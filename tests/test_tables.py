@@ -1,0 +1,71 @@
+"""The default recipe for tables, and the published recipe."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import fit, small_counts
+
+import tabcbm_sc as tcb
+from benchmarks.common import accuracy, hold_out, matched
+from benchmarks.tables import interactions
+
+
+def fitted_and_tested(adata, **options):
+    train, test = hold_out(adata, 0)
+    tcb.tl.tabcbm(train, "label", **options)
+    tcb.tl.predict(test, train)
+    return train, test
+
+
+def test_sums_of_transformed_columns():
+    train, test = fitted_and_tested(tcb.datasets.synth_nonlin(n_obs=4000))
+    assert accuracy(test) > 97
+    assert tcb.tl.concept_metrics(test)["m_auc"] == 1
+    assert list(train.uns["tabcbm"]["concepts"]["n_features"]) == [5, 5]
+
+
+def test_interactions_are_found_with_no_setting_changed():
+    train, test = fitted_and_tested(interactions(0, n_obs=5000))
+    assert accuracy(test) > 94
+    assert matched(test.obsm["X_tabcbm"], test.obsm["concepts"])[2].min() > 0.85
+    assert {tuple(np.flatnonzero(mask >= 0.5)) for mask in train.varm["tabcbm_masks"].T} == {(0, 1), (2, 3, 4)}
+
+
+def test_categories_spikes_codes_and_missing_values_carry_signal():
+    rng, n = np.random.default_rng(0), 4000
+    table = pd.DataFrame(
+        {
+            "town": rng.choice(list("abcdef"), n),
+            "gain": np.where(rng.random(n) < 0.85, 0, rng.choice([10, 20, 30, 1e6], n)),
+            "months": np.where(rng.random(n) < 0.1, -7, rng.integers(100, size=n)),
+            "weight": np.where(rng.random(n) < 0.1, np.nan, rng.normal(size=n)),
+        }
+    )
+    reasons = [table["town"] == "c", table["gain"] == 20, table["months"] == -7, table["weight"].isna()]
+    table["label"] = np.any(reasons, axis=0)
+    _, test = fitted_and_tested(tcb.pp.from_dataframe(table, obs_keys="label", special_values=[-7]))
+    assert accuracy(test) > 99
+
+
+def test_published_recipe_learns_synth_linear():
+    config = replace(tcb.Config.paper("synth_linear"), epochs=60, pretraining_epochs=5, learning_rate=0.01, batch_size=256)
+    train, test = fitted_and_tested(tcb.datasets.synth_linear(n_obs=3000)[:, :20].copy(), config=config)
+    masks = train.varm["tabcbm_masks"]
+    assert accuracy(test) > 90
+    assert masks[:10].max(axis=1).min() > masks[10:].max() > 0  # soft, and on the true features
+    assert list(train.uns["tabcbm"]["history"]["stage"].unique()) == ["pre-training φ", "pre-training ρ", "soft masks"]
+
+
+def test_published_recipe_with_more_genes_than_cells_and_cosine_scores():
+    config = replace(tcb.Config.paper("pbmc"), epochs=2, pretraining_epochs=1, scoring="cosine", cosine_threshold=0.1)
+    scores = fit(small_counts()[:300].copy(), config=config).obsm["X_tabcbm"]
+    assert ((scores == 0) | ((scores > 0.1) & (scores <= 1))).all()
+    assert 0 < (scores == 0).mean() < 1
+
+
+@pytest.mark.parametrize("settings", [{"steps": 2.5}, {"learning_rate": 0}, {"recipe": "other"}, {"rho_hidden": ()}])
+def test_bad_settings_are_named(settings):
+    with pytest.raises((ValueError, TypeError), match=next(iter(settings))):
+        tcb.Config(**settings)
