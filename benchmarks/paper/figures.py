@@ -16,6 +16,7 @@ _STYLES = [
         [("#D55E00", "o"), ("#0072B2", "s"), ("#009E73", "^"), ("#CC79A7", "D")]
     )
 ]
+_SUPERVISED = ["tabcbm", "cem", "hybrid", "cbm"]
 _CORRECTED = {"discovered": "Discovered concepts", "supervised": "Supervised concepts", "all": "Both kinds"}
 
 
@@ -48,9 +49,13 @@ def supervision(runs: pd.DataFrame) -> Figure:
     figure, axes = _grid([f"{MEASURES[one]} (%)" for one in measures], "Concepts supervised")
     for task, column in zip(SYNTHETIC, axes.T, strict=True):
         levels = TASKS[task].supervised
+        column[1].sharey(axes[1, 0])  # scales of their own would blow up gaps of 0.01
+        # Seeds differ by more than methods do, so all lines stand on the same ones.
+        ran = runs[(runs["task"] == task) & runs["method"].isin(_SUPERVISED)]
+        shared = ran.groupby("seed").filter(lambda one: one["method"].nunique() == len(_SUPERVISED))
         for measure, ax, shown in zip(measures, column, [(0, *levels), levels], strict=True):
-            for method, style in zip(["tabcbm", "cem", "hybrid", "cbm"], _STYLES, strict=True):
-                values = pd.DataFrame({n: select(runs, method, task, n)[measure] for n in shown})
+            for method, style in zip(_SUPERVISED, _STYLES, strict=True):
+                values = pd.DataFrame({n: select(shared, method, task, n)[measure] for n in shown})
                 _line(ax, values, METHODS[method], style)
             ax.set_xticks([0, *levels])
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)

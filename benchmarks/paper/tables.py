@@ -37,7 +37,7 @@ def sizes(runs: pd.DataFrame) -> pd.DataFrame:
             for size in ("n_rows", "n_features")
         ]
         rows.append([task.title, *spans, task.n_concepts])
-    return pd.DataFrame(rows, columns=["Task", "Rows", "Features", "Concepts"])
+    return pd.DataFrame(rows, columns=["Task", "Rows", "Features", "Concepts given"])
 
 
 def effort(runs: pd.DataFrame) -> pd.DataFrame:
