@@ -26,6 +26,11 @@ def bare(adata):
     return with_values(adata, adata.X.copy())
 
 
+def blurred(adata, most=np.inf):
+    values = dense(adata.X).clip(max=most) * np.random.default_rng(0).uniform(0.7, 1, adata.shape)
+    return with_values(adata, values)
+
+
 def normalised(adata, total=1e4):
     counts = dense(adata.X)
     return with_values(adata, (counts / counts.sum(axis=1, keepdims=True) * total).astype(np.float32))

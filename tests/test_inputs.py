@@ -12,6 +12,7 @@ from inputs import (
     agreement,
     assert_same_predictions,
     bare,
+    blurred,
     dense,
     logged,
     normalised,
@@ -103,11 +104,6 @@ def census(rng, shape):
     return np.choose(np.minimum(np.arange(shape[1]) % 4, 2) * (np.arange(shape[1]) % 8 < 4), parts)
 
 
-def blurred(adata, most=np.inf):
-    values = dense(adata.X).clip(max=most) * np.random.default_rng(0).uniform(0.7, 1, adata.shape)
-    return with_values(adata, values)
-
-
 def shallow(adata):
     return with_values(adata, np.random.default_rng(0).binomial(dense(adata.X).astype(int), 0.1))
 
@@ -169,6 +165,22 @@ def test_scaled_genes_are_read_from_raw(fitted, caplog):
     assert_same_predictions(predicted(bare(adata)[:1], adata), adata)
     with refused(query := bare(fitted), "scaling cannot be undone"):
         tcb.tl.predict(query, adata)
+
+
+def test_a_fit_and_raw_are_read_from_a_lazy_file(fitted, tmp_path):
+    fitted.raw = bare(fitted)
+    fitted.write_h5ad(tmp_path / "cells.h5ad")
+    lazy = ad.experimental.read_lazy(tmp_path / "cells.h5ad")
+    np.testing.assert_array_equal(tcb.get.scores_df(lazy), fitted.obsm["X_tabcbm"])
+    assert tcb.get.features_df(lazy).equals(tcb.get.features_df(fitted))
+    tcb.tl.predict(lazy, lazy, use_raw=True)
+    assert_same_predictions(lazy, fitted)
+
+
+def test_a_series_of_usable_genes_is_matched_by_name():
+    adata = small_counts()
+    fit(adata, mask_var=pd.Series(np.arange(400) < 300, adata.var_names, object)[::-1])
+    assert not adata.varm["tabcbm_masks"][300:].any()
 
 
 @pytest.mark.parametrize("is_logged", [False, True])

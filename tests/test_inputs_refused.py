@@ -38,7 +38,7 @@ def adata():
     [
         ({"label_key": "lable"}, "`label_key`.*'lable'.*'label'"),
         ({"label_key": []}, "`label_key`"),
-        ({"label_key": np.arange(600) % 2}, "`label_key`"),
+        ({"label_key": np.arange(600) % 2}, "`label_key`.*not its values"),
         ({"label_key": "one"}, "two classes.*'a'"),
         ({"label_key": "none"}, "two classes"),
         ({"label_key": "barcode"}, "unique to most cells"),
@@ -89,6 +89,21 @@ def test_without_a_usual_label_the_candidates_are_listed(adata):
     adata.obs = adata.obs[["one", "barcode", "run"]].assign(notes=[[row] for row in range(600)])
     with pytest.raises(ValueError, match=r"Candidates: 'run'\.$"):
         tcb.tl.tabcbm(adata)
+
+
+def test_a_repeated_column_is_refused(adata):
+    adata.obs = adata.obs[["label", "label"]]
+    with pytest.raises(ValueError, match="several columns named 'label'"):
+        fit(adata)
+
+
+@pytest.mark.parametrize("tool", [fit, lambda one: tcb.tl.align(one, "label"), tcb.tl.scores_to_obs])
+def test_a_part_of_a_backed_file_takes_no_results(tool, fitted, tmp_path):
+    fitted.write_h5ad(tmp_path / "cells.h5ad")
+    backed = ad.read_h5ad(tmp_path / "cells.h5ad", backed="r")
+    with pytest.raises(ValueError, match="only in place and as a whole"):
+        tool(backed[:300])
+    backed.file.close()
 
 
 @pytest.mark.parametrize("option", ["label_key", "batch_key", "within", "align_to"])

@@ -9,6 +9,7 @@ from inputs import (
     agreement,
     assert_same_predictions,
     bare,
+    blurred,
     dense,
     logged,
     normalised,
@@ -75,10 +76,26 @@ def test_a_cell_does_not_depend_on_its_company(name, references):
         assert_same_predictions(predicted(bare(reference[rows]), reference), reference)
 
 
-@pytest.mark.parametrize("total", [1000, 1e6])
-def test_logs_without_their_totals_are_rescaled(total, references, caplog):
+@pytest.mark.parametrize("total", [1234.5, 1000 / 3, 2e4, 2e5, 1e6])
+def test_logs_of_molecules_give_their_total_away(total, references):
     reference = references["subset"]
     query = logged(small_counts(), total)[:, reference.var_names]
+    for rows in (slice(None), query.obs["label"] == query.obs["label"].iloc[0]):
+        assert_same_predictions(predicted(query[rows], reference), reference)
+
+
+def test_the_total_of_fractional_counts_is_estimated(references):
+    counts = blurred(small_counts())
+    reference = fit(logged(counts, 3000)[:, references["subset"].var_names].copy())
+    for query in (counts, logged(counts)):
+        assert agreement(predicted(query, reference), reference) >= 0.99
+
+
+@pytest.mark.parametrize("total", [1000, 1e6])
+def test_other_logs_without_their_totals_are_rescaled(total, references, caplog):
+    reference, counts = references["subset"], blurred(small_counts())
+    query = logged(counts, total)[:, reference.var_names]
+    reference = predicted(logged(counts)[:, reference.var_names], reference)
     assert agreement(predicted(query, reference), reference) >= 0.99
     assert "another total" in caplog.text
     for rows in query.obs.groupby("label", observed=True).indices.values():
@@ -202,8 +219,10 @@ def test_a_table_is_matched_by_column_and_category():
     assert_same_predictions(scored(new), scored(missing))
     with pytest.warns(UserWarning, match="missing in every row: 'job'"):
         scored(table[["age"]])
-    with pytest.raises(ValueError, match="'age' held numbers.*'old'"):
+    with pytest.raises(ValueError, match=r"'age' held numbers.*'old'"):
         scored(table.assign(age="old"))
+    with pytest.raises(ValueError, match="'job' held categories"):  # concatenation drops their names
+        predicted(ad.concat([bare(reference)[:300], bare(reference)[300:]]), reference)
     with pytest.raises(ValueError, match="column 'age': inf"):
         scored(table.assign(age=np.inf))
 

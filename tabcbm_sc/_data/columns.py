@@ -29,7 +29,7 @@ def slot_values(columns: list[Column], places: np.ndarray, targets: np.ndarray) 
         standard, plain = np.zeros((2, column.n_slots))
         if n_knots > 1:
             ordered = np.sort(placed[placed < n_knots])
-            below = sum(np.searchsorted(ordered, np.arange(n_knots), side) for side in ("left", "right")) / 2  # type: ignore[call-overload]
+            below = sum(np.searchsorted(ordered, np.arange(n_knots), side) for side in ("left", "right")) / 2
             normal = ndtri((below + 0.5) / (len(ordered) + 1))
             (standard[:n_knots], raw), (plain[:n_knots], ranked) = (
                 _standardised(values, ordered) for values in (column.knots, normal)

@@ -53,17 +53,24 @@ class Normaliser:
 
 def check_values(matrix: Matrix, kind: str) -> None:
     """Refuse bad values before training. A matrix on disk is checked only as it is read, to spare a pass."""
-    if storage.in_memory(matrix.values):
+    if storage.in_memory(matrix.values) and not _are_fine(matrix.values, kind):
         matrix.map(lambda rows, chunk: _check(matrix, rows, chunk, kind))
 
 
-def _check(matrix: Matrix, rows: np.ndarray, values: Any, kind: str) -> None:
-    lowest = 0 if kind == "counts" else -_LARGEST
+def _lowest(kind: str) -> float:
+    return 0 if kind == "counts" else -_LARGEST
+
+
+def _are_fine(values: Any, kind: str) -> bool:
     data = values.data if sparse.issparse(values) else values
-    if not data.size or lowest <= float(data.min()) <= float(data.max()) <= _LARGEST:
+    return not data.size or _lowest(kind) <= float(data.min()) <= float(data.max()) <= _LARGEST
+
+
+def _check(matrix: Matrix, rows: np.ndarray, values: Any, kind: str) -> None:
+    if _are_fine(values, kind):
         return
     values = sparse.csr_array(values.astype(float))
-    at = int((~((values.data >= lowest) & (values.data <= _LARGEST))).argmax())
+    at = int((~((values.data >= _lowest(kind)) & (values.data <= _LARGEST))).argmax())
     row, value = int(np.searchsorted(values.indptr, at, side="right")) - 1, values.data[at]
     problem = (
         f"{value:g}, but counts cannot be negative. Set `preprocess` to what the values are."

@@ -33,11 +33,15 @@ class Labels:
 def obs_columns(obs: pd.DataFrame, name: str, keys: Any) -> list[str]:
     """Check an argument that names one or several ``obs`` columns."""
     keys = list(keys) if pd.api.types.is_list_like(keys) else [keys]
+    if len(keys) == len(obs) > len(obs.columns):
+        raise TypeError(f"`{name}` takes the name of an obs column, not its values. Put them in obs first.")
     missing = [key for key in keys if not isinstance(key, str) or key not in obs]
     if missing or not keys:
         raise ValueError(
             f"`{name}`: obs has no column {listing(missing, most=3)}; it has {listing(obs, most=30)}."
         )
+    if repeated := [key for key in keys if obs[key].ndim > 1]:
+        raise ValueError(f"`{name}`: obs has several columns named {listing(repeated)}. Keep one.")
     return list(dict.fromkeys(keys))
 
 
@@ -114,7 +118,8 @@ def _conventional_key(obs: pd.DataFrame) -> str:
         key for key in obs if 2 <= obs[key].dropna().astype(str).nunique() <= min(len(obs) / 2, MAX_CLASSES)
     ]
     raise ValueError(
-        f"Pass `label_key`: obs has none of {listing(CONVENTIONAL)}. Candidates: {listing(candidates, most=30)}."
+        f"Pass `label_key`: obs has none of {listing(CONVENTIONAL)}. "
+        f"Candidates: {listing(candidates, most=30)}."
     )
 
 

@@ -6,6 +6,7 @@ from scipy import sparse
 # A unit is the natural log of a base. 0 stands for values that are not logged.
 UNITS = (1.0, float(np.log(2)), float(np.log(10)))
 _STEP_ROWS = 200
+_LEAST_TOTAL_ROWS, _TOTAL_ROWS, _LARGEST_MEDIAN = 16, 24, 1e5
 
 
 def unlogged(values: sparse.csr_array, unit: float = 1.0) -> sparse.csr_array:
@@ -38,15 +39,53 @@ def has_one_total(linear: sparse.csr_array) -> bool:
 
 def has_even_steps(linear: sparse.csr_array) -> bool:
     """Whether most cells' values are 1, 2, 3, … times their lowest, as when they stand for molecules."""
+    return len(_steps(linear)) > 0
+
+
+def _steps(linear: sparse.csr_array) -> np.ndarray:
+    """The value of one molecule in some cells, if most show it."""
     rows = range(0, linear.shape[0], -(-linear.shape[0] // _STEP_ROWS))
     cells = (linear.data[slice(*linear.indptr[row : row + 2])] for row in rows)
-    even = [_are_multiples(one / one.min()) for one in cells if len(one) and 0 < one.min() < one.max()]
-    return sum(even) > len(even) / 2
+    varied = [one for one in cells if len(one) and 0 < one.min() < one.max()]
+    steps = [one.min() for one in varied if _are_multiples(one / one.min())]
+    return np.array(steps if len(steps) > len(varied) / 2 else [], float)
 
 
 def _are_multiples(ratios: np.ndarray) -> bool:
     exact = np.abs(ratios - np.round(ratios)) < 0.02
     return bool(abs(ratios[ratios > 1].min(initial=3) - 2) < 2e-3 and exact.mean() > 0.9)
+
+
+def find_total(linear: sparse.csr_array) -> float | None:
+    """The total that counts were normalised to, even if genes have been removed since.
+
+    In every cell it is a whole multiple of the value of one molecule.
+    """
+    steps = np.unique(_steps(linear))
+    if len(steps) < _LEAST_TOTAL_ROWS:
+        return None
+    # Shallow cells suffer least from rounding. Each one rules out most of the totals that are left.
+    steps = steps[:: -max(len(steps) // (2 * _TOTAL_ROWS), 1)][:_TOTAL_ROWS]
+    least = max(np.floor(0.999 * _totals(linear).max()), 1)
+    totals = np.r_[np.arange(least, _LARGEST_MEDIAN + 1, 0.5), 1e6]  # a median may end in a half
+    errors = np.zeros(len(totals))
+    for step in steps:
+        errors += np.abs(totals / step - np.round(totals / step)).clip(max=0.05)
+        possible = errors < 0.01 * len(steps)
+        totals, errors = totals[possible], errors[possible]
+    if not len(totals):
+        return None
+    # A total that was not tried, such as a mean, is found by one of its multiples.
+    total = totals[errors.argmin()]
+    molecules = np.round(total / steps).astype(int)
+    divisors = np.r_[1, np.gcd(molecules[1:], molecules[:-1])]
+    return float(total / divisors[(molecules % divisors[:, None] == 0).mean(axis=1) > 0.9].max())
+
+
+def allows_total(linear: sparse.csr_array, total: float) -> bool:
+    """Whether counts may have been normalised to this total. Unlike finding it, this needs only one cell."""
+    molecules = total / _steps(linear)
+    return bool(len(molecules) and np.median(np.abs(molecules - np.round(molecules))) < 0.02)
 
 
 def spread_of_totals(linear: sparse.csr_array) -> float:

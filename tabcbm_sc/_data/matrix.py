@@ -120,7 +120,7 @@ def select_matrix(adata: AnnData, *, layer: str | None, use_raw: bool) -> Matrix
     if use_raw:
         if adata.raw is None:
             raise ValueError("`use_raw=True`, but there is no `adata.raw`.")
-        values, var, source = adata.raw.X, adata.raw.var, "raw.X"
+        values, var, source = adata.raw.X, storage.loaded(adata.raw.var), "raw.X"
     else:
         layers = [name for name in adata.layers if name is not None]
         if layer is not None and layer not in layers:

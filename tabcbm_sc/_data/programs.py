@@ -10,6 +10,7 @@ from fast_array_utils.conv import to_dense
 
 from .._args import listing
 from .labels import MAX_CLASSES, as_categories, obs_columns
+from .storage import loaded
 
 
 def read_programs(adata: AnnData, name: str, programs: Any, *, binary: bool = False) -> pd.DataFrame:
@@ -38,8 +39,8 @@ def read_programs(adata: AnnData, name: str, programs: Any, *, binary: bool = Fa
     if bad.any():
         row, column = np.argwhere(bad)[0]
         raise ValueError(
-            f"`{name}`: {result.columns[column]!r} is {values[row, column]:g} in cell {adata.obs_names[row]!r}, "
-            f"but must be {'0, 1' if binary else 'finite'} or missing."
+            f"`{name}`: {result.columns[column]!r} is {values[row, column]:g} in cell "
+            f"{adata.obs_names[row]!r}, but must be {'0, 1' if binary else 'finite'} or missing."
         )
     return result
 
@@ -53,8 +54,7 @@ def default_programs(adata: AnnData, label_keys: Sequence[str], *, regression: b
 
 
 def _from_obsm(adata: AnnData, key: str) -> pd.DataFrame:
-    values = adata.obsm[key]
-    values = values.to_memory() if hasattr(values, "to_memory") else values
+    values = loaded(adata.obsm[key])
     if isinstance(values, pd.DataFrame):
         return values
     values = to_dense(values, to_cpu_memory=True).reshape(adata.n_obs, -1)

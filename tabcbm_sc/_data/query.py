@@ -77,11 +77,11 @@ def likely_cause(features: pd.DataFrame, symbols: np.ndarray) -> str:
     if ours.str.upper().isin(theirs.str.upper()).mean() > max(2 * ours.isin(theirs).mean(), 0.1):
         return "The names differ in letter case, as between species: map them to the reference's first."
     if (ours.str.match(r"ENS\w*G\d").mean() > 0.5) != (theirs.str.match(r"ENS\w*G\d").mean() > 0.5):
-        return "One side has Ensembl IDs and the other symbols: name a var column of the other kind in `gene_symbols`."
-    if theirs.isin(ours).mean() > 0.5:
+        return "One side has Ensembl IDs and the other symbols: pass a matching var column as `gene_symbols`."
+    if theirs.isin(ours).mean() > 0.3:
         return (
-            f"The names match, but the query has only {len(theirs)} features. Pass it with all of them, or fit "
-            "with `mask_var` set to those it has."
+            f"The names match, but the query has only {len(theirs)} features. Pass it with all of them, or "
+            "fit with `mask_var` set to those it has."
         )
     return f"The reference has names like {listing(ours[:3])} and the query like {listing(theirs[:3])}."
 
@@ -106,5 +106,11 @@ def query_reader(
             raise ValueError(
                 f"Column {matrix.names[position]!r} held numbers in the reference but holds text here "
                 f"({listing(categories[position], most=4)}). Convert it to numbers."
+            )
+        is_text = pd.to_numeric(pd.Series(column.categories or ["0"]), errors="coerce").isna().all()
+        if is_text and position >= 0 and not table.is_marked_table(matrix.var):
+            raise ValueError(
+                f"Column {matrix.names[position]!r} held categories in the reference, but the query does not "
+                "say what its numbers stand for. Make it with `pp.from_dataframe`, after any concatenation."
             )
     return Reader(matrix, columns[inputs], fitted)

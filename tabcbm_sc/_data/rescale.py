@@ -10,7 +10,15 @@ from scipy import sparse
 from .._log import announce
 from .expression import Normaliser, cell_totals
 from .kinds import KINDS, expression_kind
-from .logs import find_unit, has_even_steps, has_one_total, has_similar_totals, unlogged
+from .logs import (
+    allows_total,
+    find_total,
+    find_unit,
+    has_even_steps,
+    has_one_total,
+    has_similar_totals,
+    unlogged,
+)
 from .matrix import Matrix
 
 _USUAL_TOTALS = (1e4, 1e6)
@@ -40,6 +48,11 @@ class _Comparison:
     matrix: Matrix
     columns: np.ndarray
     members: np.ndarray
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the training cells still had the genes that they were normalised over."""
+        return self.stored.get("whole", True)
 
     @property
     def counted(self) -> np.ndarray:
@@ -118,10 +131,10 @@ def _cell_by_cell(comparison: _Comparison, linear: sparse.csr_array, unit: float
     counted, target, totals = comparison.counted, comparison.target, cell_totals(linear)
     own = None if unit is None else float(totals.max())
     is_wider = cell_totals(linear, counted).sum() < _NEARLY_ALL * totals.sum()
-    if is_wider and not comparison.stored.get("whole", True):
+    if is_wider and not comparison.is_whole:
         # The reference was normalised before it lost genes, so this query's other genes count too.
         counted, target = np.ones_like(counted), _lost_total(comparison, unit, own)
-    elif not comparison.stored.get("whole", True):
+    elif not comparison.is_whole:
         announce(
             "The reference was normalised by totals that these genes do not give, so scores are approximate. "
             "For exact ones, pass the query with all its genes, normalised as the reference was."
@@ -135,6 +148,8 @@ def _cell_by_cell(comparison: _Comparison, linear: sparse.csr_array, unit: float
 
 def _lost_total(comparison: _Comparison, unit: float | None, own: float | None) -> float:
     """The total that the reference's cells had. A likely one is taken unless the values speak against it."""
+    if "total" in comparison.stored:
+        return comparison.stored["total"]
     trial = Normaliser("counts", _USUAL_TOTALS[0], unit=unit)
     factors = comparison.factors(trial, every_cell=True)
     low, high = sorted(trial.target * one for one in factors[:2])
@@ -144,19 +159,26 @@ def _lost_total(comparison: _Comparison, unit: float | None, own: float | None) 
 
 def _without_totals(comparison: _Comparison, linear: sparse.csr_array, unit: float) -> Normaliser:
     """For logs of some of each cell's genes, which stay as they are unless they are plainly off."""
-    plain, again = (
-        Normaliser("log", unit=unit),
-        Normaliser("counts", comparison.target, comparison.counted, unit=unit),
-    )
-    can_repeat = comparison.stored.get("whole", True) and comparison.share > _NEARLY_ALL
+    plain = Normaliser("log", unit=unit)
+    again = Normaliser("counts", comparison.target, comparison.counted, unit=unit)
+    can_repeat = comparison.is_whole and comparison.share > _NEARLY_ALL
     if can_repeat and np.allclose(linear.data, np.round(linear.data), rtol=1e-5, atol=0):
         announce("The query holds logs of counts that were not normalised: normalising them.")
         return again
+    total = comparison.stored.get("total", comparison.stored["target"] if comparison.is_whole else None)
+    if total and (own := find_total(linear)):
+        if abs(total / own - 1) >= 0.01:
+            announce(f"The query was normalised to another total, {own:g}: bringing it to {total:g}.")
+            return again if can_repeat else Normaliser("log", factor=total / own, unit=unit)
+        if not can_repeat:
+            return plain
     factors = comparison.factors(plain)
     evidence = np.array([factors.by_total])
-    if not (can_repeat and has_similar_totals(linear) and has_even_steps(linear)):
+    if not has_even_steps(linear):
         # Every concept's genes must call for it, so that no score is moved by values outside its mask.
         evidence = np.r_[evidence, factors.by_level, factors.by_concept]
+    elif not (can_repeat and has_similar_totals(linear)):
+        evidence = np.r_[evidence, factors.by_level]
     if evidence.min() < _DOUBT and evidence.max() > 1 / _DOUBT:
         return plain
     if can_repeat:
@@ -165,6 +187,8 @@ def _without_totals(comparison: _Comparison, linear: sparse.csr_array, unit: flo
     factors = comparison.factors(plain, every_cell=True)
     factor, disagreement = factors.best, max(factors[:2]) / min(factors[:2])
     if max(factor, 1 / factor) < _DOUBT * disagreement:  # other cells, rather than another scale
+        return plain
+    if total and 0.2 < factor < 5 and allows_total(linear, total):  # its fractions are allowed too
         return plain
     announce(f"The query seems to be normalised to another total: rescaling it by {factor:.3g}.")
     return Normaliser("log", factor=factor, unit=unit)

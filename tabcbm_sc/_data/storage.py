@@ -1,6 +1,6 @@
 """Read rows from wherever a matrix lies: memory, an HDF5 or Zarr store, or a Dask graph."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -66,6 +66,15 @@ def portable(values: Any) -> Any:
     from anndata.experimental import read_elem_lazy
 
     return read_elem_lazy(getattr(values, "group", values))
+
+
+def loaded(value: Any) -> Any:
+    """An array, a table or a dict of them in memory, wherever ``read_lazy`` left it."""
+    if hasattr(value, "to_memory"):
+        return value.to_memory()
+    if isinstance(value, Mapping):
+        return {name: loaded(one) for name, one in value.items()}
+    return value.compute(scheduler="synchronous") if _is_dask(value) else value
 
 
 def load_annotations(adata: AnnData) -> None:

@@ -14,6 +14,7 @@ from . import table
 from .columns import SlotValues, slot_values
 from .expression import Normaliser, Scaling, check_values, describe_genes, fit_normaliser, moments
 from .kinds import KINDS, detect_kind, expression_kind
+from .logs import find_total, unlogged
 from .matrix import Matrix
 from .query import Reader
 
@@ -69,7 +70,7 @@ def read_training(
     *,
     as_published: bool = False,
 ) -> TrainingData:
-    """Read the sorted ``rows``. ``training`` are positions in them; ``targets(positions)`` gives their labels.
+    """Read the sorted ``rows``. ``training`` are positions in them, whose labels ``targets`` gives.
 
     ``as_published`` scales as the paper does: genes are not centred, and columns not made normal.
     """
@@ -98,6 +99,8 @@ def _read_expression(
         stored |= describe_genes(trained)
     if kind == "log":
         stored |= {"target": float(np.sum(stored["linear_mean"])), "unit": normaliser.unit}
+        if total := find_total(unlogged(trained[:: len(training) // 500 + 1])):
+            stored["total"] = total
     # An infinite scale makes a constant gene exactly 0.
     scale = np.where(sd > 0, sd + (0 if as_published else _SCALE_FLOOR), np.inf).astype(np.float32)
     scaling = Scaling(mean * (not as_published), scale)
@@ -109,7 +112,7 @@ def _read_expression(
 def _normalised(
     matrix: Matrix, kind: str, training: np.ndarray
 ) -> tuple[sparse.csr_array, Normaliser, np.ndarray]:
-    """Also say which genes came with one value in all cells that have any. Normalising would make them vary."""
+    """Also say which genes came with one value in all cells that have any: normalising would hide that."""
     normaliser = fit_normaliser(matrix, kind, training)
     parts = matrix.map(lambda rows, chunk: normaliser(matrix, rows, chunk)[0])
     values = sparse.vstack(parts, format="csr")
@@ -139,5 +142,10 @@ def _read_table(
     for position, plain in enumerate(slots.plain):
         values[:, position] = np.interp(places[:, position], np.arange(len(plain)), plain)
     return TrainingData(
-        Features.plain(values), {"kind": "table"}, slots.plain.any(axis=1) * 1.0, columns, places, slots
+        Features.plain(values),
+        {"kind": "table"},
+        np.any(slots.plain, axis=1).astype(float),
+        columns,
+        places,
+        slots,
     )

@@ -110,8 +110,8 @@ def read_request(
         "config": _storable(asdict(config)),
     }
     request = Request(
-        matrix, kind, symbols, usable, labels, *factors.values(), known, priors, programs,
-        config, k, sparsity, n_runs, _storable(params),
+        matrix, kind, symbols, usable, labels, factors["group_key"], factors["batch_key"], factors["within"],
+        known, priors, programs, config, k, sparsity, n_runs, _storable(params),
     )  # fmt: skip
     _check_asked(request)
     return request

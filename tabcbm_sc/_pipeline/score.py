@@ -108,7 +108,7 @@ def query_scorer(
     symbols, members = matrix.symbols(gene_symbols), np.asarray(model["masks"]) >= MEMBER
     needed = np.isin(np.arange(len(members)), model["inputs"])
     columns = match_features(model["features"], needed, matrix, symbols)
-    _check_coverage(model, members.any(axis=1), columns, symbols, adata)
+    _check_coverage(model, members.sum(axis=1) > 0, columns, symbols, adata)
     reader = query_reader(model, matrix, columns, members)
     scorer = Scorer(model, reader, columns, read_strata(adata.obs, uns, within))
     if "batches" not in model:
@@ -117,7 +117,7 @@ def query_scorer(
         return scorer
     if batch_key is None and not set(params["batch_key"]) <= set(adata.obs):
         announce(
-            f"obs has no {listing(params['batch_key'])}, so all cells count as one new batch. See `batch_key`."
+            f"obs has no {listing(params['batch_key'])}, so all cells are one new batch. See `batch_key`."
         )
         return with_batches(scorer, np.zeros(adata.n_obs, np.intp), [])
     batches = read_factor(adata.obs, "batch_key", params["batch_key"] if batch_key is None else batch_key)

@@ -180,6 +180,8 @@ def _check_preprocessing(stored: _Entries, weights: _Entries) -> None:
         stored.numbers("detected", "features", low=0, high=1)
     if "unit" in stored:
         stored.require(kind == "log" and 0.5 < stored.get("unit", float) < 3, "unit")
+    if "total" in stored:
+        stored.require(0 < stored.get("total", float) < 1e30, "total")
     if "whole" in stored:
         stored.get("whole", bool)
 

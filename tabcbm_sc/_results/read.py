@@ -9,6 +9,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._args import listing, whole_number
+from .._data import storage
 from .slots import Slots, check_key
 
 FORMAT_VERSION = 1
@@ -95,6 +96,9 @@ def read_uns(adata: AnnData, key: str) -> Mapping[str, Any]:
             f"uns[{key!r}] has format version {uns['format_version']}, and this release of tabcbm_sc reads "
             f"up to {FORMAT_VERSION}. Upgrade tabcbm_sc."
         )
+    if not isinstance(uns["concepts"], pd.DataFrame):  # opened by `read_lazy`
+        storage.load_annotations(adata)
+        uns = adata.uns[key] = storage.loaded(uns)
     return uns
 
 

@@ -82,7 +82,7 @@ def write(
     split: Any = None,
     min_confidence: float | None = None,
 ) -> None:
-    """Replace the result under ``key``. ``features`` gives each row of ``var`` its feature in the model, or -1."""
+    """Replace the result under ``key``. ``features`` has each ``var`` row's feature in the model, or -1."""
     slots, model = Slots(key), uns["model"]
     predicted, confidence = labelled(uns["classes"], scored.predictions, min_confidence)
     fit = pd.Categorical.from_codes(np.zeros(adata.n_obs, np.int8), [model["id"]])

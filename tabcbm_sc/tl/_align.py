@@ -42,12 +42,13 @@ def align(
     """
     from .._data.programs import read_programs
     from .._pipeline.alignment import aligned
-    from .._results.write import update
+    from .._results.write import check_writable, update
 
     result, threshold = read(adata, key), number("threshold", threshold, high=1)
+    check_writable(adata, flag("copy", copy))
     table = read_programs(adata, "programs", programs)
     entries = aligned(result.scores, table, result.training_rows, threshold, published=result.is_published)
-    adata = adata.copy() if flag("copy", copy) else adata
+    adata = adata.copy() if copy else adata
     update(adata, key, **entries)
     return adata if copy else None
 
@@ -70,16 +71,17 @@ def scores_to_obs(adata: AnnData, *, key: str = DEFAULT_KEY, copy: bool = False)
     ``"{key}_{name}"``. A ``/``, which files cannot store in a column's name, becomes ``|``. The next
     fit under the same key removes these columns.
     """
-    from .._results.write import editing, update
+    from .._results.write import check_writable, editing, update
 
     result = read(adata, key)
+    check_writable(adata, flag("copy", copy))
     earlier = [name for name in result.uns.get("obs_scores", ()) if name in adata.obs]
     taken = (set(adata.obs) - set(earlier)) | {"_index"}
     names = [name.replace("/", "|") for name in result.names]
     names = [result.slots(name) if name in taken else name for name in names]
     if clashes := [name for name in names if name in taken or names.count(name) > 1]:
         raise ValueError(f"obs already has the columns {listing(clashes)}. Rename or drop them.")
-    adata = adata.copy() if flag("copy", copy) else adata
+    adata = adata.copy() if copy else adata
     with editing(adata):
         scores = pd.DataFrame(result.scores, index=adata.obs.index, columns=names, copy=True)
         adata.obs = pd.concat([adata.obs.drop(columns=earlier), scores], axis=1)

@@ -157,7 +157,6 @@ def tabcbm(
     features = var_positions(adata, request.matrix)
     adata = adata.copy() if copy else adata
     write(adata, key, uns, scored, features, split=pd.Categorical.from_codes(fitted.split, SPLITS))
-    info(
-        f"Stored {len(uns['concepts'])} concepts in obsm[{Slots(key).scores!r}] ({time.perf_counter() - started:.1f} s)."
-    )
+    seconds = time.perf_counter() - started
+    info(f"Stored {len(uns['concepts'])} concepts in obsm[{Slots(key).scores!r}] ({seconds:.1f} s).")
     return adata if copy else None
