@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint check-install
 
 demo: $(VENV)/.package
 	$(BIN)/tabcbm demo
@@ -15,12 +15,19 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# A wheel and a git URL, each in a new environment outside the checkout.
+check-install:
+	PYTHON=$(PYTHON) .ci/check-install
+
 $(VENV)/.package: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet "pip>=25.1"
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.package
+$(VENV)/.dev $(VENV)/.docs: $(VENV)/.%: $(VENV)/.package
 	$(BIN)/python -m pip install --quiet --group $*
 	touch $@
+
+include r.mk
+-include docs.mk

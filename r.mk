@@ -1,4 +1,4 @@
-# The R package and the Splatter backend. `.ci/install-r` installs the R that most of these need.
+# The R package and the Splatter backend. `.ci/install-system` installs the R that most of these need.
 
 # Later releases install beside Debian 12's R 4.2, but cannot load it.
 RPY2 ?= rpy2==3.5.17

@@ -22,7 +22,9 @@ RESULTS = Path(__file__).parent / "results"
 def data_file(name: str) -> Path:
     path = Path(os.environ.get("TABCBM_DATA", "data")) / name
     if not path.exists():
-        raise SystemExit(f"{path} is missing. Set TABCBM_DATA to the folder that docs/benchmarks.md describes.")
+        raise SystemExit(
+            f"{path} is missing. Set TABCBM_DATA to the folder that docs/benchmarks.md describes."
+        )
     return path
 
 
@@ -80,6 +82,10 @@ def report(name: str, rows: list[dict[str, Any]], by: str | list[str]) -> pd.Dat
     table = pd.DataFrame(rows)
     RESULTS.mkdir(exist_ok=True)
     table.to_csv(RESULTS / f"{name}.csv", index=False)
-    means = table.drop(columns=[] if by == "seed" else "seed", errors="ignore").groupby(by, sort=False).mean(numeric_only=True)
+    means = (
+        table.drop(columns=[] if by == "seed" else "seed", errors="ignore")
+        .groupby(by, sort=False)
+        .mean(numeric_only=True)
+    )
     print(f"\n{name}\n{means.round(3).to_string()}", flush=True)
     return means

@@ -31,7 +31,9 @@ def scaled_counts(x: Any, cells: np.ndarray, genes: np.ndarray, fold: int, rng: 
 
 def expressed(adata: AnnData, least: float) -> np.ndarray:
     """Genes of no program whose mean count is at least this."""
-    return np.flatnonzero((np.asarray(adata.X.mean(axis=0)).ravel() >= least) & ~adata.varm["concept_masks"].any(axis=1))
+    return np.flatnonzero(
+        (np.asarray(adata.X.mean(axis=0)).ravel() >= least) & ~adata.varm["concept_masks"].any(axis=1)
+    )
 
 
 def kang_within(seed: int) -> Row:
@@ -58,7 +60,10 @@ def donors(seed: int) -> Row:
     adata = tcb.datasets.synth_scrna(n_obs=12_000, n_vars=3000, n_types=5, n_activities=0, rng=seed)
     types = adata.obs["cell_type"].cat.codes.to_numpy()
     case = rng.random(adata.n_obs) < np.array([0.5, 0.7, 0.3, 0.6, 0.4])[types]
-    donor, genes = rng.integers(20, size=adata.n_obs) + 20 * case, rng.choice(expressed(adata, 1), 40, replace=False)
+    donor, genes = (
+        rng.integers(20, size=adata.n_obs) + 20 * case,
+        rng.choice(expressed(adata, 1), 40, replace=False),
+    )
     x = sparse.coo_array(scaled_counts(adata.X, case & (types == 0), genes, 2, rng))
     kept = (0.7 * rng.lognormal(0, 0.15, (40, adata.n_vars))).clip(max=1)
     x.data = rng.binomial(x.data.astype(int), kept[donor[x.row], x.col]).astype(np.float32)
@@ -66,7 +71,11 @@ def donors(seed: int) -> Row:
     adata.obs["donor"], adata.obs["status"] = donor.astype(str), np.where(case, "case", "control")
     tcb.tl.tabcbm(adata, "status", within="cell_type", rng=seed)
     best = members(adata)[genes].sum(axis=0).argmax()
-    relevance = adata.uns["tabcbm"]["relevance_by_stratum"].query("concept == @best").set_index("stratum")["relevance"]
+    relevance = (
+        adata.uns["tabcbm"]["relevance_by_stratum"]
+        .query("concept == @best")
+        .set_index("stratum")["relevance"]
+    )
     return {
         "concepts": adata.obsm["X_tabcbm"].shape[1],
         "planted_genes": members(adata)[genes, best].sum(),
@@ -131,7 +140,11 @@ def stability(seed: int) -> Row:
         ours, theirs, r = matched(a.obsm["X_tabcbm"], b.obsm["X_tabcbm"])
         lists = members(a)[:, ours], members(b)[:, theirs]
         jaccard = (lists[0] & lists[1]).sum(axis=0) / (lists[0] | lists[1]).sum(axis=0)
-        row |= {f"r_{n_runs}": np.median(r), f"jaccard_{n_runs}": np.median(jaccard), f"seconds_{n_runs}": cost["seconds"]}
+        row |= {
+            f"r_{n_runs}": np.median(r),
+            f"jaccard_{n_runs}": np.median(jaccard),
+            f"seconds_{n_runs}": cost["seconds"],
+        }
     return row
 
 
@@ -158,7 +171,9 @@ def missing_genes(seed: int) -> Row:
         tcb.tl.tabcbm(reference := adata[~held].copy(), ["cell_type", "condition"], rng=seed)
         kept = np.random.default_rng([seed, fold]).permutation(adata.n_vars) >= adata.n_vars // 5
         with warnings.catch_warnings(action="ignore"):
-            queries = [tcb.tl.predict(adata[held, genes], reference, copy=True) for genes in (slice(None), kept)]
+            queries = [
+                tcb.tl.predict(adata[held, genes], reference, copy=True) for genes in (slice(None), kept)
+            ]
         rows.append([accuracy(query) * held.mean() for query in queries])
     return dict(zip(("all_genes", "a_fifth_removed"), np.sum(rows, axis=0), strict=True))
 

@@ -32,10 +32,14 @@ def load(task: str) -> AnnData:
         adata = kang()
         adata.obs["fold"] = adata.obs["donor"].cat.codes % 4
         return adata
-    adata = read_h5ad(data_file("pancreas_five_studies.h5ad" if task == "pancreas" else "zheng2017_sorted_pbmc.h5ad"))
+    adata = read_h5ad(
+        data_file("pancreas_five_studies.h5ad" if task == "pancreas" else "zheng2017_sorted_pbmc.h5ad")
+    )
     adata = adata[adata.obs["cell_type"].isin(T_CELLS)].copy() if task == "t_cells" else adata
     adata.obs["label"], folds = adata.obs["cell_type"], np.zeros(adata.n_obs, int)
-    for fold, (_, held) in enumerate(StratifiedKFold(4, shuffle=True, random_state=0).split(folds, adata.obs["label"])):
+    for fold, (_, held) in enumerate(
+        StratifiedKFold(4, shuffle=True, random_state=0).split(folds, adata.obs["label"])
+    ):
         folds[held] = fold
     adata.obs["fold"] = adata.obs["study"].cat.codes if task == "pancreas" else folds
     return adata
@@ -63,9 +67,14 @@ def ours(adata: AnnData, seed: int) -> tuple[pd.Series, dict[str, Any]]:
             listed = train[:, INTERFERON].varm["tabcbm_masks"][:, r.argmax()] >= 0.5
             rows[-1] |= {"condition_r": r.max(), "lists_interferon_genes": listed.all() * 1.0}
     proba = pd.concat(parts).reindex(index=adata.obs_names, columns=classes).fillna(0)
-    error = classification_metrics(adata.obs["label"].cat.codes.to_numpy(), proba.to_numpy())["calibration_error"]
+    error = classification_metrics(adata.obs["label"].cat.codes.to_numpy(), proba.to_numpy())[
+        "calibration_error"
+    ]
     table = pd.DataFrame(rows)
-    return proba.idxmax(axis=1), dict(table.mean()) | {"largest_r": table["largest_r"].max(), "calibration_error": error}
+    return proba.idxmax(axis=1), dict(table.mean()) | {
+        "largest_r": table["largest_r"].max(),
+        "calibration_error": error,
+    }
 
 
 def logistic_regression(adata: AnnData) -> pd.DataFrame:
@@ -78,7 +87,9 @@ def logistic_regression(adata: AnnData) -> pd.DataFrame:
         values, vectors = np.linalg.eigh(centred[~held] @ centred[~held].T)
         rotated = centred @ (centred[~held].T @ (vectors[:, 1:] / np.sqrt(values[1:].clip(1e-3))))
         search = GridSearchCV(
-            LogisticRegression(max_iter=500), {"C": [0.01, 0.1, 1, 10]}, cv=KFold(3, shuffle=True, random_state=0)
+            LogisticRegression(max_iter=500),
+            {"C": [0.01, 0.1, 1, 10]},
+            cv=KFold(3, shuffle=True, random_state=0),
         ).fit(rotated[~held], adata.obs["label"][~held])
         parts.append(pd.DataFrame({"predicted_labels": search.predict(rotated[held])}, adata.obs_names[held]))
     return pd.concat(parts)
@@ -88,13 +99,18 @@ def celltypist(adata: AnnData) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as folder:
         adata.write_h5ad(source := Path(folder) / "cells.h5ad")
         script, target = Path(__file__).with_name("celltypist_peer.py"), source.with_suffix(".csv")
-        subprocess.run([os.environ["CELLTYPIST_PYTHON"], script, source, target], check=True, capture_output=True)
+        subprocess.run(
+            [os.environ["CELLTYPIST_PYTHON"], script, source, target], check=True, capture_output=True
+        )
         return pd.read_csv(target, index_col=0)
 
 
 def quality(adata: AnnData, predicted: pd.Series) -> dict[str, float]:
     truth, predicted = adata.obs["label"].astype(str), predicted[adata.obs_names].astype(str)
-    return {"accuracy": 100 * (truth == predicted).mean(), "macro_f1": 100 * f1_score(truth, predicted, average="macro")}
+    return {
+        "accuracy": 100 * (truth == predicted).mean(),
+        "macro_f1": 100 * f1_score(truth, predicted, average="macro"),
+    }
 
 
 def peers(task: str, adata: AnnData) -> list[dict[str, Any]]:
@@ -104,7 +120,9 @@ def peers(task: str, adata: AnnData) -> list[dict[str, Any]]:
             peer(adata).to_csv(path)
         table = pd.read_csv(path, index_col=0)
         seconds = {"seconds": table["seconds"].mean()} if "seconds" in table else {}
-        rows.append({"task": task, "model": peer.__name__} | quality(adata, table["predicted_labels"]) | seconds)
+        rows.append(
+            {"task": task, "model": peer.__name__} | quality(adata, table["predicted_labels"]) | seconds
+        )
     return rows
 
 
@@ -117,5 +135,7 @@ if __name__ == "__main__":
         results += peers(name, cells := load(name))
         for seed in SEEDS:
             predictions, details = ours(cells, seed)
-            results.append({"task": name, "model": "tabcbm", "seed": seed} | quality(cells, predictions) | details)
+            results.append(
+                {"task": name, "model": "tabcbm", "seed": seed} | quality(cells, predictions) | details
+            )
     report("studies", results, ["task", "model"])

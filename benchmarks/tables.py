@@ -12,7 +12,18 @@ from anndata import AnnData, read_h5ad
 import tabcbm_sc as tcb
 from tabcbm_sc._data.table import CATEGORIES, listed
 
-from .common import SEEDS, T_CELLS, accuracy, data_file, hold_out, in_new_process, matched, paper_filters, report, timed
+from .common import (
+    SEEDS,
+    T_CELLS,
+    accuracy,
+    data_file,
+    hold_out,
+    in_new_process,
+    matched,
+    paper_filters,
+    report,
+    timed,
+)
 
 
 def interactions(seed: int, n_obs: int = 15_000) -> AnnData:
@@ -44,8 +55,15 @@ def boosted(train: AnnData, test: AnnData) -> float:
 
     held, labels = (train.obs["tabcbm_split"] == "validation").to_numpy(), train.obs["label"].astype(str)
     categorical = [position for position, names in enumerate(listed(train.var, CATEGORIES)) if names]
-    model = lightgbm.LGBMClassifier(n_estimators=5000, learning_rate=0.05, early_stopping_round=50, verbose=-1)
-    model.fit(train.X[~held], labels[~held], eval_set=[(train.X[held], labels[held])], categorical_feature=categorical)
+    model = lightgbm.LGBMClassifier(
+        n_estimators=5000, learning_rate=0.05, early_stopping_round=50, verbose=-1
+    )
+    model.fit(
+        train.X[~held],
+        labels[~held],
+        eval_set=[(train.X[held], labels[held])],
+        categorical_feature=categorical,
+    )
     return 100 * float((model.predict(test.X) == test.obs["label"].astype(str)).mean())
 
 
@@ -81,16 +99,30 @@ def published_epoch() -> dict[str, Any]:
     """The CPU time of an epoch on Synth-scRNA, as the difference between two short fits."""
     train, used = hold_out(paper_filters(tcb.datasets.synth_scrna()), 0)[0], []
     for epochs in (1, 1, 4):  # the first compiles
-        config, started = replace(tcb.Config.paper("synth_scrna"), epochs=epochs, pretraining_epochs=1), time.process_time()
+        config, started = (
+            replace(tcb.Config.paper("synth_scrna"), epochs=epochs, pretraining_epochs=1),
+            time.process_time(),
+        )
         cost = timed(lambda: tcb.tl.tabcbm(train, "label", config=config))[1]  # noqa: B023
         used.append(time.process_time() - started)
-    return {"task": "synth_scrna", "cpu_seconds_an_epoch": (used[2] - used[1]) / 3, "peak_gb": cost["peak_gb"]}
+    return {
+        "task": "synth_scrna",
+        "cpu_seconds_an_epoch": (used[2] - used[1]) / 3,
+        "peak_gb": cost["peak_gb"],
+    }
 
 
 if __name__ == "__main__":
     parts = sys.argv[1:] or ("default", "published", "epoch")
-    for part, run, names in (("default", default_fit, TABLES), ("published", published_fit, ("synth_linear", "synth_nonlin", "pbmc"))):
+    for part, run, names in (
+        ("default", default_fit, TABLES),
+        ("published", published_fit, ("synth_linear", "synth_nonlin", "pbmc")),
+    ):
         if part in parts:
-            report(f"tables_{part}", [{"task": name, "seed": seed} | run(name, seed) for name in names for seed in SEEDS], "task")
+            report(
+                f"tables_{part}",
+                [{"task": name, "seed": seed} | run(name, seed) for name in names for seed in SEEDS],
+                "task",
+            )
     if "epoch" in parts:
         report("tables_epoch", [in_new_process(published_epoch)], "task")

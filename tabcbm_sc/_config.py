@@ -31,7 +31,7 @@ class Config:
     steps
         Gradient steps of the main training stage.
     batch_size, learning_rate
-        Rows a step, and Adam's starting rate.
+        Rows a step, by default 256 to 1,024 and four times that on a GPU; and Adam's starting rate.
     hard_fraction
         The share of steps, at the end, during which masks are fixed at 0 or 1.
     validation_fraction
@@ -43,9 +43,10 @@ class Config:
     epochs, patience, pretraining_epochs
         The paper's recipe only: the most epochs, how many may pass without a better validation loss,
         and the length of each pre-training stage.
-    batch_norm, coherence_rows
-        The paper's recipe only: whether φ normalises its layers' inputs, and how many rows of a batch
-        count towards a concept's coherence.
+    batch_norm
+        The paper's recipe only: whether φ normalises its layers' inputs.
+    coherence_rows
+        How many rows of a batch count towards a concept's coherence.
     """
 
     recipe: str = "default"

@@ -3,7 +3,6 @@ from pathlib import Path
 
 import matplotlib
 import pytest
-
 from helpers import fit, small_counts
 
 matplotlib.use("Agg")

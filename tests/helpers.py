@@ -10,7 +10,12 @@ QUICK = tcb.Config(steps=60, embedding_size=0)
 @cache
 def _counts(n_obs):
     return tcb.datasets.synth_scrna(
-        n_obs=n_obs, n_vars=400, n_types=3, identity_gene_fraction=0.08, n_activity_genes=40, library_spread=0.3
+        n_obs=n_obs,
+        n_vars=400,
+        n_types=3,
+        identity_gene_fraction=0.08,
+        n_activity_genes=40,
+        library_spread=0.3,
     )
 
 

@@ -82,7 +82,9 @@ def test_validation_cells_do_not_shape_the_network(fitted):
 
 
 def test_larger_sparsity_gives_shorter_lists(fitted):
-    sizes = [one.uns["tabcbm"]["concepts"]["n_features"].sum() for one in (fit(small_counts(), sparsity=8), fitted)]
+    sizes = [
+        one.uns["tabcbm"]["concepts"]["n_features"].sum() for one in (fit(small_counts(), sparsity=8), fitted)
+    ]
     assert sizes[0] < 0.6 * sizes[1]
 
 
@@ -115,4 +117,8 @@ def test_kang_interferon_program(data_file):
     best = adata.uns["tabcbm"]["alignment"].query("program == 'stim'").nlargest(1, "r").iloc[0]
     assert best["r"] > 0.9
     assert best["aligned"]
-    assert pd.Index(["ISG15", "IFI6", "MX1", "IFIT3"]).isin(tcb.get.features_df(adata, best["concept"])["feature"]).all()
+    assert (
+        pd.Index(["ISG15", "IFI6", "MX1", "IFIT3"])
+        .isin(tcb.get.features_df(adata, best["concept"])["feature"])
+        .all()
+    )

@@ -20,7 +20,9 @@ def test_task_loss():
 
 
 def test_supervision_skips_missing_annotations():
-    loss = losses.supervision(tensor(logit([[0.8, 0.9], [0.4, 0.1]])), tensor([[1, 0], [0, 1]]), tensor([[1, 0], [1, 0]]))
+    loss = losses.supervision(
+        tensor(logit([[0.8, 0.9], [0.4, 0.1]])), tensor([[1, 0], [0, 1]]), tensor([[1, 0], [1, 0]])
+    )
     assert float(loss) == pytest.approx((0.2231 + 0.5108) / 2, abs=1e-4)
 
 

@@ -70,7 +70,10 @@ def test_donor_effects_do_not_pass_for_a_donor_level_label():
 
 def test_consensus_tells_stable_concepts_from_filler():
     adata = fit(small_counts(), n_concepts=6, n_runs=5)
-    stability, frequency = adata.uns["tabcbm"]["concepts"]["stability"].to_numpy(), adata.varm["tabcbm_frequency"]
+    stability, frequency = (
+        adata.uns["tabcbm"]["concepts"]["stability"].to_numpy(),
+        adata.varm["tabcbm_frequency"],
+    )
     real = matched(adata.obsm["X_tabcbm"], adata.obsm["concepts"])[0]
     assert stability[real].min() > np.delete(stability, real).max()
     assert (frequency[members(adata)] > 0).all()

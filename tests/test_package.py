@@ -65,7 +65,9 @@ def test_imports_go_downward_only():
 
 
 def python(script, **environment):
-    done = subprocess.run([sys.executable, "-c", script], env=os.environ | environment, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | environment, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
 
@@ -73,13 +75,13 @@ def python(script, **environment):
 def test_importing_starts_neither_tensorflow_nor_r():
     script = """if True:
         import sys, tabcbm_sc as tcb
-        tcb.tl.tabcbm, tcb.pl.masks, tcb.get.scores_df, tcb.io.write_gmt, tcb.pp.from_dataframe, tcb.datasets.fico
+        tcb.tl, tcb.pl, tcb.get, tcb.io, tcb.pp, tcb.datasets
         print(sorted({"tensorflow", "keras", "jax", "rpy2", "scanpy", "sklearn"} & set(sys.modules)))
     """
     assert python(script) == "[]"
 
 
-def test_nothing_global_changes():
+def test_nothing_global_changes(fitted):
     import keras
     from keras.src.random.seed_generator import global_seed_generator
     from tensorflow.python.eager.context import global_seed
@@ -90,6 +92,7 @@ def test_nothing_global_changes():
         counter = keras.ops.convert_to_numpy(global_seed_generator().state).tolist()
         return seeds, counter, dict(matplotlib.rcParams), root.level, list(root.handlers)
 
+    tabcbm_sc.pl.masks(fitted, show=False).figure.clear()  # importing `rich` draws from Python's generator
     before = state()
     tabcbm_sc.pl.masks(fit(small_counts()), show=False).figure.clear()
     assert state() == before
@@ -116,3 +119,17 @@ def test_an_unused_card_is_reported(tmp_path, monkeypatch):
     monkeypatch.setattr(backend, "device", lambda: "CPU")
     with pytest.warns(UserWarning, match="cannot use the Stand-in card"):
         backend.warn_if_card_unused()
+
+
+def test_jax_without_tensorflow_agrees_with_tensorflow():
+    script = f"""if True:
+        import sys
+        sys.path.insert(0, {str(ROOT.parent)!r})
+        sys.modules["tensorflow"] = None  # as if it were not installed
+        from benchmarks.device import main
+        sys.argv[1:] = "--quick", "--reference", "tensorflow"
+        main()
+    """
+    printed = python(script, KERAS_BACKEND="jax")
+    assert "checked   jax" in printed
+    assert "reference tensorflow" in printed

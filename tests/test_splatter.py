@@ -32,7 +32,7 @@ def r_has(package):
 def r():
     if not (shutil.which("Rscript") and find_spec("rpy2") and r_has("SingleCellExperiment")):
         stop = pytest.fail if os.environ.get("TABCBM_REQUIRE_TOOLS") else pytest.skip
-        stop("needs R with SingleCellExperiment, and rpy2; .ci/install-r installs them")
+        stop("needs R with SingleCellExperiment, and rpy2; .ci/install-system installs them")
 
 
 @pytest.fixture(scope="module")

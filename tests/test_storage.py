@@ -10,12 +10,11 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import QUICK, fit, small_counts
 from scipy import sparse
 
 import tabcbm_sc as tcb
 from tabcbm_sc._data import storage
-
-from helpers import QUICK, fit, small_counts
 
 
 @pytest.fixture(autouse=True)

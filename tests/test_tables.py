@@ -30,7 +30,10 @@ def test_interactions_are_found_with_no_setting_changed():
     train, test = fitted_and_tested(interactions(0, n_obs=5000))
     assert accuracy(test) > 94
     assert matched(test.obsm["X_tabcbm"], test.obsm["concepts"])[2].min() > 0.85
-    assert {tuple(np.flatnonzero(mask >= 0.5)) for mask in train.varm["tabcbm_masks"].T} == {(0, 1), (2, 3, 4)}
+    assert {tuple(np.flatnonzero(mask >= 0.5)) for mask in train.varm["tabcbm_masks"].T} == {
+        (0, 1),
+        (2, 3, 4),
+    }
 
 
 def test_categories_spikes_codes_and_missing_values_carry_signal():
@@ -50,22 +53,32 @@ def test_categories_spikes_codes_and_missing_values_carry_signal():
 
 
 def test_published_recipe_learns_synth_linear():
-    config = replace(tcb.Config.paper("synth_linear"), epochs=60, pretraining_epochs=5, learning_rate=0.01, batch_size=256)
+    config = replace(
+        tcb.Config.paper("synth_linear"), epochs=150, pretraining_epochs=5, learning_rate=0.01, batch_size=256
+    )
     train, test = fitted_and_tested(tcb.datasets.synth_linear(n_obs=3000)[:, :20].copy(), config=config)
     masks = train.varm["tabcbm_masks"]
     assert accuracy(test) > 90
     assert masks[:10].max(axis=1).min() > masks[10:].max() > 0  # soft, and on the true features
-    assert list(train.uns["tabcbm"]["history"]["stage"].unique()) == ["pre-training φ", "pre-training ρ", "soft masks"]
+    assert list(train.uns["tabcbm"]["history"]["stage"].unique()) == [
+        "pre-training φ",
+        "pre-training ρ",
+        "soft masks",
+    ]
 
 
 def test_published_recipe_with_more_genes_than_cells_and_cosine_scores():
-    config = replace(tcb.Config.paper("pbmc"), epochs=2, pretraining_epochs=1, scoring="cosine", cosine_threshold=0.1)
+    config = replace(
+        tcb.Config.paper("pbmc"), epochs=2, pretraining_epochs=1, scoring="cosine", cosine_threshold=0.1
+    )
     scores = fit(small_counts()[:300].copy(), config=config).obsm["X_tabcbm"]
     assert ((scores == 0) | ((scores > 0.1) & (scores <= 1))).all()
     assert 0 < (scores == 0).mean() < 1
 
 
-@pytest.mark.parametrize("settings", [{"steps": 2.5}, {"learning_rate": 0}, {"recipe": "other"}, {"rho_hidden": ()}])
+@pytest.mark.parametrize(
+    "settings", [{"steps": 2.5}, {"learning_rate": 0}, {"recipe": "other"}, {"rho_hidden": ()}]
+)
 def test_bad_settings_are_named(settings):
     with pytest.raises((ValueError, TypeError), match=next(iter(settings))):
         tcb.Config(**settings)

@@ -1,20 +1,21 @@
 """Spend more programs where classes are still confused."""
 
-import json, os
-T = lambda n, d: json.loads(os.environ.get("T", "{}")).get(n, d)
 import numpy as np
 
 from .contrasts import Contrasts
 from .programs import SIGNIFICANT, Programs
 from .sample import Design, Features, compact
 
-# A pair is worth a program if this share of its rows is confused, and this many features would help.
-_CONFUSED, _LEAST_FEATURES = 0.05, 5
+# A pair is worth a program if this share of its rows is confused, and some feature would help.
+_CONFUSED = 0.05
 
 
-def close_class_programs(found: Programs, features: Features, design: Design, contrasts: Contrasts) -> Programs:
+def close_class_programs(
+    found: Programs, features: Features, design: Design, contrasts: Contrasts
+) -> Programs:
     """For the most confused pairs of classes, the difference that the found programs do not cover."""
-    codes, z = compact(design.codes), []
+    codes = compact(design.codes)
+    z: list[np.ndarray] = []
     if len(contrasts.z) <= 2:
         return found.take(slice(0))
     sizes, mistakes = np.bincount(codes), _confusion(found.project(features), codes)
@@ -23,11 +24,11 @@ def close_class_programs(found: Programs, features: Features, design: Design, co
     covered = found.z * (found.top(100) & (found.evidence > SIGNIFICANT))
     for pair in np.argsort(-mistakes, axis=None)[: len(sizes)]:
         a, b = np.unravel_index(pair, mistakes.shape)
-        if len(z) >= max(len(found) // T("cl", 4), 1) or mistakes[a, b] < _CONFUSED * (sizes[a] + sizes[b]):
+        if len(z) >= max(len(found) // 2, 1) or mistakes[a, b] < _CONFUSED * (sizes[a] + sizes[b]):
             continue
         difference = (effects[a] - effects[b]) / np.sqrt(1 / sizes[a] + 1 / sizes[b])
         left = difference - covered @ np.linalg.lstsq(covered, difference)[0]
-        if (np.minimum(np.abs(left), np.abs(difference)) > SIGNIFICANT + 1).sum() >= _LEAST_FEATURES:
+        if (np.minimum(np.abs(left), np.abs(difference)) > SIGNIFICANT + 1).any():
             z.append(difference * np.sign((difference**3).sum()))
             covered = np.column_stack([covered, difference * (np.abs(difference) > SIGNIFICANT)])
     return Programs.of(np.array(z).reshape(-1, len(found.z)).T, one_sided=False)

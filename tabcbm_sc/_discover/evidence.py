@@ -1,5 +1,7 @@
 """How many directions of the label reproduce, and whether it is predictable at all."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .contrasts import class_contrasts, noise
@@ -16,8 +18,8 @@ _TESTED_FEATURES = 2000
 def _halves(design: Design, rng: np.random.Generator) -> np.ndarray:
     """Deal the rows of each class, or its groups, into two halves."""
     units = np.arange(len(design.codes)) if design.groups is None else compact(design.groups)
-    kind = np.zeros(units.max() + 1, int)
-    kind[units] = design.cells if design.groups is None else design.codes
+    kind = np.full(units.max() + 1, design.cells.max())
+    np.minimum.at(kind, units, design.cells if design.groups is None else design.codes)
     order = rng.permutation(len(kind))
     first = np.zeros(len(kind), bool)
     first[order[np.argsort(kind[order], kind="stable")][::2]] = True
@@ -27,6 +29,10 @@ def _halves(design: Design, rng: np.random.Generator) -> np.ndarray:
 def reproduction(features: Features, design: Design, rng: np.random.Generator) -> np.ndarray:
     """Find the directions in which one half's class means differ; return their z in the other half."""
     first = _halves(design, rng)
+    on_both_sides = np.isin(design.codes, np.intersect1d(design.codes[first], design.codes[~first]))
+    if on_both_sides.mean() < 0.5 and not design.label_is_by_group:
+        # Such as cell type × condition with one sample of each condition: types still differ inside a sample.
+        first = _halves(design := replace(design, groups=None), rng)
     found, tested = np.flatnonzero(first), np.flatnonzero(~first)
     if not len(tested):
         return np.zeros(1)

@@ -102,7 +102,9 @@ def _in_blocks(found: Programs, x: np.ndarray, k: int | None) -> Programs:
         codes = _cluster(x[:_MOST_PAIR_ROWS, members], most, exactly=k is not None)
         # Weak columns stay candidates of every block.
         share = np.full((len(program.z), codes.max() + 1), 1.0)
-        share[members] = np.where(np.eye(codes.max() + 1, dtype=bool)[codes], 1, 0.5 / program.evidence[members])
+        share[members] = np.where(
+            np.eye(codes.max() + 1, dtype=bool)[codes], 1, 0.5 / program.evidence[members]
+        )
         parts = Programs(program.z * share, program.evidence * share)
         blocks += parts.take(np.argsort(-(parts.evidence**2).sum(axis=0), kind="stable"))
         spare -= codes.max()

@@ -81,7 +81,8 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         return jax.jit(function)
     import tensorflow as tf
 
-    on_cpu, traced = device() == "CPU", []
+    on_cpu = device() == "CPU"
+    traced: list[Any] = []
 
     def run(*arguments: Any) -> Any:
         # On a CPU, XLA takes longer to compile than it saves. Running one operation at a time

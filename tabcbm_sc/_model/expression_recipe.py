@@ -1,7 +1,5 @@
 """The default recipe for expression: a warm start, linear scores, then a trial of ReLU coordinates."""
 
-import json
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -11,15 +9,23 @@ from .._discover.contrasts import class_contrasts
 from .._discover.programs import SIGNIFICANT, Programs, count_solid, factorise, split_sides
 from .._stats.alignment import correlations
 from .journal import Journal
-from .objective import Objective
 from .problem import Draft, Problem
-from .stages import batch_size, clearly_better, run, schedule, strengths
+from .stages import (
+    LINEAR_HEAD,
+    batch_size,
+    clearly_better,
+    objective,
+    run,
+    schedule,
+    soft_and_hard,
+    strengths,
+)
 from .start import complete, hardened, warm_start, with_relu_coordinates, with_stratum_offsets
 from .training import Stage
 
-T = lambda n, d: json.loads(os.environ.get("T", "{}")).get(n, d)
 _MOST_GENES, _LEAST_GENES = 80, 3
-_DUPLICATE = 0.95
+_PER_GENE = 5e-6  # the specificity loss of one open gate
+_DUPLICATE = 0.9
 
 
 def find_programs(problem: Problem, n_directions: int, rng: np.random.Generator) -> Programs:
@@ -40,19 +46,21 @@ def find_programs(problem: Problem, n_directions: int, rng: np.random.Generator)
     two_sided = min((z > SIGNIFICANT + 1).sum(), (z < -SIGNIFICANT - 1).sum()) >= _LEAST_GENES
     if z.shape[1] == 1 and two_sided and not by_strata and problem.n_concepts != 1 and not problem.n_asked:
         found = split_sides(z)
-    elif problem.n_concepts is None and not by_strata and design.values is None and T('close',1):
+    elif problem.n_concepts is None and not by_strata and design.values is None:
         found += close_class_programs(found, features, design, contrasts)
     return complete(found, problem, rng)
 
 
 def fit(problem: Problem, n_directions: int, rng: np.random.Generator, journal: Journal) -> Draft:
     programs = find_programs(problem, n_directions, rng)
-    most = max(round(T("most", _MOST_GENES) / problem.sparsity), _LEAST_GENES)
-    draft = warm_start(programs, problem, rng, most=most, least=_LEAST_GENES, spread=T("spread", 1.5))
+    most = max(round(_MOST_GENES / problem.sparsity), _LEAST_GENES)
+    draft = warm_start(
+        programs, problem, rng, most=most, least=_LEAST_GENES, spread=_by_size(problem, 0.8, 1.3)
+    )
     soft, hard = _stages(problem, draft)
     draft = run(draft, problem, soft, rng, journal)
     if len(hard.learning_rates):
-        draft = with_stratum_offsets(hardened(draft, _LEAST_GENES, most if T("cap", 1) else None), problem)
+        draft = with_stratum_offsets(hardened(draft, _LEAST_GENES, most), problem)
     if problem.n_concepts is None:
         draft = _without_duplicates(draft, problem)
     return run(draft, problem, hard, rng, journal)
@@ -64,7 +72,7 @@ def polish(draft: Draft, problem: Problem, rng: np.random.Generator, journal: Jo
 
 
 def finish(draft: Draft, problem: Problem, rng: np.random.Generator, journal: Journal) -> Draft:
-    """Add ReLU coordinates, and keep them if validation rows or the user call for them."""
+    """Add ReLU coordinates and train the label predictor's ReLU path. Keep them if validation rows or the user call for them."""
     config = problem.config
     if config.embedding_size == 0:
         return draft
@@ -75,7 +83,7 @@ def finish(draft: Draft, problem: Problem, rng: np.random.Generator, journal: Jo
         name="ReLU coordinates",
         strengths=strengths(problem, wider, specificity=0.0),
         learning_rates=schedule(config.learning_rate / 2, max(_steps(problem) // 6, 1)),
-        rates={**stage.rates, "rho/kernel_0": 0.5, "phi/kernel_0": 0.5},
+        rates={**stage.rates, "head": 1, "rho/kernel_0": 0.5, "phi/kernel_0": 0.5},
         decays={"rho": 1e-3, "phi": 1e-4},
     )
     wider = run(wider, problem, stage, rng, journal)
@@ -85,42 +93,39 @@ def finish(draft: Draft, problem: Problem, rng: np.random.Generator, journal: Jo
 
 
 def _steps(problem: Problem) -> int:
-    return problem.config.steps or int(np.clip(len(problem.training) // 500, 6, 16)) * T("unit", 50)
+    return problem.config.steps or 50 * int(np.clip(len(problem.training) // 500, 6, 16))
+
+
+def _by_size(problem: Problem, small: float, large: float) -> float:
+    """Sharp scores would learn a few hundred cells by heart, so such fits stay closer to linear."""
+    return float(np.interp(len(problem.training), [300, 2500], [small, large]))
 
 
 def _stages(problem: Problem, draft: Draft) -> tuple[Stage, Stage]:
     config, size = problem.config, batch_size(problem, 256)
-    rates = schedule(config.learning_rate, _steps(problem))
-    n_soft = round(len(rates) * (1 - config.hard_fraction))
-    by_gene = T("spec", 2e-5) * draft.weights["gates"]["logits"].size
-    head = T("head", 6) if problem.design.values is None else 1
+    soft_rates, hard_rates = soft_and_hard(config, _steps(problem))
+    head = 16 if problem.design.values is None else 1
+    rates = {"gates": 1.5, "head": 0, "strata/offset": 0} | dict.fromkeys(LINEAR_HEAD, head)
     soft = Stage(
         name="soft masks",
-        objective=Objective(top=max(size // (2 * problem.design.n_codes), 1)),
-        strengths=strengths(problem, draft, specificity=by_gene),
-        learning_rates=rates[:n_soft],
+        objective=objective(problem, size),
+        strengths=strengths(problem, draft, specificity=_PER_GENE * len(draft.inputs) * draft.k),
+        learning_rates=soft_rates,
         batch_size=size,
-        rates={
-            "gates": T("gates", 1.5),
-            "linear/kernel": T("kr", 1),
-            "gain": T("gain", 1),
-            "shortcut": head,
-            "head": T("hr", 1),
-            "strata/offset": 0,
-            "strata/kernel": head,
-            "strata/bias": head,
-        },
-        anchors={"linear/kernel": T("anchor", 0.02)},
-        jitter=T("jitter", 0.5),
-        dropout=T("dropout", 0.3),
+        rates=rates | {"gain": _by_size(problem, 0, 1)},
+        anchors={"linear/kernel": _by_size(problem, 0.003, 0.01)},
+        jitter=_by_size(problem, 0.1, 0.4),
+        dropout=_by_size(problem, 0.5, 0.4),
     )
-    return soft, replace(soft, name="hard masks", learning_rates=rates[n_soft:], jitter=T("j2", 0.1), rates={**soft.rates, "gain": 0, "shortcut": head * T("h2", 1)})
+    return soft, replace(
+        soft, name="hard masks", learning_rates=hard_rates, jitter=0.1, rates=rates | {"gain": 0}
+    )
 
 
 def _without_duplicates(draft: Draft, problem: Problem) -> Draft:
     """Drop each free concept whose score repeats an earlier one's."""
     scores = draft.scores_of(problem, problem.training[:: -(-len(problem.training) // 3000)])
-    alike, kept = np.abs(correlations(scores, scores)) > _DUPLICATE - 0.02, list(range(problem.n_asked))
+    alike, kept = np.abs(correlations(scores, scores)) > _DUPLICATE, list(range(problem.n_asked))
     for concept in range(problem.n_asked, draft.k):
         if not alike[concept, kept].any():
             kept.append(concept)

@@ -1,5 +1,6 @@
 """Show and record the progress of training."""
 
+import sys
 from typing import Any, Self
 
 import pandas as pd
@@ -16,7 +17,10 @@ class Journal:
 
     def __init__(self, shown: bool = True) -> None:
         hidden = not shown or verbosity() < 1 or in_task.get()
-        self._bar = tqdm(total=1, desc="Finding programs", unit="step", leave=False, disable=hidden)
+        pause = 0.1 if sys.stderr.isatty() else 5  # a log file keeps every line
+        self._bar = tqdm(
+            total=1, desc="Finding programs", unit="step", leave=False, disable=hidden, mininterval=pause
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Journal, (False,)  # nobody watches a worker's terminal
@@ -29,7 +33,7 @@ class Journal:
 
     def begin(self, stage: str, steps: int) -> None:
         self._bar.set_description(f"Training ({stage})", refresh=False)
-        self._bar.reset(steps)
+        self._bar.total = self._bar.n + steps
 
     def advance(self, steps: int) -> None:
         self._bar.update(steps)

@@ -50,4 +50,6 @@ def specificity(mask_logits: Any) -> Any:
 def roughness(values: Any, links: Any) -> Any:
     """The steps between the neighbouring slots that ``links`` joins: squared if small, so that a curve
     stays smooth, and absolute if large, so that it can jump."""
-    return ops.sum(links * (ops.sqrt(ops.square(values[:, 1:] - values[:, :-1]) + _SMALL_STEP**2) - _SMALL_STEP))
+    return ops.sum(
+        links * (ops.sqrt(ops.square(values[:, 1:] - values[:, :-1]) + _SMALL_STEP**2) - _SMALL_STEP)
+    )

@@ -11,9 +11,9 @@ from . import losses, network
 from .backend import ops
 from .gates import relaxed_gates
 from .journal import Journal
-from .objective import Objective, label_loss
+from .objective import label_loss
 from .problem import Draft, Problem
-from .stages import batch_size, run, strengths
+from .stages import batch_size, objective, run, strengths
 from .start import hardened
 from .training import Stage
 from .weights import HARD, Arrays, Weights, random_stack, without
@@ -78,9 +78,7 @@ def _stage(problem: Problem, name: str, epochs: int) -> Stage:
     per_epoch = -(-len(problem.training) // size)
     return Stage(
         name=name,
-        objective=Objective(
-            top=min(config.coherence_rows or max(size // (2 * problem.design.n_codes), 1), size)
-        ),
+        objective=objective(problem, size),
         strengths={"task": 1.0},
         learning_rates=config.learning_rate * 0.9 ** (np.arange(epochs * per_epoch) // 10_000),
         batch_size=size,
@@ -112,7 +110,7 @@ def _joined(first: Arrays, second: Arrays) -> Arrays:
 
 def _normalised_layers(phi: Mapping[str, Any], x: Any) -> tuple[Any, dict[str, Any]]:
     """Run φ with the statistics of these very rows; return its output and those statistics."""
-    statistics = {}
+    statistics: dict[str, Any] = {}
     for depth in range(len(phi) // 2):
         x = ops.relu(x) if depth else x
         centre, scale = ops.mean(x, axis=0), ops.sqrt(ops.var(x, axis=0) + _EPSILON)

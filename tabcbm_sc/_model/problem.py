@@ -132,7 +132,9 @@ class Draft:
         return replace(self, weights=mapped(widen, self.weights), inputs=inputs)
 
     def only(self, concepts: np.ndarray) -> "Draft":
-        return replace(self, weights=take_concepts(self.weights, concepts), strength=self.strength[:, concepts])
+        return replace(
+            self, weights=take_concepts(self.weights, concepts), strength=self.strength[:, concepts]
+        )
 
     def after(self, weights: Weights, records: Records) -> "Draft":
         return replace(self, weights=weights, records=self.records + records)

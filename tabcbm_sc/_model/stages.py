@@ -2,18 +2,33 @@
 
 import numpy as np
 
+from .._config import Config
 from .backend import device
 from .journal import Journal
+from .objective import Objective
 from .problem import Draft, Problem
 from .training import Stage, row_losses, train
 from .weights import Arrays
 
+LINEAR_HEAD = ("shortcut", "strata/kernel", "strata/bias")
 _GPU_BATCH_FACTOR = 4
 
 
 def schedule(rate: float, steps: int) -> np.ndarray:
     """Cosine decay."""
     return rate * (1 + np.cos(np.pi * np.arange(steps) / steps)) / 2
+
+
+def soft_and_hard(config: Config, steps: int) -> list[np.ndarray]:
+    """One schedule, divided between soft and hard masks."""
+    return np.split(schedule(config.learning_rate, steps), [round(steps * (1 - config.hard_fraction))])
+
+
+def objective(problem: Problem, size: int) -> Objective:
+    """By default, half of a class's share of the batch counts towards a concept's coherence."""
+    return Objective(
+        top=min(problem.config.coherence_rows or max(size // (2 * problem.design.n_codes), 1), size)
+    )
 
 
 def strengths(problem: Problem, draft: Draft, *, specificity: float) -> dict[str, float]:

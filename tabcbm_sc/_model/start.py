@@ -2,8 +2,6 @@
 
 from dataclasses import replace as changed
 
-import json, os
-T = lambda n, d: json.loads(os.environ.get("T", "{}")).get(n, d)
 import numpy as np
 from scipy.special import expit
 
@@ -45,7 +43,7 @@ def warm_start(
             programs.evidence[:, first : problem.n_asked] > 0
         )
     ranked = np.sort(programs.evidence, axis=0)[::-1]
-    bar = np.maximum(T("bar",SIGNIFICANT) * problem.sparsity**0.25, ranked[most] if most < len(ranked) else 0)
+    bar = np.maximum(SIGNIFICANT * problem.sparsity**0.25, ranked[most] if most < len(ranked) else 0)
     bar = np.minimum(bar, 0.9 * ranked[min(least, len(ranked)) - 1]).clip(1e-7)
     inputs = np.flatnonzero(candidates.any(axis=1))
     logits = np.where(candidates, (3 * (programs.evidence / bar - 1)).clip(-3, 3), -HARD)[inputs]

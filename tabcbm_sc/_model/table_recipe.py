@@ -10,9 +10,18 @@ import numpy as np
 
 from .._discover.tables import table_programs
 from .journal import Journal
-from .objective import Objective
 from .problem import Draft, Problem
-from .stages import batch_size, clearly_better, run, schedule, strengths, validation_losses
+from .stages import (
+    LINEAR_HEAD,
+    batch_size,
+    clearly_better,
+    objective,
+    run,
+    schedule,
+    soft_and_hard,
+    strengths,
+    validation_losses,
+)
 from .start import complete, hardened, warm_start, with_relu_coordinates
 from .training import Stage
 from .weights import replace as with_arrays
@@ -122,8 +131,7 @@ def _train(
     config = problem.config
     # A small table would be learnt by heart, and a large one keeps gaining.
     growth = np.clip(len(problem.training) / 10_000, 0.05, 100 if trial.relu else 4) ** 0.5
-    rates = schedule(config.learning_rate, config.steps or round(trial.steps * growth))
-    soft, hard = np.split(rates, [round(len(rates) * (1 - config.hard_fraction))])
+    soft, hard = soft_and_hard(config, config.steps or round(trial.steps * growth))
     draft = run(draft, problem, _stage(problem, draft, trial, soft), rng, journal)
     draft = hardened(draft, 1) if len(hard) else draft
     return run(draft, problem, _stage(problem, draft, trial, hard), rng, journal)
@@ -147,12 +155,12 @@ def _stage(problem: Problem, draft: Draft, trial: _Trial, learning_rates: np.nda
     linear_head = 6 if problem.design.values is None else 1
     return Stage(
         name=f"{trial.name}, {'hard' if draft.is_hard else 'soft'} masks",
-        objective=Objective(top=max(size // (2 * problem.design.n_codes), 1)),
+        objective=objective(problem, size),
         strengths=terms,
         learning_rates=learning_rates,
         batch_size=size,
         rates={"gates": 5, "gain": trial.gain_rate, "columns": trial.column_rate, "head": trial.head_rate}
-        | dict.fromkeys(("shortcut", "strata/kernel", "strata/bias"), linear_head),
+        | dict.fromkeys(LINEAR_HEAD, linear_head),
         anchors=anchors,
         decays={"rho": decay, "phi": decay, "head": _HEAD_DECAY / n_rows},
         constants=constants,

@@ -115,14 +115,14 @@ def _pulls(packing: Packing, weights: Weights, stage: Stage) -> list[tuple[np.nd
 
 def _noise_pools(weights: Weights, x: np.ndarray, stage: Stage, rng: np.random.Generator) -> Arrays:
     """Noise does not depend on the weights, so steps draw rows of it from a pool."""
-    pools = {"gate_noise": np.zeros((1, x.shape[1]), np.float32)}
+    pools: Arrays = {"gate_noise": np.zeros((1, x.shape[1]), np.float32)}
     if (np.abs(weights["gates"]["logits"]) < HARD).any():
         n_draws, n_rows = (4096, 8192) if stage.gates_by_row else (128, 512)
         some = x[rng.choice(len(x), min(n_rows, len(x)), replace=False)]
         pools["gate_noise"] = copula_noise(Predictor(without(weights, "rho")).transform(some), n_draws, rng)
     if stage.dropout:
         kept = rng.random((512, x.shape[1]), np.float32) >= stage.dropout
-        pools["dropout"] = kept / np.float32(1 - stage.dropout)
+        pools["dropout"] = kept.astype(np.float32) / (1 - stage.dropout)
     return pools
 
 

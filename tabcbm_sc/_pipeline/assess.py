@@ -13,6 +13,9 @@ from .._model.inference import Predictor
 from .._model.weights import Arrays, Weights
 from .._stats.prediction import class_metrics, classification_metrics, confusion, regression_metrics
 
+# The prior spread of the log temperature: a few dozen validation rows would set it at random.
+_TEMPERATURE_SD = 0.2
+
 
 @dataclass(frozen=True)
 class Judgement:
@@ -89,7 +92,8 @@ def _calibration(outputs: np.ndarray, codes: np.ndarray, undersampling: np.ndarr
     def loss(log_scale: float) -> float:
         log_proba = log_softmax(outputs * np.exp(log_scale) + shift, axis=1)
         others = np.sort(log_proba, axis=1)[:, -2]
-        return -float(((1 - doubt) * log_proba[np.arange(len(codes)), codes] + doubt * others).mean())
+        fit = ((1 - doubt) * log_proba[np.arange(len(codes)), codes] + doubt * others).sum()
+        return float((log_scale / _TEMPERATURE_SD) ** 2 / 2 - fit)
 
     best = minimize_scalar(loss, bounds=(-3, 3), method="bounded", options={"xatol": 1e-3})
     return {"scale": np.exp([best.x]), "shift": shift}

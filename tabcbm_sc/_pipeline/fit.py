@@ -127,7 +127,9 @@ def _table(data: TrainingData, offsets: np.ndarray | None) -> TableInputs | None
         return None
     n_knots = np.array([len(column.knots) for column in data.columns])
     # Batch offsets hold for the plain values only, so those must then stay as they are.
-    return TableInputs(data.places if offsets is None else None, data.slots.plain, n_knots, data.slots.discrete)
+    return TableInputs(
+        data.places if offsets is None else None, data.slots.plain, n_knots, data.slots.discrete
+    )
 
 
 def _describe(

@@ -1,13 +1,21 @@
 """Simulated data with known concepts, and real data to download."""
 
-from importlib import import_module
-from typing import Any
+from ._fico import fico
+from ._gaussian import synth_linear, synth_nonlin, synth_nonlin_large
+from ._hexagon import hexagon
+from ._higgs import higgs
+from ._kang import kang2018
+from ._scrna import synth_scrna
+from ._vitals import vitals
 
-_MODULES = {'synth_linear': '_gaussian', 'synth_nonlin': '_gaussian', 'synth_nonlin_large': '_gaussian', 'kang2018': '_kang', 'synth_scrna': '_scrna', 'hexagon': '_hexagon', 'vitals': '_vitals', 'higgs': '_higgs', 'fico': '_fico'}
-__all__ = sorted(_MODULES)  # noqa: PLE0605
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(name)
-    return getattr(import_module(f".{_MODULES[name]}", __name__), name)
+__all__ = [
+    "fico",
+    "hexagon",
+    "higgs",
+    "kang2018",
+    "synth_linear",
+    "synth_nonlin",
+    "synth_nonlin_large",
+    "synth_scrna",
+    "vitals",
+]

@@ -120,13 +120,20 @@ def synth_scrna(
     def activity_of(population: Population, factors: np.ndarray) -> Activity:
         n_genes = n_activity_genes or max(1, factors.shape[1] // 20)
         return add_activity(
-            population, factors, n_genes=n_genes, cell_fraction=activity_fraction, rng=activity_rng, chunk=chunk
+            population,
+            factors,
+            n_genes=n_genes,
+            cell_fraction=activity_fraction,
+            rng=activity_rng,
+            chunk=chunk,
         )
 
     if backend == "numpy":
         population = draw_identities(n_obs, n_vars, proportions, chunk=chunk, **tissue)
         activity = activity_of(population, draw_factors(n_activities, n_vars, activity_rng))
-        counts = sample_counts(*mixture(population, activity), population.bcv_factors, rng=for_chunk(count_rng, chunk))
+        counts = sample_counts(
+            *mixture(population, activity), population.bcv_factors, rng=for_chunk(count_rng, chunk)
+        )
         adata = _annotate(counts, population, activity)
         if chunk:
             adata.obs_names = adata.obs_names + f"-{chunk}"

@@ -1,13 +1,29 @@
 """Fit a model, and work with the fit."""
 
-from importlib import import_module
-from typing import Any
+from ._align import align, scores_to_obs
+from ._compare_groups import compare_groups
+from ._concept_metrics import concept_metrics
+from ._cross_validate import cross_validate
+from ._enrich import enrich
+from ._explain import explain
+from ._intervene import intervene, intervention_curve
+from ._match_concepts import match_concepts
+from ._predict import predict
+from ._propose import propose_concepts
+from ._tabcbm import tabcbm
 
-_MODULES = {'align': '_align', 'scores_to_obs': '_align', 'predict': '_predict', 'tabcbm': '_tabcbm', 'intervene': '_intervene', 'intervention_curve': '_intervene', 'explain': '_explain', 'concept_metrics': '_concept_metrics', 'cross_validate': '_cross_validate', 'compare_groups': '_compare_groups', 'enrich': '_enrich', 'match_concepts': '_match_concepts', 'propose_concepts': '_propose'}
-__all__ = sorted(_MODULES)  # noqa: PLE0605
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(name)
-    return getattr(import_module(f".{_MODULES[name]}", __name__), name)
+__all__ = [
+    "align",
+    "compare_groups",
+    "concept_metrics",
+    "cross_validate",
+    "enrich",
+    "explain",
+    "intervene",
+    "intervention_curve",
+    "match_concepts",
+    "predict",
+    "propose_concepts",
+    "scores_to_obs",
+    "tabcbm",
+]
