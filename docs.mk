@@ -13,7 +13,3 @@ check-vignettes: $(VENV)/.docs
 
 overview: $(VENV)/.package
 	$(BIN)/python docs/figures/overview.py
-
-$(VENV)/.docs: $(VENV)/.package
-	$(BIN)/python -m pip install --quiet --group docs
-	touch $@

@@ -46,6 +46,8 @@ def redirect_links(_app: Any, page: str, source: list[str]) -> None:
 
     def redirect(link: re.Match[str]) -> str:
         target = (folder / link[1]).resolve()
+        if target in {DOCS, ROOT / "vignettes"}:  # the front page lists both folders
+            target = DOCS / "index.md"
         if not (target.is_file() and target.is_relative_to(ROOT)):
             return link[0]
         copy = COPIES / target.relative_to(ROOT)
