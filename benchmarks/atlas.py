@@ -1,6 +1,6 @@
 """A million cells on disk: fit and score all, then predict beside one plain read of the file.
 
-The file, 8 GB, is written once to the path given. Each step runs in a process of its own, for its peak memory.
+The file, 8 GB, is written once to the path given. Each step has a process of its own, for its peak memory.
 """
 
 import sys
@@ -71,7 +71,7 @@ def predict(path: Path) -> dict[str, Any]:
     import keras  # noqa: F401  (its import is not part of a pass over the file)
 
     adata = ad.read_h5ad(path, backed="r")
-    return timed(lambda: tcb.tl.predict(adata, path.with_suffix(".tabcbm")))[1]
+    return timed(tcb.tl.predict, adata, path.with_suffix(".tabcbm"))[1]
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Train CellTypist on each fold. It needs scikit-learn < 1.8, so this script has an environment of its own."""
+"""Train CellTypist on each fold. It needs scikit-learn < 1.8, so it has an environment of its own."""
 
 import sys
 import time

@@ -59,10 +59,10 @@ def matched(scores: Any, truth: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray
     return ours, theirs, np.abs(r[ours, theirs])
 
 
-def timed(work: Callable[[], Any]) -> tuple[Any, dict[str, float]]:
+def timed(work: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[Any, dict[str, float]]:
     """The result, with the wall time and the peak memory of this process so far."""
     started = time.perf_counter()
-    result = work()
+    result = work(*arguments, **options)
     return result, {"seconds": time.perf_counter() - started, "peak_gb": _peak_gb()}
 
 

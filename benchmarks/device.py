@@ -33,7 +33,7 @@ def fits(quick: bool, references: dict[str, Any] | None = None) -> dict[str, Any
     for recipe, (adata, config) in tasks.items():
         train, test = hold_out(adata, 0)
         options = {"n_concepts": adata.obsm["concepts"].shape[1], "config": config}
-        seconds = [timed(lambda: tcb.tl.tabcbm(train, "label", **options))[1]["seconds"] for _ in range(2)]  # noqa: B023
+        seconds = [timed(tcb.tl.tabcbm, train, "label", **options)[1]["seconds"] for _ in range(2)]
         scores = tcb.tl.predict(test, train, copy=True).obsm["X_tabcbm"]
         row = {
             "recipe": recipe,

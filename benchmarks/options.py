@@ -1,4 +1,4 @@
-"""What `within`, `batch_key`, `group_key`, `gene_sets` and `n_runs` achieve, and transfer with missing genes."""
+"""What `within`, `batch_key`, `group_key`, `gene_sets` and `n_runs` achieve; queries with missing genes."""
 
 import sys
 import warnings
@@ -136,7 +136,7 @@ def stability(seed: int) -> Row:
     for n_runs in (1, 5):
         a, b = kang(), kang()
         tcb.tl.tabcbm(a, ["cell_type", "condition"], n_runs=n_runs, rng=seed)
-        cost = timed(lambda: tcb.tl.tabcbm(b, ["cell_type", "condition"], n_runs=n_runs, rng=seed + 10))[1]  # noqa: B023
+        cost = timed(tcb.tl.tabcbm, b, ["cell_type", "condition"], n_runs=n_runs, rng=seed + 10)[1]
         ours, theirs, r = matched(a.obsm["X_tabcbm"], b.obsm["X_tabcbm"])
         lists = members(a)[:, ours], members(b)[:, theirs]
         jaccard = (lists[0] & lists[1]).sum(axis=0) / (lists[0] | lists[1]).sum(axis=0)
@@ -179,7 +179,8 @@ def missing_genes(seed: int) -> Row:
 
 
 TASKS = (
-    kang_within, donors, batches, random_donor_labels, priors, stability, stability_on_other_donors, missing_genes
+    kang_within, donors, batches, random_donor_labels, priors, stability, stability_on_other_donors,
+    missing_genes,
 )  # fmt: skip
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ def our_times(path: Path, other: Path, n_concepts: Any) -> list[dict[str, Any]]:
     import keras  # noqa: F401
 
     def cost(adata: AnnData) -> dict[str, float]:
-        return timed(lambda: tcb.tl.tabcbm(adata, "label", n_concepts=n_concepts))[1]
+        return timed(tcb.tl.tabcbm, adata, "label", n_concepts=n_concepts)[1]
 
     fits = {"first": path, "second, other cells": other}
     return [{"run": f"{name}, n_concepts={n_concepts}"} | cost(read_h5ad(one)) for name, one in fits.items()]

@@ -1,4 +1,4 @@
-"""How the time of a fit grows with cells, genes and the rows of a table. Each fit is the first of a process."""
+"""How the time of a fit grows with cells, genes and the rows of a table. Each is the first of a process."""
 
 import subprocess
 import sys
@@ -17,7 +17,7 @@ def cells(n_obs: int, n_vars: int) -> dict[str, Any]:
     import keras  # noqa: F401
 
     adata = tcb.datasets.synth_scrna(n_obs=n_obs, n_vars=n_vars, rng=7)
-    cost = timed(lambda: tcb.tl.tabcbm(adata, "label"))[1]
+    cost = timed(tcb.tl.tabcbm, adata, "label")[1]
     r = matched(adata.obsm["X_tabcbm"], adata.obsm["concepts"])[2]
     return {
         "work": f"{n_obs} cells × {n_vars} genes",
@@ -46,7 +46,7 @@ def table(n_obs: int) -> dict[str, Any]:
     import keras  # noqa: F401
 
     train, test = tanh_table(n_obs, 1), tanh_table(200_000, 2)
-    cost = timed(lambda: tcb.tl.tabcbm(train, "label"))[1]
+    cost = timed(tcb.tl.tabcbm, train, "label")[1]
     tcb.tl.predict(test, train)
     return {"work": f"{n_obs} rows × 28", "accuracy": accuracy(test)} | cost
 

@@ -50,7 +50,7 @@ def ours(adata: AnnData, seed: int) -> tuple[pd.Series, dict[str, Any]]:
     classes, parts, rows = adata.obs["label"].cat.categories, [], []
     for fold in adata.obs["fold"].unique():
         train, test = (adata[(adata.obs["fold"] == fold) == held].copy() for held in (False, True))
-        cost = timed(lambda: tcb.tl.tabcbm(train, "label", rng=seed, **options))[1]  # noqa: B023
+        cost = timed(tcb.tl.tabcbm, train, "label", rng=seed, **options)[1]
         tcb.tl.predict(test, train)
         uns, scores = train.uns["tabcbm"], test.obsm["X_tabcbm"]
         parts.append(pd.DataFrame(test.obsm["tabcbm_proba"], test.obs_names, uns["classes"]))

@@ -70,7 +70,7 @@ def boosted(train: AnnData, test: AnnData) -> float:
 def default_fit(name: str, seed: int) -> dict[str, Any]:
     train, test = hold_out(TABLES[name](seed), seed)
     k = 2 if "concepts" in train.obsm else "auto"
-    cost = timed(lambda: tcb.tl.tabcbm(train, "label", n_concepts=k, rng=seed))[1]
+    cost = timed(tcb.tl.tabcbm, train, "label", n_concepts=k, rng=seed)[1]
     tcb.tl.predict(test, train)
     row = {"accuracy": accuracy(test), "lightgbm": boosted(train, test), "seconds": cost["seconds"]}
     if "concepts" in test.obsm:
@@ -103,7 +103,7 @@ def published_epoch() -> dict[str, Any]:
             replace(tcb.Config.paper("synth_scrna"), epochs=epochs, pretraining_epochs=1),
             time.process_time(),
         )
-        cost = timed(lambda: tcb.tl.tabcbm(train, "label", config=config))[1]  # noqa: B023
+        cost = timed(tcb.tl.tabcbm, train, "label", config=config)[1]
         used.append(time.process_time() - started)
     return {
         "task": "synth_scrna",

@@ -34,7 +34,9 @@ TASKS: dict[str, dict[str, Any]] = {
         8, (1024, 512, 256, 128), 64, (32, 16), (0.1, 0.1, 0.1),
         batch_size=2048, patience=50, pretraining_epochs=25, coherence_rows=2048,
     ),
-    "pbmc": _task(6, (128, 64, 32), 64, (16, 16), (0.1, 0.1, 0.1), rho_hidden=(32, 16), pretraining_epochs=25),
+    "pbmc": _task(
+        6, (128, 64, 32), 64, (16, 16), (0.1, 0.1, 0.1), rho_hidden=(32, 16), pretraining_epochs=25
+    ),
     "fico": _task(
         4, (256, 128, 64, 64), 64, (16,), (0.1, 10, 10),
         rho_hidden=(32,), batch_size=2024, patience=300, coherence_rows=512,

@@ -3,10 +3,13 @@
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
+from functools import cache
 from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
 
@@ -25,10 +28,18 @@ def dask_client() -> Any:
         return None
 
 
-def in_threads(function: Callable[..., Result], *iterables: Iterable[Any]) -> list[Result]:
+def in_threads(function: Callable[..., Result], *sequences: Sequence[Any]) -> list[Result]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with ThreadPoolExecutor(1 if in_task.get() else min(cores or 1, _MOST_THREADS)) as pool:
-        return list(pool.map(function, *iterables))
+    if in_task.get() or len(sequences[0]) < 2:
+        return list(map(function, *sequences))
+    # BLAS's own threads would spin on the cores that these need.
+    with _blas().limit(limits=1), ThreadPoolExecutor(min(cores or 1, _MOST_THREADS)) as pool:
+        return list(pool.map(function, *sequences))
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def on_workers(function: Callable[..., Result], *iterables: Iterable[Any]) -> list[Result]:

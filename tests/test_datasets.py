@@ -138,7 +138,7 @@ def test_other_data(tmp_path, columns, message):
 
 
 def test_chunks_are_other_cells_of_one_tissue():
-    first, second = (tcb.datasets.synth_scrna(n_obs=200, n_vars=300, chunk=chunk) for chunk in (0, 3))
+    first, second = (datasets.synth_scrna(n_obs=200, n_vars=300, chunk=chunk) for chunk in (0, 3))
     np.testing.assert_array_equal(first.varm["concept_factors"], second.varm["concept_factors"])
     assert not first.obs_names.isin(second.obs_names).any()
     assert (first.obs["cell_type"].to_numpy(str) != second.obs["cell_type"].to_numpy(str)).mean() > 0.5

@@ -93,6 +93,7 @@ def test_nothing_global_changes(fitted):
         return seeds, counter, dict(matplotlib.rcParams), root.level, list(root.handlers)
 
     tabcbm_sc.pl.masks(fitted, show=False).figure.clear()  # importing `rich` draws from Python's generator
+    global_seed_generator()  # and so does making this
     before = state()
     tabcbm_sc.pl.masks(fit(small_counts()), show=False).figure.clear()
     assert state() == before

@@ -54,7 +54,12 @@ def test_categories_spikes_codes_and_missing_values_carry_signal():
 
 def test_published_recipe_learns_synth_linear():
     config = replace(
-        tcb.Config.paper("synth_linear"), epochs=150, pretraining_epochs=5, learning_rate=0.01, batch_size=256
+        tcb.Config.paper("synth_linear"),
+        epochs=80,
+        specificity=1,
+        pretraining_epochs=5,
+        learning_rate=0.01,
+        batch_size=256,
     )
     train, test = fitted_and_tested(tcb.datasets.synth_linear(n_obs=3000)[:, :20].copy(), config=config)
     masks = train.varm["tabcbm_masks"]

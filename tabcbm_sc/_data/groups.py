@@ -88,8 +88,8 @@ def read_batches(obs: pd.DataFrame, batch_key: Any, labels: Labels) -> Factor | 
     batches = _limited("batch_key", read_factor(obs, "batch_key", batch_key))
     if any(_nested(batches.codes[labels.codes >= 0], part) for part in _label_parts(obs, labels)):
         raise ValueError(
-            f"The label is constant within each level of `batch_key` ({listing(batches.keys)}), so removing the "
-            "batch would remove the label. If these are donors or samples, pass them as `group_key`."
+            f"The label is constant within each level of `batch_key` ({listing(batches.keys)}), so removing "
+            "the batch would remove the label. If these are donors or samples, pass them as `group_key`."
         )
     return batches
 
@@ -101,8 +101,8 @@ def read_strata(obs: pd.DataFrame, within: Any, labels: Labels) -> Factor | None
     labelled = labels.codes >= 0
     if _nested(strata.codes[labelled], labels.codes[labelled]):
         raise ValueError(
-            f"The label is constant inside each level of `within` ({listing(strata.keys)}), so there is nothing "
-            "to explain there. `within` takes strata such as cell types, and the label a condition."
+            f"The label is constant inside each level of `within` ({listing(strata.keys)}), so there is "
+            "nothing to explain there. `within` takes strata such as cell types, and the label a condition."
         )
     return strata
 

@@ -51,9 +51,9 @@ def _held_groups(
             held[classes] += sizes
     if not chosen.any():
         raise ValueError(
-            f"`group_key`: none of the {len(order)} groups can be held out, since each holds all cells of some "
-            "class. Every class needs at least two groups. Pass `group_key=None` to split by cell, which "
-            "cannot tell the label's effect from the groups'."
+            f"`group_key`: none of the {len(order)} groups can be held out, since each holds all cells of "
+            "some class. Every class needs at least two groups. Pass `group_key=None` to split by cell, "
+            "which cannot tell the label's effect from the groups'."
         )
     return chosen[groups]
 

@@ -7,7 +7,7 @@ import numpy as np
 from anndata import AnnData, abc
 from scipy import sparse
 
-_CHUNK_ROWS, _CHUNK_VALUES = 4096, 2**25
+_CHUNK_ROWS, _CHUNK_VALUES = 4096, 2**27
 # Each read of a store that is kept by column passes over all of it, so such reads are large.
 _BY_COLUMN_ROWS, _BY_COLUMN_WIDTH = 2**15, 256
 
@@ -21,7 +21,8 @@ def _is_dask(values: Any) -> bool:
 
 
 def _chunk_rows(values: Any) -> int:
-    return max(min(_CHUNK_ROWS, _CHUNK_VALUES // values.shape[1]), 1)
+    is_dense = not hasattr(getattr(values, "_meta", values), "format")
+    return max(min(_CHUNK_ROWS, _CHUNK_VALUES // (values.shape[1] * (4 if is_dense else 1))), 1)
 
 
 def spans(values: Any, rows: np.ndarray | None) -> list[np.ndarray]:

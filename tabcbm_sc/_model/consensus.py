@@ -38,7 +38,7 @@ def resampled_rows(problem: Problem, n_runs: int, rng: np.random.Generator) -> l
 
 def join(runs: list[Draft], problem: Problem) -> tuple[Draft, Agreement]:
     """Give the most typical run the features that the runs agree on for each of its concepts."""
-    rows = problem.training[:: -(-len(problem.training) // 5000)]
+    rows = problem.some_training(5000)
     scores = [run.scores_of(problem, rows) for run in runs]
     r = [[correlations(one, other) for other in scores] for one in scores]
     typical = int(np.argmax([sum(np.abs(one[match(one)]).mean() for one in row) for row in r]))

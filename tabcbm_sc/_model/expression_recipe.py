@@ -7,9 +7,10 @@ import numpy as np
 from .._discover.close import close_class_programs
 from .._discover.contrasts import class_contrasts
 from .._discover.programs import SIGNIFICANT, Programs, count_solid, factorise, split_sides
-from .._stats.alignment import correlations
 from .journal import Journal
+from .levels import relevelled
 from .problem import Draft, Problem
+from .pruning import without_duplicates
 from .stages import (
     LINEAR_HEAD,
     batch_size,
@@ -20,12 +21,11 @@ from .stages import (
     soft_and_hard,
     strengths,
 )
-from .start import complete, hardened, warm_start, with_relu_coordinates, with_stratum_offsets
+from .start import complete, hardened, warm_start, with_relu_coordinates
 from .training import Stage
 
 _MOST_GENES, _LEAST_GENES = 80, 3
 _PER_GENE = 5e-6  # the specificity loss of one open gate
-_DUPLICATE = 0.9
 
 
 def find_programs(problem: Problem, n_directions: int, rng: np.random.Generator) -> Programs:
@@ -60,9 +60,9 @@ def fit(problem: Problem, n_directions: int, rng: np.random.Generator, journal: 
     soft, hard = _stages(problem, draft)
     draft = run(draft, problem, soft, rng, journal)
     if len(hard.learning_rates):
-        draft = with_stratum_offsets(hardened(draft, _LEAST_GENES, most), problem)
+        draft = relevelled(hardened(draft, _LEAST_GENES, most), problem)
     if problem.n_concepts is None:
-        draft = _without_duplicates(draft, problem)
+        draft = without_duplicates(draft, problem)
     return run(draft, problem, hard, rng, journal)
 
 
@@ -72,7 +72,7 @@ def polish(draft: Draft, problem: Problem, rng: np.random.Generator, journal: Jo
 
 
 def finish(draft: Draft, problem: Problem, rng: np.random.Generator, journal: Journal) -> Draft:
-    """Add ReLU coordinates and train the label predictor's ReLU path. Keep them if validation rows or the user call for them."""
+    """Add ReLU coordinates and free the label predictor's ReLU path, if validation or the user asks."""
     config = problem.config
     if config.embedding_size == 0:
         return draft
@@ -82,18 +82,18 @@ def finish(draft: Draft, problem: Problem, rng: np.random.Generator, journal: Jo
         stage,
         name="ReLU coordinates",
         strengths=strengths(problem, wider, specificity=0.0),
-        learning_rates=schedule(config.learning_rate / 2, max(_steps(problem) // 6, 1)),
+        learning_rates=schedule(config.learning_rate / 2, max(_steps(problem) // 10, 1)),
         rates={**stage.rates, "head": 1, "rho/kernel_0": 0.5, "phi/kernel_0": 0.5},
         decays={"rho": 1e-3, "phi": 1e-4},
     )
     wider = run(wider, problem, stage, rng, journal)
-    if config.embedding_size or clearly_better(wider, draft, problem):
+    if config.embedding_size or clearly_better(wider, draft, problem, z=2, share=0.1):
         return wider
     return replace(draft, records=wider.records)
 
 
 def _steps(problem: Problem) -> int:
-    return problem.config.steps or 50 * int(np.clip(len(problem.training) // 500, 6, 16))
+    return problem.config.steps or 50 * int(np.clip(len(problem.training) // 650, 6, 16))
 
 
 def _by_size(problem: Problem, small: float, large: float) -> float:
@@ -115,18 +115,9 @@ def _stages(problem: Problem, draft: Draft) -> tuple[Stage, Stage]:
         rates=rates | {"gain": _by_size(problem, 0, 1)},
         anchors={"linear/kernel": _by_size(problem, 0.003, 0.01)},
         jitter=_by_size(problem, 0.1, 0.4),
+        check_every=50,
         dropout=_by_size(problem, 0.5, 0.4),
     )
     return soft, replace(
         soft, name="hard masks", learning_rates=hard_rates, jitter=0.1, rates=rates | {"gain": 0}
     )
-
-
-def _without_duplicates(draft: Draft, problem: Problem) -> Draft:
-    """Drop each free concept whose score repeats an earlier one's."""
-    scores = draft.scores_of(problem, problem.training[:: -(-len(problem.training) // 3000)])
-    alike, kept = np.abs(correlations(scores, scores)) > _DUPLICATE, list(range(problem.n_asked))
-    for concept in range(problem.n_asked, draft.k):
-        if not alike[concept, kept].any():
-            kept.append(concept)
-    return draft.only(np.array(kept))

@@ -31,16 +31,21 @@ class Problem:
     design: Design
     training: np.ndarray  # row numbers
     validation: np.ndarray
+    class_sizes: np.ndarray  # before large classes were thinned
     config: Config
     n_concepts: int | None
     sparsity: float
     priors: np.ndarray | None = None  # features × gene sets
     table: TableInputs | None = None
 
+    def some_training(self, most: int) -> np.ndarray:
+        """Evenly spaced training rows."""
+        return self.training[:: -(-len(self.training) // most)]
+
     @cached_property
     def sample(self) -> tuple[Features, Design]:
         """The training rows that programs are found in."""
-        rows = self.training[:: -(-len(self.training) // _DISCOVERY_ROWS)]
+        rows = self.some_training(_DISCOVERY_ROWS)
         return self.features.take(rows), self.design.take(rows)
 
     @property

@@ -64,7 +64,9 @@ def validation_losses(draft: Draft, problem: Problem) -> np.ndarray:
     return row_losses(draft.weights, arrays(draft, problem, problem.validation))
 
 
-def clearly_better(challenger: Draft, holder: Draft, problem: Problem, *, z: float = 2.0) -> bool:
-    """Whether the validation loss is lower by ``z`` standard errors."""
+def clearly_better(
+    challenger: Draft, holder: Draft, problem: Problem, *, z: float, share: float = 0.0
+) -> bool:
+    """Whether the validation loss is lower by ``z`` standard errors, and by this share of itself."""
     new, old = (validation_losses(one, problem) for one in (challenger, holder))
-    return bool((old - new).mean() > z * (old - new).std() / np.sqrt(len(old)))
+    return bool((old - new).mean() > max(z * (old - new).std() / np.sqrt(len(old)), share * old.mean()))

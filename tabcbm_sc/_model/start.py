@@ -9,10 +9,9 @@ from .._config import Config
 from .._discover.programs import SIGNIFICANT, Programs, subcluster_programs
 from .._discover.sample import Design, Features, centred_within
 from .._discover.seeds import seeded
+from .levels import stratum_offsets
 from .problem import Draft, Problem
 from .weights import HARD, Arrays, Weights, random_stack, replace
-
-_OFF = -2.0  # the logit at which a stratum's lowest class starts
 
 
 def complete(found: Programs, problem: Problem, rng: np.random.Generator) -> Programs:
@@ -62,7 +61,7 @@ def warm_start(
         bias = -np.percentile(along, [2, 98], axis=0).mean(axis=0)
         weights, along = replace(weights, "linear", bias=bias), along + bias
     else:
-        offset = _stratum_offsets(along, design)
+        offset = stratum_offsets(along, design)
         weights, along = replace(weights, "strata", offset=offset), along + offset[design.strata]
     weights = with_label_predictor(weights, expit(along), design, problem.config, rng)
     if problem.config.scoring == "cosine":
@@ -73,29 +72,6 @@ def warm_start(
     return Draft(
         weights, inputs, expit((programs.evidence - SIGNIFICANT) / SIGNIFICANT) * (programs.evidence > 0)
     )
-
-
-def with_stratum_offsets(draft: Draft, problem: Problem) -> Draft:
-    """Set the offsets again for a linear network whose masks have been fixed."""
-    features, design = problem.sample
-    if design.strata is None:
-        return draft
-    weights, kernel = draft.weights, np.zeros(draft.strength.shape)
-    kernel[draft.inputs] = weights["linear"]["kernel"]
-    gain = np.exp(weights["gain"]["log"])
-    along = (features.project(kernel * draft.members) + weights["linear"]["bias"]) * gain
-    offset = (_stratum_offsets(along, design) / gain).astype(np.float32)
-    return changed(draft, weights=replace(weights, "strata", offset=offset))
-
-
-def _stratum_offsets(along: np.ndarray, design: Design) -> np.ndarray:
-    """Make every concept off in each stratum's lowest class, so that none tells strata apart."""
-    means, sizes = Features.plain(along).means(design.cells, design.n_strata * design.n_codes)
-    means = np.where(sizes[:, None] > 0, means, np.inf).reshape(design.n_strata, design.n_codes, -1)
-    lowest = means.min(axis=1)
-    seen = np.isfinite(lowest[:, 0])
-    lowest[~seen] = np.median(lowest[seen], axis=0)
-    return _OFF - lowest
 
 
 def with_label_predictor(

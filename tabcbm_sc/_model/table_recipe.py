@@ -11,6 +11,7 @@ import numpy as np
 from .._discover.tables import table_programs
 from .journal import Journal
 from .problem import Draft, Problem
+from .pruning import without_idle
 from .stages import (
     LINEAR_HEAD,
     batch_size,
@@ -71,7 +72,8 @@ def fit(problem: Problem, _: int, rng: np.random.Generator, journal: Journal) ->
         latest = _train(replace(draft, records=latest.records), problem, trial, rng, journal)
         if required or clearly_better(latest, best, problem, z=0.5):
             best = latest
-    return replace(best, records=latest.records)
+    best = replace(best, records=latest.records)
+    return without_idle(best, problem) if problem.n_concepts is None else best
 
 
 def polish(draft: Draft, problem: Problem, rng: np.random.Generator, journal: Journal) -> Draft:

@@ -49,7 +49,12 @@ class Stage:
 
 def row_losses(weights: Weights, rows: Arrays) -> np.ndarray:
     predictor, strata = Predictor(weights), rows.get("strata")
-    outputs = predictor.outputs(predictor.scores(predictor.transform(rows["x"]), strata), strata)
+    return output_losses(
+        predictor.outputs(predictor.scores(predictor.transform(rows["x"]), strata), strata), rows
+    )
+
+
+def output_losses(outputs: np.ndarray, rows: Arrays) -> np.ndarray:
     if "values" in rows:
         return (outputs[:, 0] - rows["values"]) ** 2
     return -log_softmax(outputs, axis=1)[np.arange(len(outputs)), rows["codes"]] * rows["row_weights"]

@@ -71,6 +71,7 @@ def fit(request: Request, rng: np.random.Generator) -> Fitted:
         design,
         training,
         validation,
+        np.bincount(labels.codes[split == TRAIN], minlength=design.n_codes),
         config,
         request.n_concepts,
         request.sparsity,
@@ -78,9 +79,7 @@ def fit(request: Request, rng: np.random.Generator) -> Fitted:
         _table(data, offsets),
     )
     result = fitting.fit(problem, request.n_runs, rng)
-    uns = _describe(
-        request, problem, data, result, offsets, target_scale, np.bincount(labels.codes[split == TRAIN])
-    )
+    uns = _describe(request, problem, data, result, offsets, target_scale)
     return Fitted(uns, split, trained)
 
 
@@ -139,20 +138,19 @@ def _describe(
     result: fitting.Fit,
     offsets: np.ndarray | None,
     target_scale: np.ndarray,
-    class_sizes: np.ndarray,
 ) -> dict[str, Any]:
     draft, usable = result.draft, np.flatnonzero(request.usable)
-    rows = problem.training[:: -(-len(problem.training) // _MOST_DESCRIBED_ROWS)]
+    rows = problem.some_training(_MOST_DESCRIBED_ROWS)
     features, design = problem.features.take(rows), problem.design.take(rows)
     x = draft.inputs_of(problem, rows)
     scores, held_scores = draft.scores_of(problem, rows), draft.scores_of(problem, problem.validation)
     weights = draft.weights
     if problem.table and "columns" not in weights:
         weights = with_arrays(weights, "columns", values=problem.table.plain[draft.inputs])
-    trained_sizes = np.bincount(problem.design.codes[problem.training])
+    trained_sizes = np.bincount(problem.design.codes[problem.training], minlength=design.n_codes)
     judged = assess.judge(
         weights, scores, design, held_scores, problem.design.take(problem.validation),
-        target_scale, np.log(class_sizes.clip(1) / trained_sizes.clip(1)),
+        target_scale, np.log(problem.class_sizes.clip(1) / trained_sizes.clip(1)),
     )  # fmt: skip
 
     def for_all_features(values: np.ndarray) -> np.ndarray:

@@ -136,7 +136,7 @@ def _check_weights(weights: _Entries) -> None:
     for name in dict.fromkeys(["gates", "head", *weights.entries]):
         weights.require(name in _SHAPES or name in _STACKS, name, "is not a part of the network")
         part = weights.part(name)
-        shapes = _SHAPES[name] if name in _SHAPES else _stack_shapes(name, part)
+        shapes: Any = _SHAPES[name] if name in _SHAPES else _stack_shapes(name, part)
         weights.require(shapes.keys() == part.entries.keys(), name, "has other arrays than it should")
         for key, shape in shapes.items():
             low = 1 / _MAX_WEIGHT if key.startswith("scale") else -_MAX_WEIGHT
