@@ -3,6 +3,7 @@
 The file, 8 GB, is written once to the path given. Each step has a process of its own, for its peak memory.
 """
 
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -78,5 +79,11 @@ if __name__ == "__main__":
     file = Path(sys.argv[1])
     if not file.exists():
         write(file)
-    steps = (fit, read, predict, read, predict)
-    report("atlas", [{"step": step.__name__} | in_new_process(step, file) for step in steps], "step")
+    rows = []
+    for cached, steps in ((False, (fit, read, predict)), (True, (read, predict) * 2)):
+        for step in steps:
+            if not cached:
+                with file.open("rb") as opened:
+                    os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            rows.append({"step": step.__name__, "file_in_page_cache": cached} | in_new_process(step, file))
+    report("atlas", rows, ["step", "file_in_page_cache"])

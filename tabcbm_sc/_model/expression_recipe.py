@@ -14,12 +14,13 @@ from .pruning import without_duplicates
 from .stages import (
     LINEAR_HEAD,
     batch_size,
-    clearly_better,
+    clearly_lower,
     objective,
     run,
     schedule,
     soft_and_hard,
     strengths,
+    validation_errors,
 )
 from .start import complete, hardened, warm_start, with_relu_coordinates
 from .training import Stage
@@ -87,7 +88,9 @@ def finish(draft: Draft, problem: Problem, rng: np.random.Generator, journal: Jo
         decays={"rho": 1e-3, "phi": 1e-4},
     )
     wider = run(wider, problem, stage, rng, journal)
-    if config.embedding_size or clearly_better(wider, draft, problem, z=2, share=0.1):
+    errors = (validation_errors(one, problem) for one in (wider, draft))
+    # They cost time and make a score harder to read, so a small gain does not pay for them.
+    if config.embedding_size or clearly_lower(*errors, z=2, share=0.2):
         return wider
     return replace(draft, records=wider.records)
 

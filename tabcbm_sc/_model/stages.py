@@ -7,7 +7,7 @@ from .backend import device
 from .journal import Journal
 from .objective import Objective
 from .problem import Draft, Problem
-from .training import Stage, row_losses, train
+from .training import Stage, output_losses, row_outputs, train
 from .weights import Arrays
 
 LINEAR_HEAD = ("shortcut", "strata/kernel", "strata/bias")
@@ -61,12 +61,18 @@ def run(draft: Draft, problem: Problem, stage: Stage, rng: np.random.Generator, 
 
 
 def validation_losses(draft: Draft, problem: Problem) -> np.ndarray:
-    return row_losses(draft.weights, arrays(draft, problem, problem.validation))
+    held = arrays(draft, problem, problem.validation)
+    return output_losses(row_outputs(draft.weights, held), held)
 
 
-def clearly_better(
-    challenger: Draft, holder: Draft, problem: Problem, *, z: float, share: float = 0.0
-) -> bool:
-    """Whether the validation loss is lower by ``z`` standard errors, and by this share of itself."""
-    new, old = (validation_losses(one, problem) for one in (challenger, holder))
+def validation_errors(draft: Draft, problem: Problem) -> np.ndarray:
+    """Unlike the loss, these do not fall when a network merely grows surer."""
+    if problem.design.values is not None:
+        return validation_losses(draft, problem)
+    held = arrays(draft, problem, problem.validation)
+    return (row_outputs(draft.weights, held).argmax(axis=1) != held["codes"]) * 1.0
+
+
+def clearly_lower(new: np.ndarray, old: np.ndarray, *, z: float, share: float = 0.0) -> bool:
+    """Whether the mean over the same rows is lower by ``z`` standard errors, and by this share of itself."""
     return bool((old - new).mean() > max(z * (old - new).std() / np.sqrt(len(old)), share * old.mean()))

@@ -15,7 +15,7 @@ from .pruning import without_idle
 from .stages import (
     LINEAR_HEAD,
     batch_size,
-    clearly_better,
+    clearly_lower,
     objective,
     run,
     schedule,
@@ -70,7 +70,7 @@ def fit(problem: Problem, _: int, rng: np.random.Generator, journal: Journal) ->
         if trial.afresh:
             draft = _with_discrete_transforms(draft, best, problem)
         latest = _train(replace(draft, records=latest.records), problem, trial, rng, journal)
-        if required or clearly_better(latest, best, problem, z=0.5):
+        if required or clearly_lower(*(validation_losses(one, problem) for one in (latest, best)), z=0.5):
             best = latest
     best = replace(best, records=latest.records)
     return without_idle(best, problem) if problem.n_concepts is None else best

@@ -47,11 +47,9 @@ class Stage:
     validate: bool = True
 
 
-def row_losses(weights: Weights, rows: Arrays) -> np.ndarray:
+def row_outputs(weights: Weights, rows: Arrays) -> np.ndarray:
     predictor, strata = Predictor(weights), rows.get("strata")
-    return output_losses(
-        predictor.outputs(predictor.scores(predictor.transform(rows["x"]), strata), strata), rows
-    )
+    return predictor.outputs(predictor.scores(predictor.transform(rows["x"]), strata), strata)
 
 
 def output_losses(outputs: np.ndarray, rows: Arrays) -> np.ndarray:
@@ -83,7 +81,7 @@ def train(
                 "Training diverged. Lower `learning_rate` or the loss weights in `config`."
             )
         current = packing.unpack(tuple(np.array(block[0]) for block in state))  # type: ignore[arg-type]
-        loss = float(row_losses(current, held).mean()) if stage.validate else np.nan
+        loss = float(output_losses(row_outputs(current, held), held).mean()) if stage.validate else np.nan
         records.append({"stage": stage.name, "step": steps, **means, "validation_loss": loss})
         journal.advance(steps)
         if stage.patience is None or loss < best:
