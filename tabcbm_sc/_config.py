@@ -16,28 +16,36 @@ class Config:
     recipe
         ``"default"``, or ``"paper"`` for the published one. :meth:`paper` gives its settings.
     n_concepts
-        The number of concepts to use in place of an estimate, when a fit is not given one.
+        The number of concepts that a fit with ``n_concepts="auto"`` takes in place of an estimate.
     n_candidates
-        How many features each concept may choose from, taken by their evidence in the class means.
+        The default recipe only: how many features each concept may choose from, taken by their evidence
+        in the class means. The genes of its gene set come on top.
     phi_hidden, rho_hidden
-        Hidden widths of the shared network φ and of each concept's ρ.
+        Hidden widths of the shared network φ and of each concept's ρ, where they have ReLU coordinates.
     embedding_size
-        The number of ReLU coordinates of φ and ρ. With 0, every logit is a sum over its features.
-        By default they are tried, and kept if they help on validation rows.
+        The number of ReLU coordinates of φ and ρ. By default a few are tried, and kept if they help on
+        validation rows. A number is always used. With 0, every logit is a sum over its features. The
+        paper's recipe needs at least 1, and has 16 by default.
     head_hidden
-        Hidden widths of the label predictor.
+        Hidden widths of the label predictor. The default recipe trains its linear path first, and these
+        layers only in a last trial.
     coherence, diversity, specificity, supervision
-        Weights of those losses, beside 1 for the task loss. ``sparsity`` multiplies ``specificity``.
+        Weights of those losses, beside 1 for the task loss. The first two act on ReLU coordinates only.
+        ``sparsity`` multiplies ``specificity``.
     steps
-        Gradient steps of the main training stage.
+        The default recipe only: gradient steps with soft and hard masks together. A table trains up to
+        four networks, each for so many steps.
     batch_size, learning_rate
         Rows a step, by default 256 to 1,024 and four times that on a GPU; and Adam's starting rate.
     hard_fraction
-        The share of steps, at the end, during which masks are fixed at 0 or 1.
+        The share of steps, at the end, during which masks are fixed at 0 or 1. With 0, the masks of a
+        single run stay soft, so features outside a concept's list enter its score a little.
     validation_fraction
-        The share of labelled rows kept out of training.
+        The share of labelled rows kept out of training. By default 0.1, up to 20,000 rows; with groups or
+        under 200 rows, 0.2.
     max_rows
-        The most rows to train on. Larger classes give up rows first.
+        The most rows to train on. Larger classes give up rows first. By default as many as bounded memory
+        holds, and for expression at most 20,000.
     scoring, cosine_threshold
         ``"sigmoid"`` scores σ(φ·ρ). ``"cosine"`` scores their cosine, and 0 below the threshold.
     epochs, patience, pretraining_epochs
@@ -46,7 +54,8 @@ class Config:
     batch_norm
         The paper's recipe only: whether φ normalises its layers' inputs.
     coherence_rows
-        How many rows of a batch count towards a concept's coherence.
+        How many rows of a batch count towards a concept's coherence. By default half of an average
+        class's.
     """
 
     recipe: str = "default"

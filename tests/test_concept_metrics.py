@@ -89,7 +89,7 @@ def test_cas_by_hand():
 def test_cas_has_a_shuffled_baseline():
     scores = TRUTH + 0.05 * NOISE
     assert cas(scores, TRUTH, rng=0) == pytest.approx(1)
-    assert cas(scores, TRUTH, rng=0, shuffled=True) == pytest.approx(0.5, abs=0.07)
+    assert cas(np.random.default_rng(0).permutation(scores), TRUTH, rng=0) == pytest.approx(0.5, abs=0.07)
 
 
 def test_many_rows_are_sampled_by_seed(monkeypatch):

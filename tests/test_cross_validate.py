@@ -38,7 +38,7 @@ def jobs(monkeypatch):
         collected.append(job)
         return run(job) if job.is_baseline else cross_validation.Outcome({"model": "tabcbm"}, [])
 
-    monkeypatch.setattr(cross_validation, "run_job", collect)
+    monkeypatch.setattr("tabcbm_sc.tl._cross_validate.run_job", collect)
     return collected
 
 
@@ -154,7 +154,7 @@ def test_a_pickled_job_gives_the_same_result(adata, monkeypatch):
         np.testing.assert_equal(run(pickle.loads(sent)).row, outcome.row)
         return outcome
 
-    monkeypatch.setattr(cross_validation, "run_job", twice)
+    monkeypatch.setattr("tabcbm_sc.tl._cross_validate.run_job", twice)
     assert len(tcb.tl.cross_validate(adata, "status", n_folds=2, n_concepts=1, config=QUICK)) == 4
 
 

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 import tabcbm_sc as tcb
-from tabcbm_sc._pipeline.score import own_scorer
+from tabcbm_sc._pipeline.query import own_scorer
 from tabcbm_sc._results import archive
 from tabcbm_sc._results.model_file import NOT_CARRIED, read_model
 

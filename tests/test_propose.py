@@ -250,6 +250,11 @@ def test_bad_input_is_refused_before_sampling(options, message, monkeypatch):
     assert list(adata.uns) == ["taken"]
 
 
+def test_a_fit_does_not_replace_proposals(proposed):
+    with pytest.raises(ValueError, match="not a fit"):
+        tcb.tl.tabcbm(proposed.copy(), key_added="proposals")
+
+
 def test_results_survive_subsetting_but_not_concatenation(proposed):
     part = proposed[::3, 100:]
     pd.testing.assert_frame_equal(tcb.get.proposal_df(part, 1), tcb.get.proposal_df(proposed, 1)[::3])

@@ -147,7 +147,7 @@ def test_seeds():
 def test_threads_do_not_change_counts(monkeypatch):
     results = []
     for n_threads in (1, 4):
-        monkeypatch.setattr(counts, "_n_threads", lambda n=n_threads: n)
+        monkeypatch.setattr("tabcbm_sc._parallel._MOST_THREADS", n_threads)
         results.append(small(n_obs=3000))
     assert same_counts(*results)
 

@@ -26,6 +26,14 @@ def test_sums_of_transformed_columns():
     assert list(train.uns["tabcbm"]["concepts"]["n_features"]) == [5, 5]
 
 
+def test_a_long_table_sorted_by_label_may_have_a_flag_that_only_its_last_rows_set():
+    rng, label = np.random.default_rng(0), np.arange(30_000) >= 24_000
+    columns = {"a": rng.normal(label), "b": rng.normal(label), "flag": label & (rng.random(30_000) < 0.5)}
+    adata = tcb.pp.from_dataframe(pd.DataFrame(columns | {"label": label}), obs_keys="label")
+    tcb.tl.tabcbm(adata, "label", config=tcb.Config(steps=10, embedding_size=0))
+    assert "flag" in set(tcb.get.features_df(adata)["feature"])
+
+
 def test_interactions_are_found_with_no_setting_changed():
     train, test = fitted_and_tested(interactions(0, n_obs=5000))
     assert accuracy(test) > 94

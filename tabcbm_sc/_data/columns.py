@@ -37,7 +37,7 @@ def slot_values(columns: list[Column], places: np.ndarray, targets: np.ndarray) 
             if (raw * ranked).mean() > _NEARLY_NORMAL:
                 plain = standard.copy()
         if counts[n_knots:].any():
-            quantity = np.interp(placed, np.arange(column.n_slots), plain)
+            quantity = _at(plain, placed)
             plain[n_knots:] = standard[n_knots:] = _states(slots, counts, n_knots, quantity, targets)
         for table, values in zip(result, (plain, standard), strict=False):
             table[position, : column.n_slots] = _standardised(values, placed)[0]
@@ -45,9 +45,21 @@ def slot_values(columns: list[Column], places: np.ndarray, targets: np.ndarray) 
     return result
 
 
+def placed_values(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Turn rows × columns of places into the numbers that they stand for, given columns × slots of those."""
+    result = np.empty_like(places)
+    for position, one in enumerate(values):
+        result[:, position] = _at(one, places[:, position])
+    return result
+
+
+def _at(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    return np.interp(places, np.arange(len(values)), values)
+
+
 def _standardised(values: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Rescale slot values so that the rows' values are standardised; return both."""
-    by_row = np.interp(places, np.arange(len(values)), values)
+    by_row = _at(values, places)
     mean, spread = by_row.mean(), by_row.std() if np.ptp(by_row) > 0 else np.inf
     return (values - mean) / spread, (by_row - mean) / spread
 

@@ -1,6 +1,5 @@
 """Read the columns that structure a study: groups, batches and strata."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,12 +9,8 @@ import pandas as pd
 
 from .._args import listing
 from .._log import announce
+from .conventions import SAMPLES, is_named
 from .labels import MAX_CLASSES, Labels, as_categories, combine, obs_columns
-
-_CONVENTIONAL = re.compile(
-    r"(donor|patient|subject|individual|ind|participant|sample|specimen|biosample|mouse|animal|replicate|origident)"
-    r"(id|name|no|number)?"
-)
 
 
 @dataclass(frozen=True)
@@ -58,7 +53,7 @@ def read_groups(obs: pd.DataFrame, group_key: Any, labels: Labels) -> Factor | N
 def _conventional_groups(obs: pd.DataFrame, labels: Labels) -> Factor | None:
     labelled, found = labels.codes >= 0, []
     for key in obs:
-        if key in labels.keys or not _CONVENTIONAL.fullmatch(re.sub(r"[\W_]", "", str(key).lower())):
+        if key in labels.keys or not is_named(key, SAMPLES):
             continue
         groups = read_factor(obs, "group_key", key)
         codes = groups.codes[labelled]

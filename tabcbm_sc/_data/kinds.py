@@ -15,15 +15,15 @@ KINDS = {
     "table": "a plain table",
 }
 # Targeted panels start at about this many genes, and few tables are as wide as a transcriptome.
-_PANEL, _TRANSCRIPTOME = 100, 1000
+_PANEL, TRANSCRIPTOME = 100, 1000
 # log2 of a million is 19.9: no logged expression is larger.
-LARGEST_LOG = 20.0
+_LARGEST_LOG = 20.0
 
 
 def detect_kind(matrix: Matrix) -> str:
     if is_marked_table(matrix.var) or len(matrix.var) < _PANEL:
         return "table"
-    values, wide = matrix.glimpse, len(matrix.var) >= _TRANSCRIPTOME
+    values, wide = matrix.glimpse, len(matrix.var) >= TRANSCRIPTOME
     if (values.data < 0).any():
         return "scaled" if _shows_dropout(values) or _was_scaled(matrix) else "table"
     if wide and values.nnz < 0.1 * np.prod(values.shape):  # even of 0 and 1 only, as in accessible peaks
@@ -38,7 +38,7 @@ def expression_kind(matrix: Matrix) -> str:
     values = matrix.glimpse
     if (values.data < 0).any() or _was_scaled(matrix):
         return "scaled"
-    if _is_whole(values) or values.data.max() > LARGEST_LOG:
+    if _is_whole(values) or values.data.max() > _LARGEST_LOG:
         return "counts"
     if (unit := find_unit(values)) is not None:
         return "log" if unit else "counts"

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import sparse
 
+from .._rows import evenly_spaced
+
 # A unit is the natural log of a base. 0 stands for values that are not logged.
 UNITS = (1.0, float(np.log(2)), float(np.log(10)))
 _STEP_ROWS = 200
@@ -44,7 +46,7 @@ def has_even_steps(linear: sparse.csr_array) -> bool:
 
 def _steps(linear: sparse.csr_array) -> np.ndarray:
     """The value of one molecule in some cells, if most show it."""
-    rows = range(0, linear.shape[0], -(-linear.shape[0] // _STEP_ROWS))
+    rows = evenly_spaced(range(linear.shape[0]), _STEP_ROWS)
     cells = (linear.data[slice(*linear.indptr[row : row + 2])] for row in rows)
     varied = [one for one in cells if len(one) and 0 < one.min() < one.max()]
     steps = [one.min() for one in varied if _are_multiples(one / one.min())]

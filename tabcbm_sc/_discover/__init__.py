@@ -1,1 +1,1 @@
-"""Find gene programs in class means, to start training from. NumPy only."""
+"""Find programs in class means, to start training from. Knows arrays, and needs no Keras."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._stats.prediction import confusion
 from .contrasts import Contrasts
 from .programs import SIGNIFICANT, Programs
 from .sample import Design, Features, compact
@@ -41,4 +42,4 @@ def _confusion(scores: np.ndarray, codes: np.ndarray) -> np.ndarray:
     residuals = scores - means[codes]
     kernel = np.linalg.solve(residuals.T @ residuals / len(codes) + 1e-3 * np.eye(scores.shape[1]), means.T)
     nearest = (scores @ kernel - (means.T * kernel).sum(axis=0) / 2).argmax(axis=1)
-    return np.bincount(codes * len(sizes) + nearest, minlength=len(sizes) ** 2).reshape(len(sizes), -1)
+    return confusion(codes, nearest, len(sizes))

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from fast_array_utils.conv import to_dense
 from scipy import sparse
 
 
@@ -49,7 +50,7 @@ class Features:
         """Weighted sums of the rows, one for each row of ``row_weights``."""
         row_weights = row_weights.astype(np.float32)
         by_batch = row_weights @ indicator(self.batches, len(self.centres)).T
-        return _dense(row_weights @ self.values) - _dense(by_batch) @ self.centres
+        return to_dense(row_weights @ self.values) - to_dense(by_batch) @ self.centres
 
     def means(self, codes: np.ndarray, n_codes: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The mean row of each code, and how many rows it has."""
@@ -65,12 +66,8 @@ class Features:
             raw = np.bincount(self.values.indices, self.values.data**2, self.values.shape[1])
         else:
             raw = np.einsum("ij,ij->j", self.values, self.values, dtype=float)
-        sizes, sums = np.diff(members.indptr)[:, None], _dense(members @ self.values)
+        sizes, sums = np.diff(members.indptr)[:, None], to_dense(members @ self.values)
         return (raw + (self.centres * (sizes * self.centres - 2 * sums)).sum(axis=0)).clip(0)
-
-
-def _dense(values: Any) -> np.ndarray:
-    return values.toarray() if sparse.issparse(values) else np.asarray(values)
 
 
 @dataclass(frozen=True)

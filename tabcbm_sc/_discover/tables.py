@@ -1,12 +1,14 @@
 """Find the programs of a table, also those that leave the class means alone."""
 
 import warnings
+from math import ceil
 
 import numpy as np
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 from scipy.stats import chi2
 
+from .._rows import evenly_spaced
 from .contrasts import Contrasts, class_contrasts
 from .evidence import REPRODUCED, reproduction
 from .programs import SIGNIFICANT, Programs, factorise, leading_directions, sparsified
@@ -60,8 +62,8 @@ def _telling_products(x: np.ndarray, design: Design) -> tuple[np.ndarray, np.nda
         means, sizes = Features.plain(np.hstack([x, centred_within(x * x, codes * 0) / 2**0.5])).means(codes)
         alone = (sizes @ means**2).reshape(2, -1).sum(axis=0)
         columns = np.sort(np.argsort(-alone)[:_MOST_PAIRED_COLUMNS])
-    rows = slice(None, None, -(-len(x) // _MOST_PAIR_ROWS))
-    some, codes = residuals[rows][:, columns], compact(codes[rows])
+    some = evenly_spaced(residuals, _MOST_PAIR_ROWS)[:, columns]
+    codes = compact(evenly_spaced(codes, _MOST_PAIR_ROWS))
     pooled = some.T @ some / len(some)
     variance = (some**2).T @ some**2 / len(some) - pooled**2
     statistic = np.zeros_like(pooled)
@@ -95,7 +97,7 @@ def _in_blocks(found: Programs, x: np.ndarray, k: int | None) -> Programs:
     for position in range(len(found)):
         program = found.take(slice(position, position + 1))
         members = np.flatnonzero(program.top(100)[:, 0] & (program.evidence[:, 0] > SIGNIFICANT + 1))
-        most = min(1 + -(-spare // (len(found) - position)), len(members))
+        most = min(1 + ceil(spare / (len(found) - position)), len(members))
         if most < 2:
             blocks += program
             continue
@@ -113,7 +115,9 @@ def _in_blocks(found: Programs, x: np.ndarray, k: int | None) -> Programs:
 
 def _cluster(x: np.ndarray, most: int, *, exactly: bool) -> np.ndarray:
     """Number each column's block. Unless there must be ``most`` blocks, loose columns share one."""
-    distances = squareform(1 - np.abs(np.corrcoef(x.T)), checks=False).clip(0)
+    with np.errstate(invalid="ignore", divide="ignore"):  # a column may be constant in these rows
+        r = np.nan_to_num(np.corrcoef(x.T))
+    distances = squareform(1 - np.abs(r), checks=False).clip(0)
     if exactly:
         return hierarchy.cut_tree(hierarchy.linkage(distances, "ward"), n_clusters=most)[:, 0]
     codes = hierarchy.cut_tree(hierarchy.linkage(distances, "average"), height=1 - _RELATED)[:, 0]

@@ -1,4 +1,4 @@
-"""Load Keras quietly, set up its device and compile for it. No other module imports a backend."""
+"""Load Keras quietly, set up its device and compile for it. No other module of a fit imports a backend."""
 
 import os
 import shutil
@@ -14,7 +14,7 @@ from .._log import warn
 
 
 @contextmanager
-def _muted_stderr() -> Iterator[None]:
+def muted_stderr() -> Iterator[None]:
     """Hold back what native code prints, unless the block fails.
 
     TensorFlow prints its first lines before it reads its log level.
@@ -35,7 +35,7 @@ def _muted_stderr() -> Iterator[None]:
 
 if "tensorflow" not in sys.modules:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-with _muted_stderr():
+with muted_stderr():
     import keras
 
 ops = keras.ops
@@ -44,7 +44,7 @@ ops = keras.ops
 @cache
 def device() -> str:
     """Start the backend and name what it computes on, such as ``"CPU"`` or ``"GPU (NVIDIA H100)"``."""
-    with _muted_stderr():
+    with muted_stderr():
         card = _jax_card() if keras.backend.backend() == "jax" else _tensorflow_card()
     return "CPU" if card is None else f"GPU ({card})"
 

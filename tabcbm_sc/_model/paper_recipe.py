@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ def fit(problem: Problem, n_directions: int, rng: np.random.Generator, journal: 
     inputs = np.flatnonzero(problem.sample[0].squares > 0)
     n_inputs, m = len(inputs), config.embedding_size or 16
     strength = np.zeros((problem.features.values.shape[1], k))
-    n_outputs = design.targets.shape[1] if design.values is not None else design.n_codes
+    n_outputs = design.n_codes if design.values is None else 1
     weights: Weights = {
         "gates": {"logits": np.full((n_inputs, k), HARD, np.float32)},
         "phi": random_stack((n_inputs, *(config.phi_hidden or (16, 16)), m), rng),
@@ -58,7 +59,7 @@ def fit(problem: Problem, n_directions: int, rng: np.random.Generator, journal: 
     draft = draft.after(weights, [])
     stage = _main_stage(problem, draft, "soft masks", round(config.epochs * (1 - config.hard_fraction)))
     draft = run(draft, problem, stage, rng, journal)
-    strength[inputs] = expit(draft.weights["gates"]["logits"])
+    draft.strength[inputs] = expit(draft.weights["gates"]["logits"])
     return polish(hardened(draft, 1), problem, rng, journal) if config.hard_fraction else draft
 
 
@@ -75,7 +76,7 @@ def finish(draft: Draft, *_: object) -> Draft:
 
 def _stage(problem: Problem, name: str, epochs: int) -> Stage:
     config, size = problem.config, batch_size(problem, 1024)
-    per_epoch = -(-len(problem.training) // size)
+    per_epoch = ceil(len(problem.training) / size)
     return Stage(
         name=name,
         objective=objective(problem, size),

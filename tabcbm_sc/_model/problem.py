@@ -7,6 +7,7 @@ import numpy as np
 
 from .._config import Config
 from .._discover.sample import Design, Features
+from .._rows import evenly_spaced
 from .inference import Predictor
 from .training import Records
 from .weights import BY_INPUT, HARD, Arrays, Weights, mapped, take_concepts, take_inputs, with_masks
@@ -39,8 +40,7 @@ class Problem:
     table: TableInputs | None = None
 
     def some_training(self, most: int) -> np.ndarray:
-        """Evenly spaced training rows."""
-        return self.training[:: -(-len(self.training) // most)]
+        return evenly_spaced(self.training, most)
 
     @cached_property
     def sample(self) -> tuple[Features, Design]:

@@ -7,6 +7,7 @@ a seed means the same on every backend and no global seed is touched.
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -142,7 +143,7 @@ def _plans(
         plan = {"step_size": step_sizes[first : first + stage.check_every].astype(np.float32)}
         steps = len(plan["step_size"])
         if len(queue) < steps * size:
-            epochs = [rng.permutation(n_rows) for _ in range(-(-steps * size // n_rows))]
+            epochs = [rng.permutation(n_rows) for _ in range(ceil(steps * size / n_rows))]
             queue = np.concatenate([queue, *epochs], dtype=np.int32)
         plan["rows"], queue = queue[: steps * size].reshape(steps, size), queue[steps * size :]
         for name, pool in pools.items():

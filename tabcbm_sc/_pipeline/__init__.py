@@ -1,1 +1,1 @@
-"""From an AnnData to stored results: fitting, assessing and scoring."""
+"""From an AnnData to stored results: the work behind each function of ``tl``."""

@@ -9,11 +9,10 @@ from .._log import warn
 from .._model import attribution
 from .._model.weights import HARD
 from .._results.read import Result
-from .._results.slots import MEMBER
+from .._results.slots import MEMBER, REST
 from .label_predictor import LabelPredictor
-from .score import own_scorer
+from .query import own_scorer
 
-REST = "(other)"
 _CHUNK_ROWS = 16_384
 # How far a score from the matrix may lie from the stored one before the user is told.
 _DRIFT = 0.05

@@ -16,6 +16,7 @@ from .._data.labels import combine
 from .._log import warn
 from .._results.read import Result
 from .._results.seen import seen_samples
+from .._rows import evenly_spaced
 from .._stats.association import association
 
 # One of eight donors changing sides leaves a correlation of 0.77 with the label.
@@ -85,7 +86,7 @@ def _relation(
     supervised = result.names[: int(result.uns["params"]["n_supervised"])]
     if any(name == groupby or name.startswith(f"{groupby}=") for name in supervised):
         return f"A concept was supervised with {groupby!r}"
-    rows = rows[:: -(-len(rows) // _MOST_ROWS)]
+    rows = evenly_spaced(rows, _MOST_ROWS)
     label = _trained_label(result, keys, rows)
     known = np.zeros(len(rows), bool) if label is None else is_known(label)
     if label is None or not known.any() or not np.ptp(groups[rows[known]]):

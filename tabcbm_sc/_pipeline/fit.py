@@ -1,36 +1,21 @@
-"""Train a model, and describe it as it is stored."""
+"""Choose and read the rows of a fit, and train on them."""
 
-import hashlib
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy.special import expit
 
 from .._data.splits import TRAIN, VALIDATION, bounded_sample, split_rows
 from .._data.training import TrainingData, most_rows, read_training
 from .._discover.contrasts import batch_offsets
 from .._discover.sample import Design, Features
 from .._model import fitting
-from .._model.journal import history_table
-from .._model.problem import Draft, Problem, TableInputs
-from .._model.weights import replace as with_arrays
-from .._results.read import FORMAT_VERSION
-from .._results.slots import MEMBER
-from .._stats.levels import score_levels
-from . import assess
-from .novelty import fit_novelty
+from .._model.problem import Problem, TableInputs
+from .._rows import evenly_spaced
+from .describe import LEAST_PROFILE_ROWS, describe
 from .request import Request
 
 _MOST_VALIDATION_ROWS = 20_000
-_MOST_DESCRIBED_ROWS = 50_000
-# A mean of fewer rows would give a row of the data away.
-_LEAST_PROFILE_ROWS = 3
-UNPREDICTABLE = (
-    "The label is not predictable beyond chance from these features{}, so no features are listed and "
-    "predictions follow the sizes of the classes."
-)
 
 
 @dataclass(frozen=True)
@@ -50,7 +35,7 @@ def fit(request: Request, rng: np.random.Generator) -> Fitted:
     most = config.max_rows or most_rows(request.matrix, request.kind)
     trained = bounded_sample(np.flatnonzero(split == TRAIN), _kinds_of_row(request), most, rng)
     held = np.flatnonzero(split == VALIDATION)
-    held = held[:: -(-len(held) // min(_MOST_VALIDATION_ROWS, max(most // 4, 1000)))]
+    held = evenly_spaced(held, min(_MOST_VALIDATION_ROWS, max(most // 4, 1000)))
     rows = np.sort(np.concatenate([trained, held]))
     training, validation = np.searchsorted(rows, trained), np.searchsorted(rows, held)
 
@@ -79,7 +64,7 @@ def fit(request: Request, rng: np.random.Generator) -> Fitted:
         _table(data, offsets),
     )
     result = fitting.fit(problem, request.n_runs, rng)
-    uns = _describe(request, problem, data, result, offsets, target_scale)
+    uns = describe(request, problem, data, result, offsets, target_scale)
     return Fitted(uns, split, trained)
 
 
@@ -114,9 +99,9 @@ def _net_of_batches(
         return features, None
     batches, n_batches = request.batches.codes[rows], len(request.batches.levels) + 1
     # The offset of a tiny batch would give its rows away.
-    training = training[np.bincount(batches[training])[batches[training]] >= _LEAST_PROFILE_ROWS]
+    training = training[np.bincount(batches[training])[batches[training]] >= LEAST_PROFILE_ROWS]
     if not len(training):
-        raise ValueError(f"`batch_key`: no batch has {_LEAST_PROFILE_ROWS} training cells. Is it an ID?")
+        raise ValueError(f"`batch_key`: no batch has {LEAST_PROFILE_ROWS} training cells. Is it an ID?")
     offsets = batch_offsets(features.take(training), design.cells[training], batches[training], n_batches)
     return Features(features.values, features.centres + offsets, batches), offsets
 
@@ -129,126 +114,3 @@ def _table(data: TrainingData, offsets: np.ndarray | None) -> TableInputs | None
     return TableInputs(
         data.places if offsets is None else None, data.slots.plain, n_knots, data.slots.discrete
     )
-
-
-def _describe(
-    request: Request,
-    problem: Problem,
-    data: TrainingData,
-    result: fitting.Fit,
-    offsets: np.ndarray | None,
-    target_scale: np.ndarray,
-) -> dict[str, Any]:
-    draft, usable = result.draft, np.flatnonzero(request.usable)
-    rows = problem.some_training(_MOST_DESCRIBED_ROWS)
-    features, design = problem.features.take(rows), problem.design.take(rows)
-    x = draft.inputs_of(problem, rows)
-    scores, held_scores = draft.scores_of(problem, rows), draft.scores_of(problem, problem.validation)
-    weights = draft.weights
-    if problem.table and "columns" not in weights:
-        weights = with_arrays(weights, "columns", values=problem.table.plain[draft.inputs])
-    trained_sizes = np.bincount(problem.design.codes[problem.training], minlength=design.n_codes)
-    judged = assess.judge(
-        weights, scores, design, held_scores, problem.design.take(problem.validation),
-        target_scale, np.log(problem.class_sizes.clip(1) / trained_sizes.clip(1)),
-    )  # fmt: skip
-
-    def for_all_features(values: np.ndarray) -> np.ndarray:
-        whole = np.zeros((len(request.usable), draft.k), np.float32)
-        whole[usable] = values
-        return whole
-
-    profiles, sizes = Features.plain(x).means(design.cells, design.n_strata * design.n_codes)
-    masks = for_all_features(_masks(draft))
-    loadings = assess.loadings(features, design, scores, data.spread, one_sided=problem.table is None)
-    model = {
-        "features": pd.DataFrame(
-            {"name": request.matrix.names, "symbol": request.symbols, "usable": request.usable},
-            index=np.arange(len(request.usable)).astype(str),
-        ),
-        "masks": masks,
-        "loadings": for_all_features(loadings * result.predictable),
-        "inputs": usable[draft.inputs],
-        "preprocessing": data.stored(draft.inputs),
-        "weights": weights,
-        "output": judged.output,
-        "profiles": np.where(sizes[:, None] >= _LEAST_PROFILE_ROWS, profiles, np.nan).astype(np.float32),
-        "score_levels": score_levels(scores, scores > 0.5, published=problem.config.recipe == "paper"),
-        "input_means": _stratum_means(x, design),
-        "score_means": _stratum_means(scores, design),
-    }
-    if design.values is not None:
-        model["bin_values"] = Features.plain(design.targets).means(design.codes, design.n_codes)[0][:, 0]
-    if request.strata is not None:
-        model["strata"] = np.array(request.strata.levels, object)
-    if request.batches is not None and offsets is not None:
-        batch_sizes = np.bincount(features.batches)[: len(request.batches.levels)]
-        seen = np.flatnonzero(batch_sizes >= _LEAST_PROFILE_ROWS)
-        names = np.array(request.batches.levels, object)[seen]
-        model["batches"] = {"names": names, "offsets": offsets[np.ix_(seen, draft.inputs)]}
-    if result.agreement is not None:
-        model["frequency"] = for_all_features(result.agreement.frequency * result.predictable)
-    model["novelty"] = fit_novelty(model, x, design.cells, draft.inputs_of(problem, problem.validation))
-    model["id"] = _identifier(model, request.labels.classes)
-
-    names = _names(request.asked, draft.k)
-    concepts = pd.DataFrame(
-        {"name": names, "n_features": (masks >= MEMBER).sum(axis=0), "relevance": judged.relevance}
-    )
-    if result.agreement is not None:
-        concepts["stability"] = result.agreement.stability * result.predictable
-    if request.batches is not None:
-        concepts["batch_r2"] = assess.batch_r2(scores, design, features.batches)
-    unit = "cell" if request.groups is None else " | ".join(request.groups.keys)
-    by_group = "" if request.groups is None else f" when {unit!r} is the unit"
-    uns = {
-        "format_version": FORMAT_VERSION,
-        "params": request.params | {"n_concepts": draft.k, "device": result.device},
-        "classes": np.array(request.labels.classes, object),
-        "concepts": concepts,
-        "metrics": judged.metrics | {"unit": unit, "predictable": bool(result.predictable)},
-        "history": history_table(draft.records),
-        "warnings": np.array([] if result.predictable else [UNPREDICTABLE.format(by_group)], object),
-        "model": model,
-    }
-    if judged.by_class is not None:
-        uns["class_metrics"] = judged.by_class.assign(label=request.labels.classes)[
-            ["label", *judged.by_class]
-        ]
-        uns["confusion"] = judged.confusion
-    if request.strata is not None:
-        table = judged.by_stratum[judged.by_stratum["stratum"] < len(request.strata.levels)]
-        uns["relevance_by_stratum"] = table.assign(stratum=model["strata"][table["stratum"]]).reset_index(
-            drop=True
-        )
-    return uns
-
-
-def _stratum_means(values: np.ndarray, design: Design) -> np.ndarray:
-    means, sizes = Features.plain(values).means(design.stratum_codes, design.n_strata)
-    large = sizes >= _LEAST_PROFILE_ROWS
-    pooled = np.average(means, axis=0, weights=sizes * large if large.any() else sizes)
-    return np.where(large[:, None], means, pooled.astype(means.dtype))
-
-
-def _masks(draft: Draft) -> np.ndarray:
-    """Members lie from 0.5 up and the others below, each ranked by the case for it."""
-    if draft.is_hard:
-        return np.where(draft.members, MEMBER + (1 - MEMBER) * draft.strength, 0.98 * MEMBER * draft.strength)
-    masks = np.zeros(draft.strength.shape)
-    masks[draft.inputs] = expit(draft.weights["gates"]["logits"])
-    return masks
-
-
-def _names(asked: list[str], k: int) -> np.ndarray:
-    free = (f"concept_{position}" for position in range(len(asked), k + len(asked)))
-    return np.array([*asked, *(name for name in free if name not in asked)][:k], object)
-
-
-def _identifier(model: dict[str, Any], classes: list[str]) -> str:
-    """The same for the same model, so that one seed gives one result."""
-    digest = hashlib.sha256(repr(classes).encode())
-    for arrays in (*model["weights"].values(), {"inputs": model["inputs"]}):
-        for array in arrays.values():
-            digest.update(array.tobytes())
-    return f"fit-{digest.hexdigest()[:16]}"

@@ -4,13 +4,14 @@ import numpy as np
 
 from .._model.inference import Predictor
 from .._results.read import Result
-from .score import predictions, read_strata
+from .query import query_strata
+from .score import predictions
 
 
 class LabelPredictor:
     def __init__(self, result: Result) -> None:
         self.model = result.uns["model"]
-        self.strata = read_strata(result.adata.obs, result.uns, result.uns["source"].get("within"))
+        self.strata = query_strata(result.adata.obs, result.uns, result.uns["source"].get("within"))
         self.predictor = Predictor(self.model["weights"])
 
     def __call__(self, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:

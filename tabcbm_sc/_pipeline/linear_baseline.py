@@ -2,6 +2,7 @@
 
 import warnings
 from copy import deepcopy
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ def linear_predictions(
     weights = np.bincount(labels.codes[labelled])[codes] / np.bincount(codes)[codes]
 
     model, predictions = None, []
-    for block in np.array_split(rows, -(-len(rows) // most)):  # so that memory stays bounded
+    for block in np.array_split(rows, ceil(len(rows) / most)):  # so that memory stays bounded
         x, x_block, n_features = _read(request, trained, block)
         if model is None:
             y = codes if labels.values is None else labels.values[trained]

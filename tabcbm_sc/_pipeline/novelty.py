@@ -20,6 +20,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from .._discover.sample import Features
+from .._rows import evenly_spaced
 
 _LEAST_AXES, _MOST_AXES = 8, 32
 _MOST_AXIS_ROWS = 4000
@@ -44,17 +45,17 @@ def fit_novelty(
     else:
         x, classes = x[described], np.cumsum(kept)[classes[described]] - 1
 
-    some = slice(None, None, -(-len(x) // _MOST_AXIS_ROWS))
-    axes = _axes(x[some], profiles)
+    some, their_classes = (evenly_spaced(one, _MOST_AXIS_ROWS) for one in (x, classes))
+    axes = _axes(some, profiles)
     points = x @ axes - profiles.mean(axis=0) @ axes
     stored = {
         "axes": axes,
         "pooled": _whitener(_covariances(points, classes)[1]),
-        "noise": np.square(x[some] - profiles[classes[some]]).mean(axis=0) + np.float32(_TINY),
+        "noise": np.square(some - profiles[their_classes]).mean(axis=0) + np.float32(_TINY),
     }
     stored["centres"], _, own = _covariances(_directions(model, points), classes)
     stored["whiteners"] = np.stack([_whitener(one) for one in own])
-    typical = held_x if len(held_x) >= _LEAST_HELD_ROWS else np.vstack([held_x, x[some]])
+    typical = held_x if len(held_x) >= _LEAST_HELD_ROWS else np.vstack([held_x, some])
     median, high = np.quantile(_log_distance(model, stored, typical, np.ones(x.shape[1], bool)), [0.5, 0.95])
     return stored | {"curve": np.array([high, logit(0.9) / max(high - median, 0.1)], np.float32)}
 

@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from .._args import listing
+from .._data.columns import placed_values
 from .._data.query import query_reader
 from .._data.splits import TRAIN, VALIDATION, split_rows
 from .._data.training import TrainingData, most_rows, read_training
@@ -67,9 +68,7 @@ class Inputs:
         empty = np.zeros(len(matrix.obs_names), bool)
         for rows, chunk in matrix.chunks():
             x, empty[rows] = reader.read(rows, chunk)
-            for position, values in enumerate(() if slots is None else slots.plain[self.screened]):
-                x[:, position] = np.interp(x[:, position], np.arange(len(values)), values)
-            yield rows, x
+            yield rows, x if slots is None else placed_values(slots.plain[self.screened], x)
         if empty.any():
             names = listing(matrix.obs_names[empty], most=3)
             warn(f"{empty.sum()} cells have no counts, so their concepts mean nothing: {names}.")

@@ -5,9 +5,9 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .._model.backend import _muted_stderr, device
+from .._model.backend import device, muted_stderr
 
-with _muted_stderr(), warnings.catch_warnings():
+with muted_stderr(), warnings.catch_warnings():
     warnings.simplefilter("ignore", DeprecationWarning)  # its version check uses distutils
     import tensorflow as tf
     import tensorflow_probability as tfp

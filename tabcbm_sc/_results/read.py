@@ -50,6 +50,10 @@ class Result:
         return "feature" if self.uns["params"]["preprocess"] == "table" else "gene"
 
     @property
+    def row_noun(self) -> str:
+        return "cell" if self.feature_noun == "gene" else "row"
+
+    @property
     def is_published(self) -> bool:
         """Whether the fit followed the paper's recipe."""
         return self.uns["params"]["config"]["recipe"] == "paper"

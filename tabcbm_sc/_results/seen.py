@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from .._data.conventions import INDIVIDUALS, SAMPLES, is_named
 from .._data.labels import as_categories
 from .._data.table import category_name
 
-_INDIVIDUAL = "donor|patient|subject|individual|ind|participant|mouse|animal"
-_SAMPLE = f"{_INDIVIDUAL}|sample|specimen|biosample|library|replicate|origident"
+_SAMPLES = (*SAMPLES, "library")
 _ANNOTATION = re.compile("leiden|louvain|cluster|cell.?type|phase", re.IGNORECASE)
 _MOST_SAMPLES, _MOST_OTHER_LEVELS = 100_000, 5000
 _UNRECORDED = -1
@@ -36,7 +36,7 @@ def digests(levels: Iterable[str]) -> np.ndarray:
 
 def seen_levels(obs: pd.DataFrame) -> dict[str, np.ndarray]:
     """The columns' names, how many levels each has, and the digests of those levels end to end."""
-    found = [_level_digests(column, _is_named(_SAMPLE, name)) for name, column in obs.items()]
+    found = [_level_digests(column, is_named(name, _SAMPLES)) for name, column in obs.items()]
     return {
         "columns": np.array([str(name) for name in obs], object),
         "sizes": np.array([_UNRECORDED if one is None else len(one) for one in found], np.int64),
@@ -57,10 +57,6 @@ def _level_digests(column: pd.Series, names_samples: bool) -> np.ndarray | None:
     return np.unique(digests(category_name(one) for one in levels)) if len(levels) <= most else None
 
 
-def _is_named(words: str, name: Any) -> bool:
-    return bool(re.fullmatch(f"({words})(id|name|no|number)?", re.sub(r"[\W_]", "", str(name).lower())))
-
-
 def seen_samples(uns: Mapping[str, Any], obs: pd.DataFrame, sample_keys: list[str]) -> Seen:
     """Find the cells whose sample, or whose donor, is among those that a fit saw."""
     stored, params = uns["model"]["seen"], uns["params"]
@@ -68,7 +64,7 @@ def seen_samples(uns: Mapping[str, Any], obs: pd.DataFrame, sample_keys: list[st
     parts = np.split(np.asarray(stored["digests"]), np.cumsum(sizes.clip(0))[:-1])
     levels = dict(zip(stored["columns"], parts, strict=True))
     groups, labels = list(params.get("group_key", ())), [*params["label_key"], *params.get("within", ())]
-    samples = [name for name in levels if name in groups or _is_named(_SAMPLE, name)]
+    samples = [name for name in levels if name in groups or is_named(name, _SAMPLES)]
     others = [name for name in levels if name not in labels and not _ANNOTATION.search(name)]
     matched: list[str] = []
     asked: list[str] = []
@@ -92,7 +88,7 @@ def seen_samples(uns: Mapping[str, Any], obs: pd.DataFrame, sample_keys: list[st
 
     rows = np.logical_and.reduce([lookup(key) for key in sample_keys])
     # A new sample of a known donor is not new to the model.
-    donors = [[name] for name in levels if _is_named(_INDIVIDUAL, name) and name not in groups]
+    donors = [[name] for name in levels if is_named(name, INDIVIDUALS) and name not in groups]
     for keys in (*donors, groups):
         if keys and set(keys) <= set(obs) and keys != sample_keys:
             rows |= np.logical_and.reduce([lookup(key, by_name_only=True) for key in keys])

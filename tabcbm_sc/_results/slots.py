@@ -5,6 +5,8 @@ from dataclasses import dataclass
 DEFAULT_KEY = "tabcbm"
 # A feature belongs to a concept from this mask value up.
 MEMBER = 0.5
+# The row in which an explanation sums the terms that it does not list.
+REST = "(other)"
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,9 @@ def check_writable(adata: AnnData, copy: bool) -> None:
 def check_free(adata: AnnData, name: str, key: str) -> None:
     """A result may replace an earlier one, or what concatenation left of one, but nothing else."""
     earlier, slots = adata.uns.get(key), Slots(key)
-    is_ours = slots("fit") in adata.obs or (isinstance(earlier, Mapping) and "format_version" in earlier)
+    entries = earlier if isinstance(earlier, Mapping) else {}
+    # Proposals mark their cells with a `fit` column too.
+    is_ours = "format_version" in entries or (slots("fit") in adata.obs and "diagnostics" not in entries)
     if earlier is not None and not is_ours:
         raise ValueError(f"`{name}`: uns[{key!r}] holds something that is not a fit. Choose another name.")
 

@@ -1,1 +1,1 @@
-"""Statistics on arrays: alignment, concept metrics, calibration."""
+"""Statistics on arrays: alignment, metrics, tests, and the choice of diverse sets."""

@@ -61,22 +61,19 @@ def concept_metrics(
     )
 
 
-def cas(scores: ArrayLike, truth: ArrayLike, *, rng: Seed, shuffled: bool = False) -> float:
+def cas(scores: ArrayLike, truth: ArrayLike, *, rng: Seed) -> float:
     """Concept alignment score: how pure in its true concept the clusters of each score are.
 
     Each matched score is clustered by k-medoids at ten counts from 2 to the number of rows, and
     homogeneity is averaged by the trapezoid rule. Small clusters are pure by chance, so noise
-    scores about 0.5: ``shuffled=True`` gives that baseline, by permuting the rows of ``scores``.
+    scores about 0.5.
     Equal scores are never separated, so a constant scores 0. At most ``MAX_ROWS`` rows are used.
 
     Concepts are matched greedily, one-to-one, and the mean is over pairs: spare concepts on either
     side do not count. The match uses the score's own AUC in place of a probe network's held-out AUC,
     which it estimates whenever the probe is monotone.
     """
-    rng = generator(rng)
-    x, y = _prepared(scores, truth, sample=rng)
-    if shuffled:
-        x = rng.permutation(x)
+    x, y = _prepared(scores, truth, sample=generator(rng))
     counts = np.unique(np.linspace(2, len(x), 10).astype(int))
     areas = []
     for i, j in _greedy_pairs(_unsigned_aucs(x, y)):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._rows import evenly_spaced
 from .alignment import correlations
 
 _MOST_ROWS = 5000  # for one median
@@ -64,5 +65,4 @@ def _percentiles(scores: np.ndarray) -> np.ndarray:
 
 
 def _median(scores: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    rows = np.flatnonzero(chosen)
-    return np.median(scores[rows[:: -(-len(rows) // _MOST_ROWS)]], axis=0)
+    return np.median(scores[evenly_spaced(np.flatnonzero(chosen), _MOST_ROWS)], axis=0)

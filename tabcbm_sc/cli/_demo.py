@@ -12,7 +12,7 @@ from .. import datasets, io, pl, tl
 from .._files import replacing
 from .._log import announce
 from .._results.slots import DEFAULT_KEY
-from ._stores import check_targets
+from ._paths import check_targets
 from ._summary import summary
 
 _PLOTS = ("alignment", "top_features", "masks", "scores", "confusion", "history")

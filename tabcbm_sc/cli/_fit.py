@@ -12,7 +12,8 @@ from .._args import choice
 from .._config import Config
 from .._log import announce
 from ._input import read_input
-from ._stores import check_targets, write_h5ad
+from ._paths import check_targets
+from ._stores import write_h5ad
 from ._summary import summary
 from ._tables import ID_COLUMNS, OBS_OPTIONS, table_to_fit
 

@@ -6,7 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 
 from anndata import AnnData
 
-from ._stores import STORES, input_kind, opened, refuse_options
+from ._paths import STORES, input_kind, refuse_options
+from ._stores import opened
 from ._tables import TEXT_OPTIONS
 
 

@@ -21,7 +21,8 @@ from .._results.read import read, read_uns
 from .._results.slots import Slots, check_key
 from ._csv import write_csv
 from ._input import read_input
-from ._stores import STORES, check_targets, input_kind, write_h5ad
+from ._paths import STORES, check_targets, input_kind
+from ._stores import write_h5ad
 from ._tables import table_to_score
 
 # How many contributions are in memory at once.

@@ -36,5 +36,5 @@ def summary(adata: AnnData, key: str) -> str:
     else:
         quality = f"R2: {metrics['r2']:.3f}"
     lines = ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
-    rows = "cells" if noun == "gene" else "rows"
-    return "\n".join([*lines, "", f"Validation {quality}, on {metrics['n_validation']:,} held-out {rows}"])
+    held = f"{metrics['n_validation']:,} held-out {result.row_noun}s"
+    return "\n".join([*lines, "", f"Validation {quality}, on {held}"])

@@ -11,13 +11,14 @@ import pandas as pd
 from anndata import AnnData
 
 from .._args import listing
+from .._data.kinds import TRANSCRIPTOME
 from .._data.labels import CONVENTIONAL, is_continuous
 from .._data.table import CATEGORIES, listed, load_columns
 from .._log import announce, warn
 from ..pp import from_dataframe
 from ..pp._columns import SpellingError
 from ._csv import LAYOUT, read_text, typed
-from ._stores import input_kind, refuse_options
+from ._paths import input_kind, refuse_options
 
 TEXT_OPTIONS = ("missing", "sep", "decimal", "encoding", "skip_rows")
 OBS_OPTIONS = ("known_concepts", "align_to", "group_key", "batch_key", "within")
@@ -25,8 +26,6 @@ OBS_OPTIONS = ("known_concepts", "align_to", "group_key", "batch_key", "within")
 ID_COLUMNS = "id_columns"
 # The name of a column without one, which is how R and pandas write row names.
 _ROW_NAMES = "row_name"
-# A table of numbers as wide as this may be an expression matrix.
-_TRANSCRIPTOME = 1000
 _LEAST_GROUPS, _MANY_CLASSES = 20, 20
 
 
@@ -54,7 +53,7 @@ def table_to_fit(args: Namespace) -> AnnData:
         args.group_key = args.id[:1]
         announce(f"{args.id[0]!r} repeats, so all rows of an ID are held out together. See --group-key.")
     is_numeric = not args.special_values and not any(listed(adata.var, CATEGORIES))
-    if adata.n_vars >= _TRANSCRIPTOME and is_numeric and not np.isnan(adata.X).any():
+    if adata.n_vars >= TRANSCRIPTOME and is_numeric and not np.isnan(adata.X).any():
         adata.var = adata.var[[]]  # no longer marked as a table, so the fit decides by the values
     return adata
 

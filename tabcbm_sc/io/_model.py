@@ -30,6 +30,4 @@ def write_model(
     overwrite
         Whether to replace an existing file.
     """
-    if not isinstance(adata, AnnData):
-        raise TypeError(f"`adata` must be a fitted AnnData, not {type(adata).__name__}.")
     save_model(read_uns(adata, key), check_target(path, overwrite=flag("overwrite", overwrite)))

@@ -9,7 +9,7 @@ import pandas as pd
 from .._data.labels import MAX_CLASSES, SEPARATOR, combine, is_continuous, obs_columns
 from .._data.splits import bounded_sample
 from .._results.read import Result
-from ._figure import rounded
+from ._text import rounded
 
 _BINS = 5
 
@@ -31,10 +31,6 @@ def is_query(result: Result) -> bool:
 
 def is_regression(result: Result) -> bool:
     return not len(result.uns["classes"])
-
-
-def row_noun(result: Result) -> str:
-    return "cell" if result.feature_noun == "gene" else "row"
 
 
 def known_labels(result: Result, label_key: Any = None) -> Groups | None:

@@ -12,24 +12,11 @@ from .._args import number, whole_number
 from .._results.read import read
 from .._results.slots import DEFAULT_KEY
 from .._stats.enrichment import readable
-from ._cells import group_means, label_in_strata, read_groups, row_noun
+from ._cells import group_means, label_in_strata, read_groups
 from ._features import chosen
-from ._figure import (
-    BLUE,
-    DIVERGING,
-    PLAIN,
-    SEQUENTIAL,
-    Drawn,
-    bars,
-    documented,
-    finish,
-    label,
-    notice,
-    panel,
-    shorten,
-    text_width,
-)
+from ._figure import BLUE, DIVERGING, SEQUENTIAL, Drawn, bars, documented, finish, label, notice, panel
 from ._matrix import dots, dots_frame, frame, heat_map
+from ._text import PLAIN, shorten, text_width
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -65,7 +52,7 @@ def scores(
     groups = read_groups(result, label_in_strata(result) if groupby is None else groupby)
     means, shares = (group_means(one, groups).T[positions] for one in (result.scores, result.scores > 0.5))
     ax = dots_frame(names, groups.names, ax)
-    titles = ("Mean score", f"{row_noun(result).capitalize()}s\nabove 0.5")
+    titles = ("Mean score", f"{result.row_noun.capitalize()}s\nabove 0.5")
     dots(ax, means, shares, titles, {"10%": 0.1, "50%": 0.5, "100%": 1}, vmin=0, vmax=1)
     label(ax, x=shorten([groups.title])[0])
     return finish(ax, show, return_fig)

@@ -12,9 +12,10 @@ from .._data.labels import MAX_CLASSES
 from .._results.read import Result, read
 from .._results.slots import DEFAULT_KEY
 from .._stats.prediction import regression_metrics
-from ._cells import Groups, is_query, is_regression, known_labels, row_noun, sample
-from ._figure import BLUE, GREY, Drawn, documented, finish, label, panel, shorten
+from ._cells import Groups, is_query, is_regression, known_labels, sample
+from ._figure import BLUE, GREY, Drawn, documented, finish, label, panel
 from ._matrix import frame, heat_map, write_cells
+from ._text import shorten
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -53,7 +54,7 @@ def confusion(
         # The stored counts stay whole when cells are removed.
         classes = list(result.uns["classes"])
         counts = pd.DataFrame(result.uns["confusion"], index=classes, columns=classes)
-        subject = f"{counts.to_numpy().sum():,} validation {row_noun(result)}s"
+        subject = f"{counts.to_numpy().sum():,} validation {result.row_noun}s"
         return finish(_heat_map(counts, subject, normalize, ax), show, return_fig)
     truth = known_labels(result, label_key)
     if truth is None or len(truth.names) > MAX_CLASSES:
@@ -75,10 +76,10 @@ def judged_rows(result: Result, truth: Groups) -> tuple[np.ndarray, str]:
     split = result.adata.obs.get(result.slots("split"), pd.Series(np.nan, range(len(truth.codes))))
     if not is_query(result):
         rows = np.flatnonzero((truth.codes >= 0) & (split == "validation"))
-        return rows, f"{len(rows):,} validation {row_noun(result)}s"
+        return rows, f"{len(rows):,} validation {result.row_noun}s"
     rows = np.flatnonzero(truth.codes >= 0)
     trained = (split.iloc[rows] == "train").sum()
-    return rows, f"{len(rows):,} query {row_noun(result)}s" + f" ({trained:,} trained on)" * bool(trained)
+    return rows, f"{len(rows):,} query {result.row_noun}s" + f" ({trained:,} trained on)" * bool(trained)
 
 
 def count_pairs(result: Result, truth: Groups, rows: np.ndarray) -> pd.DataFrame:

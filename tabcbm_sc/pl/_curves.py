@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import cycle
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,22 +14,8 @@ from anndata import AnnData
 from .._args import choice, listing
 from .._results.read import read_uns
 from .._results.slots import DEFAULT_KEY
-from ._figure import (
-    BLUE,
-    GREY,
-    PALE,
-    PALETTE,
-    PLAIN,
-    RED,
-    Drawn,
-    documented,
-    finish,
-    label,
-    legend,
-    notice,
-    panel,
-    text_width,
-)
+from ._figure import BLUE, GREY, PALE, PALETTE, RED, Drawn, documented, finish, label, legend, notice, panel
+from ._text import PLAIN, text_width
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -94,7 +81,7 @@ def history(
     for term, colour, marker, size in zip(terms, cycle(PALETTE), cycle("os^Dv<>"), cycle([6, 3, 4])):
         style: dict[str, Any] = {"color": colour, "marker": marker, "ms": size, "mfc": "none", "lw": 1}
         for part in stages:
-            (line,) = ax.plot(part["step"], part[term], markevery=-(-len(table) // 25), **style)
+            (line,) = ax.plot(part["step"], part[term], markevery=ceil(len(table) / 25), **style)
         handles.append(line)
     edges = [0, *(part["step"].iloc[-1] for part in stages)]
     for part, start, end in zip(stages, edges, edges[1:], strict=False):

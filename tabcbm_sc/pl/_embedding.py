@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from ._figure import (
     GREY,
     PALE,
     PALETTE,
-    PLAIN,
     SEQUENTIAL,
     Drawn,
     colour_bar,
@@ -23,11 +23,9 @@ from ._figure import (
     label,
     legend,
     panels,
-    shorten,
-    text_width,
-    wrap,
 )
 from ._layout import group_centres, layout
+from ._text import PLAIN, shorten, text_width, wrap
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -86,7 +84,7 @@ def embedding(
         ncols * size[0] + 0.8 * (1 + (grouped and groups.values is not None)), text_width(names) + 0.5
     )
     legend_columns = max(1, int(width / (text_width(names) + 0.42)))
-    spare = (width - ncols * size[0], 0.2 + 0.17 * -(-len(names) // legend_columns))
+    spare = (width - ncols * size[0], 0.2 + 0.17 * ceil(len(names) / legend_columns))
     axes = panels(count, size, ax, ncols=ncols, spare=spare, first=first)
     style = {"s": np.clip(5000 / len(rows), 0.6, 10), "linewidths": 0, "rasterized": True}
     titles = wrap([groups.title] * grouped + [result.names[position] for position in positions])
@@ -109,7 +107,7 @@ def embedding(
     if names and ax is None:
         _add_legend(axes[0].figure, names, loc="outside lower left", ncols=legend_columns)
     elif names:
-        _add_legend(ax, names, loc="upper left", bbox_to_anchor=(1, 1), ncols=-(-len(names) // 20))
+        _add_legend(ax, names, loc="upper left", bbox_to_anchor=(1, 1), ncols=ceil(len(names) / 20))
     return finish(axes, show, return_fig)
 
 

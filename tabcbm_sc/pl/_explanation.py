@@ -6,30 +6,16 @@ import numpy as np
 import pandas as pd
 
 from .._args import whole_number
+from .._results.slots import REST
 from ._cells import ranges
 from ._curves import check_table
-from ._figure import (
-    DIVERGING,
-    GREY,
-    PLAIN,
-    Drawn,
-    bars,
-    documented,
-    finish,
-    label,
-    legend,
-    panel,
-    rounded,
-    shorten,
-    text_width,
-)
+from ._figure import DIVERGING, GREY, Drawn, bars, documented, finish, label, legend, panel
 from ._matrix import frame, heat_map
+from ._text import PLAIN, rounded, shorten, text_width
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# The row in which `tl.explain` sums what `n_top` leaves out.
-_OTHER = "(other)"
 _MOST_CELLS = 30
 
 
@@ -108,10 +94,10 @@ def _rows(cells: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
 
 def _leading(values: pd.DataFrame, n_top: int) -> pd.DataFrame:
     """Keep the columns with the largest contributions, and sum the others into a last one."""
-    sizes = values.drop(columns=_OTHER, errors="ignore").abs().max()
+    sizes = values.drop(columns=REST, errors="ignore").abs().max()
     kept = sizes.sort_values(ascending=False, kind="stable").index[:n_top]
     rest = values.drop(columns=kept)
-    return values[kept].assign(**{_OTHER: rest.sum(axis=1)}) if rest.shape[1] else values[kept]
+    return values[kept].assign(**{REST: rest.sum(axis=1)}) if rest.shape[1] else values[kept]
 
 
 def _steps(values: pd.DataFrame, cells: pd.DataFrame, ax: Axes | None) -> Axes:

@@ -13,8 +13,9 @@ from .._args import whole_number
 from .._results.lists import gene_lists
 from .._results.read import Result, read
 from .._results.slots import DEFAULT_KEY, MEMBER
-from ._figure import Drawn, bars, documented, finish, label, notice, panel, panels, shorten, text_width, wrap
+from ._figure import Drawn, bars, documented, finish, label, notice, panel, panels
 from ._matrix import frame, heat_map
+from ._text import shorten, text_width, wrap
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,17 +1,17 @@
-"""What all plots share: panels, showing, colours and plain text."""
+"""What all plots share: panels, showing, colours, legends and bars."""
 
 from __future__ import annotations
 
 import sys
-import textwrap
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from inspect import cleandoc
+from math import ceil
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from .._args import whole_number
+from ._text import FONT, PLAIN
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,10 +24,7 @@ if TYPE_CHECKING:
 Drawn: TypeAlias = "Figure | Axes | list[Axes] | None"
 _Plot = TypeVar("_Plot", bound=Callable[..., Any])
 
-FONT = 8
 _PAGE = 7.0  # inches
-# Users' names are never read as mathematics or LaTeX.
-PLAIN: dict[str, Any] = {"fontsize": FONT, "parse_math": False, "usetex": False}
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000")
 BLUE, RED, GREY, PALE = PALETTE[0], PALETTE[5], "#666666", "#D9D9D9"
@@ -81,7 +78,7 @@ def panels(
 
     if ax is None:
         ncols = in_a_row(count + first**2 - 1, ncols, size)
-        nrows = max(-(-(count + first**2 - 1) // ncols), first)
+        nrows = max(ceil((count + first**2 - 1) / ncols), first)
         inches = (ncols * size[0] + spare[0], nrows * size[1] + spare[1])
         figure = plt.figure(figsize=inches, layout="constrained")
         grid = figure.add_gridspec(nrows, ncols)
@@ -118,40 +115,6 @@ def finish(axes: Axes | list[Axes], show: bool | None, return_fig: bool | None) 
         plt.show()
         return None
     return axes if len(axes) > 1 else axes[0]
-
-
-def shorten(names: Iterable[Any], width: int = 36) -> list[str]:
-    """Cut the middle out of long names. Different names that would then read alike are numbered."""
-    whole, tail = [" ".join(str(name).split()) for name in names], width // 3
-    cut = {one: one if len(one) <= width else f"{one[: width - tail - 1]}…{one[-tail:]}" for one in whole}
-    totals, seen = Counter(cut.values()), Counter[str]()
-    for name, short in cut.items():
-        if totals[short] > 1:
-            seen[short] += 1
-            cut[name] = f"{short} [{seen[short]}]"
-    return [cut[name] for name in whole]
-
-
-def wrap(names: Iterable[Any], width: int = 26) -> list[str]:
-    """Break names into a few lines, for titles. Lines may also end at an underscore."""
-    broken = (name.replace("_", "_\t") for name in shorten(names, 2 * width))
-    lines = (textwrap.wrap(name, width, expand_tabs=False, replace_whitespace=False) for name in broken)
-    return ["\n".join(one).replace("\t", "") for one in lines]
-
-
-def rounded(value: float, sign: str = "") -> str:
-    """Write about three digits, with a true minus sign."""
-    return format(value, f"{sign},.0f" if abs(value) >= 100 else f"{sign}.3g").replace("-", "−")
-
-
-def text_width(labels: Sequence[str]) -> float:
-    """The inches that the widest label takes."""
-    from matplotlib.font_manager import FontProperties
-    from matplotlib.textpath import text_to_path
-
-    font, longest = FontProperties(size=FONT), sorted(labels, key=len)[-20:]
-    widths = (text_to_path.get_text_width_height_descent(one, font, False)[0] for one in longest)
-    return max(widths, default=0) / 72
 
 
 def label(ax: Axes, *, x: str | None = None, y: str | None = None, title: str | None = None) -> None:

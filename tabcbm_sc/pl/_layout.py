@@ -7,7 +7,7 @@ import numpy as np
 from .._args import listing
 from .._results.read import Result
 from ._cells import read_groups, sample
-from ._figure import shorten
+from ._text import shorten
 
 _BASES = {"umap": "UMAP", "tsne": "t-SNE", "draw_graph_fa": "FA", "draw_graph_fr": "FR", "pca": "PC"}
 _LANDMARKS, _NEIGHBOURS = 1200, 6

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._figure import FONT, GREY, PLAIN, beside, colour_bar, legend, panel, shorten, text_width, wrap
+from ._figure import GREY, beside, colour_bar, legend, panel
+from ._text import FONT, PLAIN, shorten, text_width, wrap
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,7 +39,7 @@ def frame(
     upright = widest + 0.05 < width / len(columns)
     ax = panel((width + text_width(rows) + 1.25, height + (below if upright else widest) + 0.6), ax)
     for axis, names, turn in ((ax.xaxis, columns, 0 if upright else 90), (ax.yaxis, rows, 0)):
-        step = -(-len(names) // _MOST_NAMES)
+        step = ceil(len(names) / _MOST_NAMES)
         axis.set_ticks(range(0, len(names), step), names[::step], rotation=turn, **PLAIN)
     ax.set(xlim=(-0.5, len(columns) - 0.5), ylim=(len(rows) - 0.5, -0.5))
     ax.spines[:].set(visible=True, linewidth=0.5, color=GREY)

@@ -11,13 +11,14 @@ from .._results.lists import gene_lists
 from .._results.read import Result
 from .._results.write import UNASSIGNED
 from .._stats.prediction import regression_metrics
-from ._cells import Groups, group_means, is_query, is_regression, known_labels, read_groups, row_noun, sample
+from ._cells import Groups, group_means, is_query, is_regression, known_labels, read_groups, sample
 from ._confusion import accuracy, count_pairs, judged_rows
 from ._curves import METRICS
 from ._embedding import MOST_NAMED, group_colours, is_numbered
-from ._figure import PALE, SEQUENTIAL, rounded
+from ._figure import PALE, SEQUENTIAL
 from ._layout import group_centres, layout
 from ._raster import SIDE, Canvas
+from ._text import rounded
 
 _IDLE_BELOW, _LOW_COVERAGE, _ENRICHED = 0.001, 0.8, 0.05
 _MOST_POINTS, _MOST_BARS, _MOST_SETS = 15_000, 10, 3
@@ -47,7 +48,7 @@ def contents(result: Result) -> dict[str, Any]:
     return {
         "label": SEPARATOR.join(uns["params"]["label_key"]),
         "noun": result.feature_noun,
-        "row": row_noun(result),
+        "row": result.row_noun,
         "n_obs": result.adata.n_obs,
         "n_shown": len(rows),
         "n_listed": len({one["name"] for card in cards for one in card["features"]}),

@@ -13,8 +13,9 @@ from .._results.proposals import PROPOSALS_KEY, Proposals, read_proposals
 from .._results.read import Result
 from .._results.slots import Slots
 from ._cells import group_means, read_groups, sample
-from ._figure import PLAIN, Drawn, documented, finish, label, shorten, text_width
+from ._figure import Drawn, documented, finish, label
 from ._matrix import frame, write_cells
+from ._text import PLAIN, shorten, text_width
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

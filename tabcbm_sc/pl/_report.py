@@ -9,8 +9,8 @@ from .._args import flag
 from .._files import check_target, replacing
 from .._results.read import read
 from .._results.slots import DEFAULT_KEY
-from ._figure import rounded
 from ._page import contents
+from ._text import rounded
 
 
 def report(

@@ -1,6 +1,6 @@
 """Fit a model, and work with the fit."""
 
-from ._align import align, scores_to_obs
+from ._align import align
 from ._compare_groups import compare_groups
 from ._concept_metrics import concept_metrics
 from ._cross_validate import cross_validate
@@ -10,6 +10,7 @@ from ._intervene import intervene, intervention_curve
 from ._match_concepts import match_concepts
 from ._predict import predict
 from ._propose import propose_concepts
+from ._scores_to_obs import scores_to_obs
 from ._tabcbm import tabcbm
 
 __all__ = [

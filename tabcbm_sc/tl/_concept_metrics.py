@@ -6,10 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from fast_array_utils.conv import to_dense
 
 from .._args import Seed, listing
+from .._data.matrix import Matrix
+from .._data.programs import read_programs
+from .._data.query import likely_cause, match_features
+from .._pipeline.held_out import held_out_rows
 from .._results.read import Result, read
 from .._results.slots import DEFAULT_KEY
+from .._stats.concept_metrics import concept_metrics as measure
 
 _TRUTH, _TRUTH_MASKS = "concepts", "concept_masks"
 
@@ -47,10 +53,6 @@ def concept_metrics(
     ``cas``, ``mig``, ``r4``, ``dci_disentanglement``, ``dci_completeness``, ``dci_informativeness``,
     ``concept_auc``, ``m_auc`` and ``g_auc``. Each is 1 at best. The last two are NaN without true masks.
     """
-    from .._data.programs import read_programs
-    from .._pipeline.held_out import held_out_rows
-    from .._stats.concept_metrics import concept_metrics as measure
-
     result = read(adata, key)
     table = read_programs(adata, "truth", truth, binary=True)
     true_masks = _read_masks(adata, truth_masks, table.columns)
@@ -61,10 +63,6 @@ def concept_metrics(
 
 def _read_masks(adata: AnnData, masks: Any, concepts: pd.Index) -> pd.DataFrame | None:
     """Features × the true concepts, in their order."""
-    from fast_array_utils.conv import to_dense
-
-    from .._data.programs import read_programs
-
     is_default = isinstance(masks, str) and masks == _TRUTH_MASKS
     if masks is None or (is_default and masks not in adata.varm):
         return None
@@ -94,9 +92,6 @@ def _read_masks(adata: AnnData, masks: Any, concepts: pd.Index) -> pd.DataFrame 
 
 
 def _on_shared_features(result: Result, true_masks: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
-    from .._data.matrix import Matrix
-    from .._data.query import likely_cause, match_features
-
     features, var = result.uns["model"]["features"], result.adata.var
     own = true_masks.index.equals(var.index)
     named = Matrix(None, var if own else true_masks[[]], result.adata.obs_names, "truth_masks")

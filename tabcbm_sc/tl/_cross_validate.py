@@ -11,6 +11,9 @@ from anndata import AnnData
 from .._args import Seed, generator, listing, whole_number
 from .._log import warn
 from .._parallel import on_workers
+from .._pipeline.cross_validation import make_jobs, run_job
+from .._pipeline.folds import assign_folds
+from .._pipeline.request import MAX_CONCEPTS, read_request
 from ._tabcbm import tabcbm
 
 
@@ -56,10 +59,6 @@ def cross_validate(
     ``n_test``, ``median_features``
         The size of the fold, and the median size of a concept or the number of features in the baseline.
     """
-    from .._pipeline.cross_validation import make_jobs, run_job
-    from .._pipeline.folds import assign_folds
-    from .._pipeline.request import read_request
-
     n_folds, random, sweep = whole_number("n_folds", n_folds, low=2), generator(rng), _read_sweep(n_concepts)
     # The smallest setting is the one that must have room for annotated concepts and gene sets.
     smallest = min((k for k in sweep if k is not None), default="auto")
@@ -74,8 +73,6 @@ def cross_validate(
 
 def _read_sweep(n_concepts: Any) -> list[int | None]:
     """The distinct settings, with ``None`` for "auto"."""
-    from .._pipeline.request import MAX_CONCEPTS
-
     settings = [
         None if isinstance(k, str) and k == "auto" else whole_number("n_concepts", k, high=MAX_CONCEPTS)
         for k in (n_concepts if pd.api.types.is_list_like(n_concepts) else [n_concepts])
@@ -87,8 +84,6 @@ def _read_sweep(n_concepts: Any) -> list[int | None]:
 
 def _with_defaults(fit_options: dict[str, Any]) -> dict[str, Any]:
     """The options of a fit that describe what it is asked to do."""
-    from .._pipeline.request import read_request
-
     defaults = {
         name: one.default
         for name, one in signature(tabcbm).parameters.items()

@@ -17,9 +17,9 @@ from .._discover.sample import indicator
 from .._results.lists import gene_lists
 from .._results.read import Result, read
 from .._results.slots import DEFAULT_KEY
-from .._results.write import update
+from .._results.write import check_writable, update
 from .._stats.enrichment import over_representation, readable
-from ._align import scores_to_obs
+from ._scores_to_obs import scores_to_obs
 
 # What a gene set needs to name a concept. A wrong name misleads more than none does.
 _MOST_PADJ, _LEAST_OVERLAP = 0.01, 3
@@ -64,7 +64,8 @@ def enrich(
     ``uns[key]["naming"]``
         Each concept's ``plain`` name and the one ``given`` here, so that another call starts afresh.
     """
-    result, copy = read(adata, key), flag("copy", copy)
+    result = read(adata, key)
+    check_writable(adata, flag("copy", copy))
     lists, features = gene_lists(result, direction), result.uns["model"]["features"]
     usable = features["usable"].to_numpy(bool)
     set_names, members = sparse_gene_sets(

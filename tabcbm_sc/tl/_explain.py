@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._args import choice, listing, whole_number
+from .._data.table import category_name
 from .._results.read import read
 from .._results.slots import DEFAULT_KEY
 
@@ -81,8 +82,6 @@ def _spelled(names: np.ndarray, codes: np.ndarray) -> pd.Index:
 
 
 def _class_code(classes: np.ndarray, versus: Any) -> int | None:
-    from .._data.table import category_name
-
     if versus is None:
         return None
     if not len(classes):

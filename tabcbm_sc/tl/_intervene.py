@@ -8,8 +8,13 @@ import pandas as pd
 from anndata import AnnData
 
 from .._args import Seed, flag, generator, listing, number, whole_number
+from .._data.labels import combine, obs_columns
+from .._pipeline.held_out import held_out_rows
+from .._pipeline.intervention import read_corrections
 from .._results.read import Result, read
 from .._results.slots import DEFAULT_KEY
+from .._results.write import check_writable, editing, labelled, update
+from .._stats.prediction import regression_metrics
 
 
 def intervene(
@@ -51,9 +56,6 @@ def intervene(
         A row for each corrected ``concept`` (its position): the ``program`` that it followed, their ``r``,
         the scores that stood for ``off`` and ``on``, and what the two were ``matched_on``.
     """
-    from .._pipeline.intervention import read_corrections
-    from .._results.write import check_writable, editing, labelled, update
-
     result = read(adata, key)
     check_writable(adata, flag("copy", copy))
     corrections = read_corrections(result, values, number("threshold", threshold, high=1))
@@ -115,10 +117,6 @@ def intervention_curve(
     ``None``, or the copy. ``uns[key]["intervention_curve"]`` has the columns ``n_corrected`` (from 0),
     ``accuracy`` (``r2`` in a regression) and ``trial``. :func:`~tabcbm_sc.pl.interventions` draws it.
     """
-    from .._pipeline.held_out import held_out_rows
-    from .._pipeline.intervention import read_corrections
-    from .._results.write import check_writable, update
-
     result, random = read(adata, key), generator(rng)
     n_trials = whole_number("n_trials", n_trials, high=1000)
     check_writable(adata, flag("copy", copy))
@@ -149,9 +147,6 @@ def intervention_curve(
 
 def _read_truth(result: Result, label_key: Any) -> tuple[np.ndarray, str, Callable[..., float]]:
     """Each cell's class code or value, NaN without one; and the name and function of the metric."""
-    from .._data.labels import combine, obs_columns
-    from .._stats.prediction import regression_metrics
-
     obs, classes = result.adata.obs, pd.Index(result.uns["classes"], dtype=object)
     keys = obs_columns(
         obs, "label_key", result.uns["params"]["label_key"] if label_key is None else label_key

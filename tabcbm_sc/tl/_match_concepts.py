@@ -11,6 +11,7 @@ from .._data.matrix import Matrix
 from .._data.query import likely_cause, match_features
 from .._results.read import Result, read
 from .._results.slots import DEFAULT_KEY, MEMBER
+from .._rows import evenly_spaced
 from .._stats.alignment import correlations, match
 
 _LEAST_CELLS, _MOST_CELLS = 10, 100_000
@@ -141,5 +142,5 @@ def _score_correlations(first: Result, second: Result) -> np.ndarray | None:
     # Unrelated runs share a few barcodes by chance.
     if len(rows) < max(min(len(ours), len(theirs)) / 2, _LEAST_CELLS):
         return None
-    rows = rows[:: -(-len(rows) // _MOST_CELLS)]
+    rows = evenly_spaced(rows, _MOST_CELLS)
     return correlations(first.scores[rows], second.scores[found[rows]])

@@ -9,9 +9,11 @@ import pandas as pd
 from anndata import AnnData
 
 from .._args import flag, number
+from .._data.matrix import var_positions
 from .._results.model_file import NOT_CARRIED
 from .._results.read import read_uns
 from .._results.slots import DEFAULT_KEY, Slots, check_key
+from .._results.write import check_free, check_writable, write
 
 
 def predict(
@@ -54,13 +56,10 @@ def predict(
 
     Returns
     -------
-    ``None``, or the copy. The slots are those of :func:`tabcbm`, without the split.
+    ``None``, or the copy. The slots are those of :func:`tabcbm`, with a split only for cells of that fit.
     ``uns[key]["concepts"]`` gains ``coverage``, the share of each concept's genes that the query has.
     ``metrics`` and ``alignment`` still describe the reference.
     """
-    from .._data.matrix import var_positions
-    from .._results.write import check_free, check_writable, write
-
     check_key("key", key)
     if isinstance(reference, AnnData):
         uns = {
@@ -79,7 +78,7 @@ def predict(
         if not len(uns["classes"]):
             raise ValueError("`min_confidence` does not apply to a regression.")
 
-    from .._pipeline.score import query_scorer
+    from .._pipeline.query import query_scorer
 
     source = {
         "layer": layer,

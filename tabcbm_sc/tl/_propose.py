@@ -10,6 +10,8 @@ from anndata import AnnData
 
 from .._args import Seed, flag, generator
 from .._log import info
+from .._pipeline.propose_inputs import read_inputs
+from .._pipeline.propose_request import read_proposal_request
 from .._results.proposals import PROPOSALS_KEY, check_proposals_key, write_proposals
 from .._results.slots import Slots
 from .._results.write import check_writable
@@ -100,9 +102,6 @@ def propose_concepts(
         ``table``, with a row for each column of the scores (``proposal``, ``concept``, ``accuracy``,
         ``name``, ``given``); the sampler's ``diagnostics``; ``features`` and ``params``.
     """
-    from .._pipeline.propose_inputs import read_inputs
-    from .._pipeline.propose_request import read_proposal_request
-
     started, random = time.perf_counter(), generator(rng)
     request = read_proposal_request(
         adata,

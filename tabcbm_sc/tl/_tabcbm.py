@@ -11,8 +11,14 @@ from anndata import AnnData
 
 from .._args import Seed, flag, generator
 from .._config import Config
+from .._data.matrix import var_positions
+from .._data.splits import SPLITS, UNLABELLED
 from .._log import info, warn
+from .._pipeline.alignment import THRESHOLD, aligned
+from .._pipeline.request import read_request
+from .._results.seen import seen_levels
 from .._results.slots import DEFAULT_KEY, Slots, check_key
+from .._results.write import check_free, check_writable, write
 
 
 def tabcbm(
@@ -42,7 +48,8 @@ def tabcbm(
     """Find the gene programs that explain a label, with a Tabular Concept Bottleneck Model.
 
     Each concept is a score computed from a short list of genes, and the label is predicted from the
-    scores alone.
+    scores alone, or with ``within`` from the scores and the stratum. If the label is not predictable
+    beyond chance, the fit warns and lists genes only for ``known_concepts``.
 
     Parameters
     ----------
@@ -54,7 +61,7 @@ def tabcbm(
     n_concepts
         The number of concepts, or ``"auto"`` to estimate it.
     sparsity
-        Larger gives shorter gene lists. At 1 they hold up to about 80 genes.
+        From 0.01 to 100. Larger gives shorter lists: for expression, of up to about 80 / ``sparsity`` genes.
     layer, use_raw
         Read a layer or ``adata.raw`` in place of ``X``.
     mask_var
@@ -78,13 +85,14 @@ def tabcbm(
         trained on. By default ``obsm["concepts"]``, or else the categories of each label column.
     group_key
         The donor or sample column: no group lies in both training and validation. ``"auto"`` takes a
-        conventionally named column when the label is constant within its groups. ``None`` splits by cell.
+        conventionally named column, and says so, when a label column is constant within its groups and
+        most classes have several. ``None`` splits by cell.
     batch_key
         Technical batch, one column or several. Concepts are learnt net of it.
     within
         Strata, usually cell types. Concepts then explain the label inside strata.
     n_runs
-        With more than one, runs on resampled cells vote on each concept's genes.
+        With more than one, runs on resampled cells vote on each concept's genes, and measure its stability.
     config
         Architecture, loss weights and schedule.
     key_added
@@ -102,20 +110,17 @@ def tabcbm(
         Cells × concepts, scores in [0, 1].
     ``varm["tabcbm_masks"]``, ``varm["tabcbm_loadings"]``
         Genes × concepts. A gene belongs to a concept from a mask value of 0.5 up; its loading is its
-        signed association with the score. With ``n_runs``, also ``varm["tabcbm_frequency"]``.
+        signed association with the score. After several runs, also ``varm["tabcbm_frequency"]``.
     ``obs["tabcbm_pred"]``, ``obs["tabcbm_confidence"]``, ``obsm["tabcbm_proba"]``
         The prediction and its calibrated probabilities. A regression has only the first.
     ``obs["tabcbm_novelty"]``, ``obs["tabcbm_split"]``, ``obs["tabcbm_fit"]``
         How unlike the training cells each cell is, its part in the fit, and the model's identifier.
     ``uns["tabcbm"]``
-        ``concepts``, ``alignment``, ``metrics``, ``classes``, ``params``, ``history`` and ``model``.
+        ``concepts``, with each one's ``name``, ``n_features`` and ``relevance``, and its ``stability`` and
+        ``batch_r2`` where they apply. On validation cells: ``metrics``, for classes ``class_metrics`` and
+        ``confusion``, and with ``within`` ``relevance_by_stratum``. Also ``alignment``, ``classes``,
+        ``params``, ``history``, ``warnings``, ``model`` and ``format_version``.
     """
-    from .._data.matrix import var_positions
-    from .._data.splits import SPLITS, UNLABELLED
-    from .._pipeline.request import read_request
-    from .._results.seen import seen_levels
-    from .._results.write import check_free, check_writable, write
-
     started, key, random = time.perf_counter(), check_key("key_added", key_added), generator(rng)
     request = read_request(
         adata,
@@ -141,7 +146,6 @@ def tabcbm(
     check_free(adata, "key_added", key)
 
     # These load Keras, which bad arguments should not have to wait for.
-    from .._pipeline.alignment import THRESHOLD, aligned
     from .._pipeline.fit import fit
     from .._pipeline.score import training_scorer
 
