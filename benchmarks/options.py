@@ -143,6 +143,7 @@ def stability(seed: int) -> Row:
         row |= {
             f"r_{n_runs}": np.median(r),
             f"jaccard_{n_runs}": np.median(jaccard),
+            f"accuracy_{n_runs}": 50 * sum(one.uns["tabcbm"]["metrics"]["accuracy"] for one in (a, b)),
             f"seconds_{n_runs}": cost["seconds"],
         }
     return row

@@ -55,7 +55,7 @@ def resolve_kind(matrix: Matrix, preprocess: Any) -> str:
 def most_rows(matrix: Matrix, kind: str) -> int:
     """How many rows to train on: as many as help, in bounded memory."""
     if kind == "table":
-        return max(_MOST_VALUES // len(matrix.var), 1000)
+        return max(_MOST_VALUES // (2 * len(matrix.var)), 1000)  # held as places and as values
     glimpse = matrix.glimpse
     return int(np.clip(_MOST_VALUES * glimpse.shape[0] / max(glimpse.nnz, 1), 1000, _MOST_CELLS))
 

@@ -1,14 +1,17 @@
 """Factorise class contrasts into sparse programs."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from .contrasts import Contrasts
 from .sample import Design, Features, centred_within, compact
 
 # The z-score from which a feature counts as part of a program.
 SIGNIFICANT = 3.0
+_ALIKE = 0.85
 _SOLID = 20  # as from five features with a z-score of 8
 
 
@@ -42,6 +45,11 @@ class Programs:
     def project(self, features: Features) -> np.ndarray:
         """A first score of each row."""
         return features.project(self.z * (self.top(3) | (self.top(100) & (self.evidence > SIGNIFICANT))))
+
+
+def strength_of(evidence: Any) -> Any:
+    """Evidence on a scale from 0 to 1, where one half is significant."""
+    return expit(evidence / SIGNIFICANT - 1) * (evidence > 0)
 
 
 def leading_directions(rows: np.ndarray, k: int) -> np.ndarray:
@@ -94,6 +102,14 @@ def count_solid(z: np.ndarray) -> int:
     """How many programs rest on more than a few borderline features, or at least are typical."""
     excess = (np.abs(z) - SIGNIFICANT - 1).clip(0).sum(axis=0)
     return int((excess >= min(_SOLID, np.median(excess) / 2)).sum())
+
+
+def used_alike(contrasts: Contrasts, z: np.ndarray) -> bool:
+    """Whether two programs go together in nearly all contrasts, so that their split is arbitrary."""
+    loadings = z * (np.abs(z) > SIGNIFICANT)
+    usage = contrasts.z @ loadings @ _ridge_inverse(loadings)
+    usage /= np.linalg.norm(usage, axis=0) + 1e-9
+    return bool(np.triu(usage.T @ usage, 1).max() > _ALIKE)
 
 
 def split_sides(z: np.ndarray) -> Programs:

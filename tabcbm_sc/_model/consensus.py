@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._discover.programs import SIGNIFICANT, strength_of
 from .._stats.alignment import correlations, match
 from .problem import Draft, Problem
 from .weights import replace as with_arrays
@@ -12,7 +13,7 @@ from .weights import replace as with_arrays
 _PARTS, _ENOUGH_GROUPS = 5, 10
 # Scores that correlate less than this are different concepts.
 _SAME = 0.7
-_VOTE = 0.1
+_VOTE = 0.02
 
 
 @dataclass(frozen=True)
@@ -60,14 +61,15 @@ def join(runs: list[Draft], problem: Problem) -> tuple[Draft, Agreement]:
     # A list is as long as the runs' lists are. Mean evidence orders it, since five votes are coarse.
     rank = np.argsort(np.argsort(-(strength + _VOTE * votes), axis=0, kind="stable"), axis=0)
     members = (rank < np.rint(votes.sum(axis=0))) & (votes > 0)
+    if problem.table is None:  # borderline genes come and go with the cells drawn
+        members &= strength > strength_of((SIGNIFICANT + 1) * problem.sparsity**0.25)
     members |= base.members & ~members.any(axis=0)  # runs that agree on nothing leave the typical one's list
     overlap, union = (lists & members).sum(axis=1), (lists | members).sum(axis=1)
     joined = replace(base.widened(np.arange(len(members)), problem), strength=strength)
     if "linear" in joined.weights:
         kernel = (kernels / lists.sum(axis=0).clip(1)).astype(np.float32)
         joined = replace(joined, weights=with_arrays(joined.weights, "linear", kernel=kernel))
-    kept = np.arange(base.k)
+    kept, stability = np.arange(base.k), (overlap / union.clip(1)).mean(axis=0)
     if problem.n_concepts is None:
-        kept = kept[(kept < max(problem.n_asked, 1)) | (n_found > len(runs) * 0.5)]
-    stability = (overlap / union.clip(1)).mean(axis=0)
+        kept = kept[(kept < problem.n_asked) | (n_found >= min(len(runs) / 3, n_found.max()))]
     return joined.only(kept).hardened(members[:, kept]), Agreement(stability[kept], frequency[:, kept])

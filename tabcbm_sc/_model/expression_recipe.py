@@ -6,7 +6,7 @@ import numpy as np
 
 from .._discover.close import close_class_programs
 from .._discover.contrasts import class_contrasts
-from .._discover.programs import SIGNIFICANT, Programs, count_solid, factorise, split_sides
+from .._discover.programs import SIGNIFICANT, Programs, count_solid, factorise, split_sides, used_alike
 from .journal import Journal
 from .levels import relevelled
 from .problem import Draft, Problem
@@ -42,6 +42,8 @@ def find_programs(problem: Problem, n_directions: int, rng: np.random.Generator)
     z = factorise(contrasts, wanted)
     if problem.n_concepts is None and (n_solid := count_solid(z)) < z.shape[1]:
         z = factorise(contrasts, n_solid)
+    while problem.n_concepts is None and by_strata and z.shape[1] > 2 and used_alike(contrasts, z):
+        z = factorise(contrasts, z.shape[1] - 1)
     # A program that rises lowers the share of every other gene.
     found = Programs.of(z, one_sided=z.shape[1] > 1 or by_strata)
     two_sided = min((z > SIGNIFICANT + 1).sum(), (z < -SIGNIFICANT - 1).sum()) >= _LEAST_GENES
@@ -69,7 +71,9 @@ def fit(problem: Problem, n_directions: int, rng: np.random.Generator, journal: 
 
 def polish(draft: Draft, problem: Problem, rng: np.random.Generator, journal: Journal) -> Draft:
     """Train again after the masks have been changed."""
-    return run(draft, problem, replace(_stages(problem, draft)[1], name="consensus"), rng, journal)
+    rates = schedule(problem.config.learning_rate, _steps(problem))
+    stage = replace(_stages(problem, draft)[1], name="consensus", learning_rates=rates)
+    return run(relevelled(draft, problem), problem, stage, rng, journal)
 
 
 def finish(draft: Draft, problem: Problem, rng: np.random.Generator, journal: Journal) -> Draft:

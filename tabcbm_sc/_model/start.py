@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from .._config import Config
-from .._discover.programs import SIGNIFICANT, Programs, subcluster_programs
+from .._discover.programs import SIGNIFICANT, Programs, strength_of, subcluster_programs
 from .._discover.sample import Design, Features, centred_within
 from .._discover.seeds import seeded
 from .levels import stratum_offsets
@@ -69,9 +69,7 @@ def warm_start(
     weights = {
         part: {key: one.astype(np.float32) for key, one in arrays.items()} for part, arrays in weights.items()
     }
-    return Draft(
-        weights, inputs, expit((programs.evidence - SIGNIFICANT) / SIGNIFICANT) * (programs.evidence > 0)
-    )
+    return Draft(weights, inputs, strength_of(programs.evidence))
 
 
 def with_label_predictor(
