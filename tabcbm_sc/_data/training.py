@@ -10,8 +10,9 @@ from scipy import sparse
 from .._args import choice
 from .._discover.sample import Features
 from .._log import announce
+from .._rows import evenly_spaced
 from . import table
-from .columns import SlotValues, slot_values
+from .columns import SlotValues, placed_values, slot_values
 from .expression import Normaliser, Scaling, check_values, describe_genes, fit_normaliser, moments
 from .kinds import KINDS, detect_kind, expression_kind
 from .logs import find_total, unlogged
@@ -132,17 +133,14 @@ def _read_table(
     targets: Any,
     as_published: bool,
 ) -> TrainingData:
-    some = training[:: -(-len(training) // _MOST_KNOT_ROWS)]
+    some = evenly_spaced(training, _MOST_KNOT_ROWS)
     columns = table.fit_columns(matrix, rows[some], usable)
     reader = Reader(matrix, usable, columns)
     places = np.concatenate(matrix.map(lambda *part: reader.read(*part)[0], rows))
     slots = slot_values(columns, places[some], targets(some))
     slots = slots._replace(plain=slots.standard) if as_published else slots
-    values = np.empty_like(places)
-    for position, plain in enumerate(slots.plain):
-        values[:, position] = np.interp(places[:, position], np.arange(len(plain)), plain)
     return TrainingData(
-        Features.plain(values),
+        Features.plain(placed_values(slots.plain, places)),
         {"kind": "table"},
         np.any(slots.plain, axis=1).astype(float),
         columns,

@@ -7,7 +7,7 @@ import numpy as np
 from .._discover.programs import SIGNIFICANT, strength_of
 from .._stats.alignment import correlations, match
 from .problem import Draft, Problem
-from .weights import replace as with_arrays
+from .weights import with_arrays
 
 # Each run leaves out one part of the training rows, or of the groups.
 _PARTS, _ENOUGH_GROUPS = 5, 10

@@ -15,8 +15,7 @@ from .consensus import Agreement, join, resampled_rows
 from .inference import Predictor
 from .journal import Journal
 from .problem import Draft, Problem
-from .weights import mapped
-from .weights import replace as with_arrays
+from .weights import mapped, with_arrays
 
 # The z-score from which the label counts as predictable.
 _PREDICTABLE = 3.5

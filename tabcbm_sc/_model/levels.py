@@ -6,7 +6,7 @@ import numpy as np
 
 from .._discover.sample import Design, Features
 from .problem import Draft, Problem
-from .weights import replace as with_arrays
+from .weights import with_arrays
 
 _OFF = -2.0  # the logit of a stratum's lowest class
 _RARE, _MOST_SHARPENING = 0.03, 3

@@ -9,7 +9,7 @@ from .inference import Predictor
 from .problem import Draft, Problem
 from .stages import arrays
 from .training import output_losses
-from .weights import replace as with_arrays
+from .weights import with_arrays
 
 _DUPLICATE = 0.9
 _IDLE_NATS = 10  # of the whole training set

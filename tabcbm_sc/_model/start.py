@@ -1,6 +1,6 @@
 """Turn programs into a network that already predicts."""
 
-from dataclasses import replace as changed
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit
@@ -11,7 +11,7 @@ from .._discover.sample import Design, Features, centred_within
 from .._discover.seeds import seeded
 from .levels import stratum_offsets
 from .problem import Draft, Problem
-from .weights import HARD, Arrays, Weights, random_stack, replace
+from .weights import HARD, Arrays, Weights, random_stack, with_arrays
 
 
 def complete(found: Programs, problem: Problem, rng: np.random.Generator) -> Programs:
@@ -59,10 +59,10 @@ def warm_start(
     }
     if design.strata is None:
         bias = -np.percentile(along, [2, 98], axis=0).mean(axis=0)
-        weights, along = replace(weights, "linear", bias=bias), along + bias
+        weights, along = with_arrays(weights, "linear", bias=bias), along + bias
     else:
         offset = stratum_offsets(along, design)
-        weights, along = replace(weights, "strata", offset=offset), along + offset[design.strata]
+        weights, along = with_arrays(weights, "strata", offset=offset), along + offset[design.strata]
     weights = with_label_predictor(weights, expit(along), design, problem.config, rng)
     if problem.config.scoring == "cosine":
         weights["cosine"] = {"threshold": np.array([problem.config.cosine_threshold])}
@@ -84,7 +84,7 @@ def with_label_predictor(
     inside = [np.flatnonzero(design.strata == stratum) for stratum in range(design.n_strata)]
     fits = [_discriminant(scores[rows], design.take(rows)) if len(rows) > 1 else pooled for rows in inside]
     kernel, bias = (np.stack([fit[key] for fit in fits]) for key in ("kernel_0", "bias_0"))
-    return replace({**weights, "head": head}, "strata", kernel=kernel, bias=bias)
+    return with_arrays({**weights, "head": head}, "strata", kernel=kernel, bias=bias)
 
 
 def _discriminant(scores: np.ndarray, design: Design) -> Arrays:
@@ -115,7 +115,7 @@ def with_relu_coordinates(
     rho["kernel_0"] *= np.sqrt(n_inputs / passing)[:, None]
     phi["kernel_0"] *= np.sqrt(n_inputs / passing.mean())
     phi[f"bias_{len(phi) // 2 - 1}"] += size**-0.5
-    return changed(draft, weights={**draft.weights, "rho": rho, "phi": phi})
+    return replace(draft, weights={**draft.weights, "rho": rho, "phi": phi})
 
 
 def hardened(draft: Draft, least: int, most: int | None = None) -> Draft:

@@ -25,7 +25,7 @@ from .stages import (
 )
 from .start import complete, hardened, warm_start, with_relu_coordinates
 from .training import Stage
-from .weights import replace as with_arrays
+from .weights import with_arrays
 
 _SPARE_INPUTS = 32
 # Penalties, in nats of the whole training set: they matter less as rows are added.

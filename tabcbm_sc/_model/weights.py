@@ -56,7 +56,7 @@ def random_stack(
     return arrays
 
 
-def replace(weights: Weights, part: str, **arrays: np.ndarray) -> Weights:
+def with_arrays(weights: Weights, part: str, **arrays: np.ndarray) -> Weights:
     return {**weights, part: {**weights.get(part, {}), **arrays}}
 
 
@@ -66,7 +66,7 @@ def without(weights: Weights, *parts: str) -> Weights:
 
 def with_masks(weights: Weights, members: np.ndarray) -> Weights:
     """Fix every gate at 0 or 1."""
-    return replace(weights, "gates", logits=np.where(members, HARD, -HARD).astype(np.float32))
+    return with_arrays(weights, "gates", logits=np.where(members, HARD, -HARD).astype(np.float32))
 
 
 def take_inputs(weights: Weights, inputs: np.ndarray) -> Weights:

@@ -13,7 +13,7 @@ from .._discover.sample import Design, Features
 from .._model import fitting
 from .._model.journal import history_table
 from .._model.problem import Draft, Problem
-from .._model.weights import replace as with_arrays
+from .._model.weights import with_arrays
 from .._results.read import FORMAT_VERSION
 from .._results.slots import MEMBER
 from .._stats.levels import score_levels
