@@ -69,7 +69,7 @@ def timed(work: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[An
 def _peak_gb() -> float:
     # On Linux, getrusage would include the peak of the parent before this process was started.
     status = Path("/proc/self/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) / 1e6
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
 
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -71,7 +71,7 @@ def command(folder: Path, line: str) -> dict[str, Any]:
         return usage
 
     usage, cost = timed(run)
-    return {"call": "tabcbm " + " ".join(line.split()[:2]), **cost, "peak_gb": usage.ru_maxrss / 1e6}
+    return {"call": "tabcbm " + " ".join(line.split()[:2]), **cost, "peak_gb": usage.ru_maxrss * 1024 / 1e9}
 
 
 COMMANDS = (

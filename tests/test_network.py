@@ -26,6 +26,14 @@ def test_supervision_skips_missing_annotations():
     assert float(loss) == pytest.approx((0.2231 + 0.5108) / 2, abs=1e-4)
 
 
+def test_reconstruction_is_the_squared_error():
+    # The two concepts rebuild (1, 2, 0) and (0, 2, 6).
+    loss = losses.reconstruction(
+        tensor([[[1, 0]], [[0, 2]]]), tensor([[1, 2, 0], [0, 1, 3]]), tensor([[1, 1, 1]])
+    )
+    assert float(loss) == pytest.approx((2 + 27) / 6)
+
+
 def test_specificity_is_the_mean_mask():
     assert float(losses.specificity(tensor(logit([[0.1, 0.9], [0.2, 0.4]])))) == pytest.approx(0.4)
 

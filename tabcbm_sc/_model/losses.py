@@ -16,6 +16,14 @@ def squared_error(outputs: Any, targets: Any) -> Any:
     return ops.mean(ops.square(outputs - targets))
 
 
+def reconstruction(embeddings: Any, kernel: Any, x: Any) -> Any:
+    """The squared error of ``embeddings @ kernel``, expanded so that no concept needs a copy of ``x``."""
+    transposed = ops.transpose(kernel)
+    cross = ops.matmul(embeddings, ops.matmul(kernel, transposed)) - 2 * ops.matmul(x, transposed)
+    n_inputs = ops.cast(ops.shape(x)[1], "float32")
+    return ops.mean(ops.sum(embeddings * cross, axis=-1)) / n_inputs + ops.mean(ops.square(x))
+
+
 def supervision(logits: Any, targets: Any, weights: Any) -> Any:
     """The weighted mean binary cross-entropy. A missing annotation has weight 0."""
     return ops.sum(weights * (ops.softplus(logits) - targets * logits)) / (ops.sum(weights) + 1e-6)

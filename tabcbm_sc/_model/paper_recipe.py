@@ -150,8 +150,7 @@ class _Reconstruction:
             weights["rho"], ops.matmul(x * gates, ops.transpose(weights["rho"]["kernel_0"], (1, 0, 2)))
         )
         kernels, biases = (ops.split(weights["decoder"][key], 2, axis=-1) for key in ("kernel_0", "bias_0"))
-        guessed, rebuilt = (
-            ops.matmul(rho, kernel) + bias for kernel, bias in zip(kernels, biases, strict=True)
-        )
-        by_concept = 10 * ops.mean(ops.softplus(guessed) - gates * guessed) + losses.squared_error(rebuilt, x)
+        guessed = ops.matmul(rho, kernels[0]) + biases[0]
+        gate_loss = ops.mean(ops.softplus(guessed)) - ops.mean(gates * guessed)
+        by_concept = 10 * gate_loss + losses.reconstruction(rho, kernels[1], x - biases[1])
         return {"task": by_concept * weights["gates"]["logits"].shape[1]}
