@@ -30,4 +30,4 @@ $(VENV)/.dev $(VENV)/.docs: $(VENV)/.%: $(VENV)/.package
 	touch $@
 
 include r.mk
--include docs.mk
+include docs.mk
