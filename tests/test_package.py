@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import matplotlib
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from helpers import fit, small_counts
@@ -92,10 +93,10 @@ def test_nothing_global_changes(fitted):
         counter = keras.ops.convert_to_numpy(global_seed_generator().state).tolist()
         return seeds, counter, dict(matplotlib.rcParams), root.level, list(root.handlers)
 
-    tabcbm_sc.pl.masks(fitted, show=False).figure.clear()  # importing `rich` draws from Python's generator
+    plt.close(tabcbm_sc.pl.masks(fitted, return_fig=True))  # importing `rich` draws from Python's generator
     global_seed_generator()  # and so does making this
     before = state()
-    tabcbm_sc.pl.masks(fit(small_counts()), show=False).figure.clear()
+    plt.close(tabcbm_sc.pl.masks(fit(small_counts()), return_fig=True))
     assert state() == before
 
 
