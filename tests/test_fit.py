@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scanpy as sc
+from anndata import read_h5ad
 from helpers import QUICK, fit, small_counts
 
 import tabcbm_sc as tcb
@@ -112,7 +113,7 @@ def test_regression_on_a_continuous_label():
 
 
 def test_kang_interferon_program(data_file):
-    adata = sc.read_h5ad(data_file("kang2018_ifnb.h5ad"))
+    adata = read_h5ad(data_file("kang2018_ifnb.h5ad"))
     tcb.tl.tabcbm(adata, ["cell_type", "condition"])
     best = adata.uns["tabcbm"]["alignment"].query("program == 'stim'").nlargest(1, "r").iloc[0]
     assert best["r"] > 0.9
