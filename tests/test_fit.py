@@ -123,3 +123,9 @@ def test_kang_interferon_program(data_file):
         .isin(tcb.get.features_df(adata, best["concept"])["feature"])
         .all()
     )
+
+
+def test_a_shared_program_that_confuses_many_pairs_is_not_repeated():
+    adata = tcb.datasets.synth_scrna()
+    tcb.tl.tabcbm(adata, config=QUICK)
+    assert 11 <= adata.obsm["X_tabcbm"].shape[1] <= 13

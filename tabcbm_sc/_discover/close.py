@@ -9,6 +9,7 @@ from .sample import Design, Features, compact
 
 # A pair is worth a program if this share of its rows is confused, and some feature would help.
 _CONFUSED = 0.05
+_MOST_VARIANTS = 2  # added programs that are most like the same found one
 
 
 def close_class_programs(
@@ -23,6 +24,7 @@ def close_class_programs(
     mistakes = np.triu(mistakes + mistakes.T, 1)
     effects = contrasts.z / np.sqrt(contrasts.sizes)[:, None]
     covered = found.z * (found.top(100) & (found.evidence > SIGNIFICANT))
+    nearest: list[np.intp] = []
     for pair in np.argsort(-mistakes, axis=None)[: len(sizes)]:
         a, b = np.unravel_index(pair, mistakes.shape)
         if len(z) >= max(len(found) // 2, 1) or mistakes[a, b] < _CONFUSED * (sizes[a] + sizes[b]):
@@ -30,8 +32,14 @@ def close_class_programs(
         difference = (effects[a] - effects[b]) / np.sqrt(1 / sizes[a] + 1 / sizes[b])
         left = difference - covered @ np.linalg.lstsq(covered, difference)[0]
         if (np.minimum(np.abs(left), np.abs(difference)) > SIGNIFICANT + 1).any():
+            theirs = found.z[clear := np.abs(difference) > SIGNIFICANT]
+            nearest.append(
+                (np.abs(difference[clear] @ theirs) / (np.linalg.norm(theirs, axis=0) + 1e-9)).argmax()
+            )
             z.append(difference * np.sign((difference**3).sum()))
-            covered = np.column_stack([covered, difference * (np.abs(difference) > SIGNIFICANT)])
+            covered = np.column_stack([covered, difference * clear])
+    # A weak program that every type shares confuses many pairs, and is still one program.
+    z = [one for one, like in zip(z, nearest, strict=True) if nearest.count(like) <= _MOST_VARIANTS]
     return Programs.of(np.array(z).reshape(-1, len(found.z)).T, one_sided=False)
 
 
