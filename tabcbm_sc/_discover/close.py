@@ -9,7 +9,7 @@ from .sample import Design, Features, compact
 
 # A pair is worth a program if this share of its rows is confused, and some feature would help.
 _CONFUSED = 0.05
-_MOST_VARIANTS = 2  # added programs that are most like the same found one
+_SHARED = 3  # pairs with no class in common
 
 
 def close_class_programs(
@@ -24,6 +24,7 @@ def close_class_programs(
     mistakes = np.triu(mistakes + mistakes.T, 1)
     effects = contrasts.z / np.sqrt(contrasts.sizes)[:, None]
     covered = found.z * (found.top(100) & (found.evidence > SIGNIFICANT))
+    pairs: list[tuple[np.intp, np.intp]] = []
     nearest: list[np.intp] = []
     for pair in np.argsort(-mistakes, axis=None)[: len(sizes)]:
         a, b = np.unravel_index(pair, mistakes.shape)
@@ -36,10 +37,13 @@ def close_class_programs(
             nearest.append(
                 (np.abs(difference[clear] @ theirs) / (np.linalg.norm(theirs, axis=0) + 1e-9)).argmax()
             )
+            pairs.append((a, b))
             z.append(difference * np.sign((difference**3).sum()))
             covered = np.column_stack([covered, difference * clear])
-    # A weak program that every type shares confuses many pairs, and is still one program.
-    z = [one for one, like in zip(z, nearest, strict=True) if nearest.count(like) <= _MOST_VARIANTS]
+    # A weak program that all types share confuses a pair inside each type, and is still one program.
+    alike = [np.array(pairs)[np.equal(nearest, one)] for one in nearest]
+    shared = [len(some) >= _SHARED and len(np.unique(some)) == some.size for some in alike]
+    z = [one for one, repeats in zip(z, shared, strict=True) if not repeats]
     return Programs.of(np.array(z).reshape(-1, len(found.z)).T, one_sided=False)
 
 
