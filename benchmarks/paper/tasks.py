@@ -13,9 +13,8 @@ import tabcbm_sc as tcb
 from tabcbm_sc._data.table import SPECIAL_VALUES, listed
 from tabcbm_sc._stats.mask_metrics import g_auc
 
-from ..common import data_file, hold_out, paper_filters
+from ..common import T_CELLS, data_file, hold_out, paper_filters
 
-T_CELLS = ("CD4+/CD45RA+/CD25- Naive T", "CD4+/CD25 T Reg")
 MIN_CELLS = 10  # networks leave out genes seen in fewer training cells
 
 
