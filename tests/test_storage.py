@@ -24,7 +24,13 @@ def _small_chunks(monkeypatch):
 
 
 def assert_same_fit(adata, expected):
-    assert adata.uns["tabcbm"]["model"]["id"] == expected.uns["tabcbm"]["model"]["id"]
+    assert adata.obs["tabcbm_fit"].iloc[0] == expected.obs["tabcbm_fit"].iloc[0]  # a hash of the weights
+    assert_same_up_to_rounding(adata, expected)
+
+
+def assert_same_up_to_rounding(adata, expected):
+    """BLAS adds up in another order with another number of threads, and a worker has one."""
+    np.testing.assert_array_equal(adata.varm["tabcbm_masks"] >= 0.5, expected.varm["tabcbm_masks"] >= 0.5)
     np.testing.assert_allclose(adata.obsm["X_tabcbm"], expected.obsm["X_tabcbm"], atol=1e-5)
     assert list(adata.obs["tabcbm_pred"]) == list(expected.obs["tabcbm_pred"])
 
@@ -97,7 +103,7 @@ def test_cluster_matches_one_process_even_if_a_worker_dies(tmp_path, fitted):
     with Client(n_workers=2, threads_per_worker=1, dashboard_address=None, silence_logs=50) as client:
         pids = client.run(os.getpid)
         (killer := threading.Thread(target=kill_a_busy_worker, daemon=True)).start()
-        assert_same_fit(fit(small_counts(), n_runs=3), runs)
+        assert_same_up_to_rounding(fit(small_counts(), n_runs=3), runs)
         killer.join(1)
         assert set(client.run(os.getpid).values()) != set(pids.values())
         pd.testing.assert_frame_equal(validate(), folds, atol=1e-4)
