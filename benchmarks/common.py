@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData, read_h5ad
 
-from tabcbm_sc._stats.alignment import correlations, match
+from tabcbm_sc._stats.correlation import correlations, match
 
 SEEDS = (0, 1, 2)
 T_CELLS = ("CD4+/CD45RA+/CD25- Naive T", "CD4+/CD25 T Reg")

@@ -9,8 +9,8 @@ import numpy as np
 from anndata import AnnData, read_h5ad
 
 import tabcbm_sc as tcb
-from tabcbm_sc._stats.alignment import correlations
-from tabcbm_sc._stats.mask_metrics import m_auc
+from tabcbm_sc._stats.correlation import correlations
+from tabcbm_sc.tl._concept_metrics.mask_metrics import m_auc
 
 from .common import (
     SEEDS,

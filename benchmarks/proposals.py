@@ -24,10 +24,10 @@ from anndata import AnnData
 from scipy.optimize import linear_sum_assignment
 
 import tabcbm_sc as tcb
-from tabcbm_sc._pipeline.propose_inputs import Inputs, read_inputs
-from tabcbm_sc._pipeline.propose_request import read_proposal_request
-from tabcbm_sc._results.proposals import write_proposals
-from tabcbm_sc._simulate.vitals import BREACHES, VITALS
+from tabcbm_sc._proposals.inputs import Inputs, read_inputs
+from tabcbm_sc._proposals.request import read_proposal_request
+from tabcbm_sc._store.proposals import write_proposals
+from tabcbm_sc.datasets._simulate.vitals import BREACHES, VITALS
 from tabcbm_sc.datasets._vitals import early_warning
 
 from .common import data_file, report
@@ -96,7 +96,7 @@ def searched(
     adata: AnnData, seed: int, sampler: Any = None, **options: Any
 ) -> Callable[..., list[np.ndarray]]:
     """Sample once; return a function that selects proposals, stores them and gives their 0/1 columns."""
-    from tabcbm_sc._pipeline.propose import accurate_pool, choose, describe, sample_chains
+    from tabcbm_sc._proposals.search import accurate_pool, choose, describe, sample_chains
 
     request, rng = read_proposal_request(adata, **options), np.random.default_rng(seed)
     inputs = read_inputs(request, rng)

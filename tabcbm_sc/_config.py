@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from ._args import choice, flag, number, whole_number
+from ._core.args import choice, flag, number, whole_number
 from ._paper_settings import EVERY_TASK, TASKS
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tabcbm_sc._stats.alignment import alignment_table, correlations, match
+from tabcbm_sc._stats.correlation import alignment_table, correlations, match
 
 
 @pytest.mark.parametrize("missing", [0, 0.3])

@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 import tabcbm_sc as tcb
-from tabcbm_sc._stats.association import association
-from tabcbm_sc._stats.group_test import compare_two
+from tabcbm_sc.tl._compare_groups.association import association
+from tabcbm_sc.tl._compare_groups.group_test import compare_two
 
 QUICK = tcb.Config(steps=60, embedding_size=0)
 

@@ -5,10 +5,10 @@ import pytest
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 from sklearn.metrics import homogeneity_score
 
-from tabcbm_sc._stats import concept_metrics as module
-from tabcbm_sc._stats.concept_metrics import cas, concept_auc, concept_metrics, dci, mig, r4
-from tabcbm_sc._stats.kmedoids import kmedoids
-from tabcbm_sc._stats.mask_metrics import g_auc, m_auc
+from tabcbm_sc.tl._concept_metrics import score_metrics as module
+from tabcbm_sc.tl._concept_metrics.kmedoids import kmedoids
+from tabcbm_sc.tl._concept_metrics.mask_metrics import g_auc, m_auc
+from tabcbm_sc.tl._concept_metrics.score_metrics import cas, concept_auc, concept_metrics, dci, mig, r4
 
 # Two balanced, exactly independent concepts.
 TRUTH = np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (50, 1))

@@ -7,7 +7,9 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import tabcbm_sc as tcb
-from tabcbm_sc._pipeline import cross_validation, fit, linear_baseline
+from tabcbm_sc._fit import run as fit
+from tabcbm_sc.tl._cross_validate import jobs as cross_validation
+from tabcbm_sc.tl._cross_validate import linear_baseline
 
 QUICK = tcb.Config(steps=60, embedding_size=0)
 

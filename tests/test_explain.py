@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 import tabcbm_sc as tcb
-from tabcbm_sc._model import attribution
-from tabcbm_sc._model.inference import Predictor
-from tabcbm_sc._model.weights import random_stack
+from tabcbm_sc._network.inference import Predictor
+from tabcbm_sc._network.weights import random_stack
+from tabcbm_sc.tl._explain import attribution
 
 QUICK = tcb.Config(steps=60, embedding_size=0)
 LEVELS = ("concept", "feature")
@@ -99,7 +99,7 @@ def test_ways_to_choose_cells(fitted):
 def test_chunks_and_files_change_nothing(fitted, level, monkeypatch, tmp_path):
     expected = by_cell(tcb.tl.explain(fitted, level=level, n_top=1))
     fitted.copy().write_h5ad(tmp_path / "fit.h5ad")
-    monkeypatch.setattr("tabcbm_sc._pipeline.explanation._CHUNK_ROWS", 150)
+    monkeypatch.setattr("tabcbm_sc.tl._explain.contributions._CHUNK_ROWS", 150)
     monkeypatch.setattr("tabcbm_sc._data.storage._CHUNK_ROWS", 150)
     monkeypatch.setattr(attribution, "_BLOCK_VALUES", 1)
     backed = ad.read_h5ad(tmp_path / "fit.h5ad", backed="r")

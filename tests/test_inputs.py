@@ -342,7 +342,7 @@ def test_a_level_of_one_cell_or_none(option, fitted):
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, MemoryError])
 @pytest.mark.parametrize(
-    "place", ["_model.fitting.fit", "_pipeline.score.novelty", "_results.write.labelled"]
+    "place", ["_fit.recipes.fit", "_model.score.novelty", "_store.write.labelled"]
 )
 def test_an_interrupted_fit_changes_nothing(place, failure, fitted, monkeypatch):
     def fail(*args, **options):

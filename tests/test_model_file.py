@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 import tabcbm_sc as tcb
-from tabcbm_sc._pipeline.query import own_scorer
-from tabcbm_sc._results import archive
-from tabcbm_sc._results.model_file import NOT_CARRIED, read_model
+from tabcbm_sc._model.query import own_scorer
+from tabcbm_sc._store import archive
+from tabcbm_sc._store.model_file import NOT_CARRIED, read_model
 
 QUICK = tcb.Config(steps=10, embedding_size=0)
 SEEDED = settings(max_examples=100, derandomize=True, database=None, deadline=None)

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy.special import expit, logit, ndtri
 
-from tabcbm_sc._model import gates, losses, network
-from tabcbm_sc._model.backend import ops
-from tabcbm_sc._model.weights import random_stack
+from tabcbm_sc._network import forward as network
+from tabcbm_sc._network import gates, losses
+from tabcbm_sc._network.backend import ops
+from tabcbm_sc._network.weights import random_stack
 
 
 def tensor(values):

@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import tabcbm_sc as tcb
-from tabcbm_sc._pipeline.novelty import fit_novelty, novelty
+from tabcbm_sc._model.novelty import fit_novelty, novelty
 
 
 def clusters(n_rows, n_classes, n_inputs, kind="table"):

@@ -22,21 +22,20 @@ LAYERS = [
     {"datasets"},
     {"tl", "pl", "pp", "io"},
     {"get"},
-    {"_pipeline"},
-    {"_results"},
-    {"_data"},
-    {"_proposals"},
+    {"_fit", "_proposals"},
+    {"_store"},
     {"_model"},
-    {"_discover"},
-    {"_simulate", "_stats"},
-    {path.stem for path in ROOT.glob("_*.py")},
+    {"_data", "_network"},
+    {"_stats"},
+    {"_config"},
+    {"_core"},
 ]
 IMPORTERS = {
-    "tensorflow": ("_model/backend.py", "_proposals/"),
-    "keras": ("_model/backend.py",),
-    "jax": ("_model/backend.py",),
+    "tensorflow": ("_network/backend.py", "_proposals/"),
+    "keras": ("_network/backend.py",),
+    "jax": ("_network/backend.py",),
     "tensorflow_probability": ("_proposals/",),
-    "rpy2": ("_simulate/splatter",),
+    "rpy2": ("datasets/_simulate/splatter",),
 }
 
 
@@ -112,7 +111,7 @@ def test_fifty_fits_do_not_grow_memory():
 
 @pytest.mark.skipif(os.name != "posix", reason="the stand-in for nvidia-smi is a shell script")
 def test_an_unused_card_is_reported(tmp_path, monkeypatch):
-    from tabcbm_sc._model import backend
+    from tabcbm_sc._network import backend
 
     (tool := tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho Stand-in card\n")
     tool.chmod(0o755)

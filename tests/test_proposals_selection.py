@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from tabcbm_sc._proposals.bottleneck import Models, Task
+from tabcbm_sc._proposals.diversity import DISTANCES, SELECTIONS, align, select, without_copies
 from tabcbm_sc._proposals.hardening import harden
-from tabcbm_sc._stats.diversity import DISTANCES, SELECTIONS, align, select, without_copies
 
 FORMULAS = {
     "disagreement": lambda a, b: np.mean((a > 0.5) != (b > 0.5)),

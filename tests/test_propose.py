@@ -8,10 +8,10 @@ from scipy import sparse
 
 import tabcbm_sc as tcb
 from benchmarks.proposals import CUTS, EXPLANATIONS, METHODS, every_proposal, n_explained, n_matched, searched
-from tabcbm_sc._pipeline import propose
-from tabcbm_sc._pipeline.propose_inputs import read_inputs
-from tabcbm_sc._pipeline.propose_request import read_proposal_request
+from tabcbm_sc._proposals import search as propose
 from tabcbm_sc._proposals.bottleneck import Models
+from tabcbm_sc._proposals.inputs import read_inputs
+from tabcbm_sc._proposals.request import read_proposal_request
 from tabcbm_sc._proposals.sampler import Sample
 
 ODD = "=a/$b_$ <é>"

@@ -7,7 +7,7 @@ from anndata import read_h5ad
 from scipy import sparse, stats
 
 from tabcbm_sc import datasets
-from tabcbm_sc._simulate import counts
+from tabcbm_sc.datasets._simulate import counts
 
 
 def small(**options):
@@ -147,7 +147,7 @@ def test_seeds():
 def test_threads_do_not_change_counts(monkeypatch):
     results = []
     for n_threads in (1, 4):
-        monkeypatch.setattr("tabcbm_sc._parallel._MOST_THREADS", n_threads)
+        monkeypatch.setattr("tabcbm_sc._core.parallel._MOST_THREADS", n_threads)
         results.append(small(n_obs=3000))
     assert same_counts(*results)
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from tabcbm_sc import datasets
-from tabcbm_sc._simulate import splatter_backend
+from tabcbm_sc.datasets._simulate import splatter_backend
 
 # The call that made the recording of Splatter 1.30.0.
 RECORDED = {"n_obs": 300, "n_vars": 500, "n_types": 4, "identity_gene_fraction": 0.05}

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import tabcbm_sc as tcb
-from tabcbm_sc._pipeline.held_out import held_out_rows
-from tabcbm_sc._results.read import read
+from tabcbm_sc._store.held_out import held_out_rows
+from tabcbm_sc._store.read import read
 
 NAMES = "cas mig r4 dci_disentanglement dci_completeness dci_informativeness concept_auc m_auc g_auc".split()  # noqa: SIM905
 

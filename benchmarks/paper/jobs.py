@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from tabcbm_sc._files import replacing
+from tabcbm_sc._core.files import replacing
 
 from ..common import RESULTS, SEEDS
 from .tasks import TASKS

@@ -8,7 +8,7 @@ import torch
 from sklearn.decomposition import PCA
 from torch import nn
 
-from tabcbm_sc._stats.concept_metrics import concept_auc, concept_metrics
+from tabcbm_sc.tl._concept_metrics.score_metrics import concept_auc, concept_metrics
 
 from .jobs import Job, Result
 from .networks import CBM, CCD, CEM, MLP, SENN, Shape, TabNet, TabTransformer

@@ -3,7 +3,7 @@
 from anndata import AnnData
 
 import tabcbm_sc as tcb
-from tabcbm_sc._stats.concept_metrics import concept_auc
+from tabcbm_sc.tl._concept_metrics.score_metrics import concept_auc
 
 from ..common import accuracy
 from .jobs import Job, Result

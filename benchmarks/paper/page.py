@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from tabcbm_sc._files import replacing
+from tabcbm_sc._core.files import replacing
 
 from . import figures, tables
 from .jobs import FOLDER, load

@@ -11,7 +11,7 @@ from sklearn.feature_selection import f_classif
 
 import tabcbm_sc as tcb
 from tabcbm_sc._data.table import SPECIAL_VALUES, listed
-from tabcbm_sc._stats.mask_metrics import g_auc
+from tabcbm_sc.tl._concept_metrics.mask_metrics import g_auc
 
 from ..common import T_CELLS, data_file, hold_out, paper_filters
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._args import listing
-from .._log import warn
+from .._core.args import listing
+from .._core.log import warn
 
 
 def read_gene_sets(

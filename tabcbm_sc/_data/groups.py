@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._args import listing
-from .._log import announce
+from .._core.args import listing
+from .._core.codes import look_up
+from .._core.log import announce
 from .conventions import SAMPLES, is_named
 from .labels import MAX_CLASSES, Labels, as_categories, combine, obs_columns
 
@@ -27,7 +28,7 @@ def read_factor(obs: pd.DataFrame, name: str, keys: Any, levels: Sequence[str] |
     keys = obs_columns(obs, name, keys)
     joined = combine(obs, keys)
     levels = joined.categories.tolist() if levels is None else list(levels)
-    codes = np.append(pd.Index(levels, dtype=object).get_indexer(joined.categories), -1)[joined.codes]
+    codes = look_up(pd.Index(levels, dtype=object).get_indexer(joined.categories), joined.codes)
     return Factor(keys, np.where(codes < 0, len(levels), codes), levels)
 
 

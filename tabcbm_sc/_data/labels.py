@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._args import listing
-from .._log import announce, warn
+from .._core.args import listing
+from .._core.codes import look_up
+from .._core.log import announce, warn
 from .table import category_name
 
 CONVENTIONAL = ("label", "cell_type", "leiden", "louvain")
@@ -50,7 +51,7 @@ def as_categories(column: pd.Series) -> pd.Categorical:
     values = pd.Categorical(column).remove_unused_categories()
     names = pd.Index([category_name(one) for one in values.categories], dtype=object)
     kept = names[~names.str.strip().isin(_SPELLED_MISSING)].unique()
-    return pd.Categorical.from_codes(np.append(kept.get_indexer(names), -1)[values.codes], kept)
+    return pd.Categorical.from_codes(look_up(kept.get_indexer(names), values.codes), kept)
 
 
 def combine(obs: pd.DataFrame, keys: Sequence[str]) -> pd.Categorical:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from .._rows import evenly_spaced
+from .._core.rows import evenly_spaced
 
 # A unit is the natural log of a base. 0 stands for values that are not logged.
 UNITS = (1.0, float(np.log(2)), float(np.log(10)))

@@ -10,8 +10,9 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from .._args import listing
-from .._parallel import dask_client, in_threads, on_workers
+from .._core.args import listing
+from .._core.codes import look_up
+from .._core.parallel import dask_client, in_threads, on_workers
 from . import storage
 
 Result = TypeVar("Result")
@@ -146,7 +147,7 @@ def var_positions(adata: AnnData, matrix: Matrix) -> np.ndarray:
     if matrix.var.index.equals(adata.var_names):
         return np.arange(adata.n_vars)
     first = np.flatnonzero(~matrix.var.index.duplicated())
-    return np.append(first, -1)[matrix.var.index[first].get_indexer(adata.var_names)]
+    return look_up(first, matrix.var.index[first].get_indexer(adata.var_names))
 
 
 def usable_features(adata: AnnData, matrix: Matrix, mask_var: Any) -> np.ndarray:

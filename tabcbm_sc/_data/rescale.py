@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._log import announce
+from .._core.log import announce
 from .expression import Normaliser, cell_totals
 from .kinds import KINDS, expression_kind
 from .logs import (

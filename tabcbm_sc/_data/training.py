@@ -7,17 +7,17 @@ import numpy as np
 from fast_array_utils.conv import to_dense
 from scipy import sparse
 
-from .._args import choice
-from .._discover.sample import Features
-from .._log import announce
-from .._rows import evenly_spaced
+from .._core.args import choice
+from .._core.features import Features
+from .._core.log import announce
+from .._core.rows import evenly_spaced
 from . import table
 from .columns import SlotValues, placed_values, slot_values
 from .expression import Normaliser, Scaling, check_values, describe_genes, fit_normaliser, moments
 from .kinds import KINDS, detect_kind, expression_kind
 from .logs import find_total, unlogged
 from .matrix import Matrix
-from .query import Reader
+from .reader import Reader
 
 # Added to each gene's standard deviation, or rarely seen genes would fill the lists.
 _SCALE_FLOOR = 0.1

@@ -1,1 +1,1 @@
-"""The Keras network and its training. Knows arrays, not AnnData."""
+"""The fitted model, and how it is applied to a matrix. Nothing here loads Keras."""

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .._model.backend import device, muted_stderr
+from .._network.backend import device, muted_stderr
 
 with muted_stderr(), warnings.catch_warnings():
     warnings.simplefilter("ignore", DeprecationWarning)  # its version check uses distutils

@@ -1,1 +1,1 @@
-"""Statistics on arrays: alignment, metrics, tests, and the choice of diverse sets."""
+"""Statistics on arrays that several tools share."""

@@ -9,9 +9,9 @@ from pathlib import Path
 from anndata import AnnData
 
 from .. import datasets, io, pl, tl
-from .._files import replacing
-from .._log import announce
-from .._results.slots import DEFAULT_KEY
+from .._core.files import replacing
+from .._core.log import announce
+from .._store.slots import DEFAULT_KEY
 from ._paths import check_targets
 from ._summary import summary
 

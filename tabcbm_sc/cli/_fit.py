@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from .. import io, tl
-from .._args import choice
 from .._config import Config
-from .._log import announce
+from .._core.args import choice
+from .._core.log import announce
 from ._input import read_input
 from ._paths import check_targets
 from ._stores import write_h5ad

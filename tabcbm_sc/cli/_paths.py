@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from .._files import check_target
+from .._core.files import check_target
 
 STORES = (".h5ad", ".zarr")
 _TABLES = (".csv", ".tsv", ".parquet")

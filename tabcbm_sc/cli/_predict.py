@@ -13,12 +13,12 @@ from anndata.io import read_elem
 from tqdm import tqdm
 
 from .. import tl
-from .._args import whole_number
-from .._files import replacing
-from .._log import announce
-from .._pipeline.load import load_model
-from .._results.read import read, read_uns
-from .._results.slots import Slots, check_key
+from .._core.args import whole_number
+from .._core.files import replacing
+from .._core.log import announce
+from .._model.load import load_model
+from .._store.read import read, read_uns
+from .._store.slots import Slots, check_key
 from ._csv import write_csv
 from ._input import read_input
 from ._paths import STORES, check_targets, input_kind
@@ -76,7 +76,7 @@ def _prefix(args: Namespace) -> str:
 
 def _reasons(adata: AnnData, args: Namespace) -> dict[str, Any]:
     """The largest contributions for each prediction, as columns. Only a regression's can be negative."""
-    from .._pipeline.explanation import explained
+    from ..tl._explain.contributions import explained
 
     result, prefix = read(adata, args.key), _prefix(args)
     by_feature = (args.reason_level or result.feature_noun) == "feature"

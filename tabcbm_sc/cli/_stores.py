@@ -11,7 +11,7 @@ import anndata
 import h5py
 from anndata import AnnData
 
-from .._files import replacing
+from .._core.files import replacing
 from ._paths import input_kind
 
 # From this size on disk, matrices stay there and are read in chunks.

@@ -5,7 +5,7 @@ from anndata import AnnData
 
 from .. import get
 from .._data.table import CATEGORIES, listed
-from .._results.read import read
+from .._store.read import read
 from ._console import printable
 
 _TOP = 5

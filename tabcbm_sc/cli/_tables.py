@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._args import listing
+from .._core.args import listing
+from .._core.log import announce, warn
 from .._data.kinds import TRANSCRIPTOME
 from .._data.labels import CONVENTIONAL, is_continuous
 from .._data.table import CATEGORIES, listed, load_columns
-from .._log import announce, warn
 from ..pp import from_dataframe
 from ..pp._columns import SpellingError
 from ._csv import LAYOUT, read_text, typed

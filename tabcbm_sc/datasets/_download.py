@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from .._log import verbosity
+from .._core.log import verbosity
 
 
 def download(url: str, *, name: str, sha256: str | None) -> Path:

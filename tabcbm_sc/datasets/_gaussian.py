@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .._args import Seed, generator, whole_number
-from .._simulate.gaussian import draw_table
+from .._core.args import Seed, generator, whole_number
+from ._simulate.gaussian import draw_table
 from ._truth import binary_number, with_truth
 
 if TYPE_CHECKING:

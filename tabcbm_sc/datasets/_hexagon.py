@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._args import Seed, generator, whole_number
-from .._simulate.hexagon import CUTS, draw_hexagon
+from .._core.args import Seed, generator, whole_number
+from ._simulate.hexagon import CUTS, draw_hexagon
 from ._truth import numbered, with_truth
 
 if TYPE_CHECKING:

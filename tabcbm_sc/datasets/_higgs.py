@@ -7,7 +7,7 @@ import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .._args import flag, listing, whole_number
+from .._core.args import flag, listing, whole_number
 from ._download import download, existing_file
 from ._truth import numbered
 

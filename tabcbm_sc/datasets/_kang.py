@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .._args import listing
+from .._core.args import listing
 from ._download import download, existing_file
 
 if TYPE_CHECKING:

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from .._args import Seed, choice, generator, number, whole_number
+from .._core.args import Seed, choice, generator, number, whole_number
 from ._truth import binary_number, numbered, with_truth
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-    from .._simulate.activity import Activity
-    from .._simulate.identity import Population
+    from ._simulate.activity import Activity
+    from ._simulate.identity import Population
 
 
 def synth_scrna(
@@ -94,10 +94,10 @@ def synth_scrna(
     ``varm["concept_masks"]``, ``varm["concept_factors"]``
         Arrays, genes × concepts: whether a gene is in the program, however weakly, and its fold change.
     """
-    from .._simulate.activity import add_activity, mixture
-    from .._simulate.counts import sample_counts
-    from .._simulate.identity import draw_factors, draw_identities, for_chunk
-    from .._simulate.splatter_backend import draw_splat, redraw_active
+    from ._simulate.activity import add_activity, mixture
+    from ._simulate.counts import sample_counts
+    from ._simulate.identity import draw_factors, draw_identities, for_chunk
+    from ._simulate.splatter_backend import draw_splat, redraw_active
 
     if choice("backend", backend, ("numpy", "splatter")) == "numpy" and splatter_params is not None:
         raise ValueError("`splatter_params` needs `backend='splatter'`.")

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._args import Seed, generator, whole_number
-from .._simulate.vitals import BREACHES, VITALS, breaches, draw_vitals
+from .._core.args import Seed, generator, whole_number
+from ._simulate.vitals import BREACHES, VITALS, breaches, draw_vitals
 from ._truth import with_truth
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._results.read import read
-from .._results.slots import DEFAULT_KEY, MEMBER
+from .._store.read import read
+from .._store.slots import DEFAULT_KEY, MEMBER
 
 
 def scores_df(adata: AnnData, *, key: str = DEFAULT_KEY) -> pd.DataFrame:

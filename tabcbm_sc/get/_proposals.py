@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._args import whole_number
-from .._results.proposals import PROPOSALS_KEY, read_proposals
+from .._core.args import whole_number
+from .._store.proposals import PROPOSALS_KEY, read_proposals
 
 
 def proposal_df(adata: AnnData, proposal: int, *, key: str = PROPOSALS_KEY) -> pd.DataFrame:

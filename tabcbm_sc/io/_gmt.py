@@ -6,12 +6,12 @@ from typing import Literal
 
 from anndata import AnnData
 
-from .._args import flag, listing
-from .._files import check_target, replacing
-from .._log import announce
-from .._results.lists import gene_lists
-from .._results.read import read
-from .._results.slots import DEFAULT_KEY
+from .._core.args import flag, listing
+from .._core.files import check_target, replacing
+from .._core.log import announce
+from .._store.gene_lists import gene_lists
+from .._store.read import read
+from .._store.slots import DEFAULT_KEY
 
 # Tabs, and all that some reader takes for the end of a line.
 _BREAKS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")

@@ -4,11 +4,11 @@ from os import PathLike
 
 from anndata import AnnData
 
-from .._args import flag
-from .._files import check_target
-from .._results.model_file import save_model
-from .._results.read import read_uns
-from .._results.slots import DEFAULT_KEY
+from .._core.args import flag
+from .._core.files import check_target
+from .._store.model_file import save_model
+from .._store.read import read_uns
+from .._store.slots import DEFAULT_KEY
 
 
 def write_model(

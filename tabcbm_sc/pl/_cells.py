@@ -8,7 +8,7 @@ import pandas as pd
 
 from .._data.labels import MAX_CLASSES, SEPARATOR, combine, is_continuous, obs_columns
 from .._data.splits import bounded_sample
-from .._results.read import Result
+from .._store.read import Result
 from ._text import rounded
 
 _BINS = 5

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from anndata import AnnData
 
-from .._args import number, whole_number
-from .._results.read import read
-from .._results.slots import DEFAULT_KEY
+from .._core.args import number, whole_number
 from .._stats.enrichment import readable
+from .._store.read import read
+from .._store.slots import DEFAULT_KEY
 from ._cells import group_means, label_in_strata, read_groups
 from ._features import chosen
 from ._figure import BLUE, DIVERGING, SEQUENTIAL, Drawn, bars, documented, finish, label, notice, panel

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._args import flag, listing
+from .._core.args import flag, listing
 from .._data.labels import MAX_CLASSES
-from .._results.read import Result, read
-from .._results.slots import DEFAULT_KEY
 from .._stats.prediction import regression_metrics
+from .._store.read import Result, read
+from .._store.slots import DEFAULT_KEY
 from ._cells import Groups, is_query, is_regression, known_labels, sample
 from ._figure import BLUE, GREY, Drawn, documented, finish, label, panel
 from ._matrix import frame, heat_map, write_cells

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._args import choice, listing
-from .._results.read import read_uns
-from .._results.slots import DEFAULT_KEY
+from .._core.args import choice, listing
+from .._store.read import read_uns
+from .._store.slots import DEFAULT_KEY
 from ._figure import BLUE, GREY, PALE, PALETTE, RED, Drawn, documented, finish, label, legend, notice, panel
 from ._text import PLAIN, text_width
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from anndata import AnnData
 
-from .._results.read import read
-from .._results.slots import DEFAULT_KEY
+from .._store.read import read
+from .._store.slots import DEFAULT_KEY
 from ._cells import Groups, read_groups, sample
 from ._figure import (
     GREY,

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .._args import whole_number
-from .._results.slots import REST
+from .._core.args import whole_number
+from .._store.slots import REST
 from ._cells import ranges
 from ._curves import check_table
 from ._figure import DIVERGING, GREY, Drawn, bars, documented, finish, label, legend, panel

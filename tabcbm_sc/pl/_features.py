@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._args import whole_number
-from .._results.lists import gene_lists
-from .._results.read import Result, read
-from .._results.slots import DEFAULT_KEY, MEMBER
+from .._core.args import whole_number
+from .._store.gene_lists import gene_lists
+from .._store.read import Result, read
+from .._store.slots import DEFAULT_KEY, MEMBER
 from ._figure import Drawn, bars, documented, finish, label, notice, panel, panels
 from ._matrix import frame, heat_map
 from ._text import shorten, text_width, wrap

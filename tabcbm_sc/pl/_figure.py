@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from .._args import whole_number
+from .._core.args import whole_number
 from ._text import FONT, PLAIN
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._args import listing
-from .._results.read import Result
+from .._core.args import listing
+from .._store.read import Result
 from ._cells import read_groups, sample
 from ._text import shorten
 

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._args import listing
+from .._core.args import listing
 from .._data.labels import SEPARATOR
-from .._results.lists import gene_lists
-from .._results.read import Result
-from .._results.write import UNASSIGNED
 from .._stats.prediction import regression_metrics
+from .._store.gene_lists import gene_lists
+from .._store.read import Result
+from .._store.write import UNASSIGNED
 from ._cells import Groups, group_means, is_query, is_regression, known_labels, read_groups, sample
 from ._confusion import accuracy, count_pairs, judged_rows
 from ._curves import METRICS

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._args import whole_number
-from .._results.proposals import PROPOSALS_KEY, Proposals, read_proposals
-from .._results.read import Result
-from .._results.slots import Slots
+from .._core.args import whole_number
+from .._store.proposals import PROPOSALS_KEY, Proposals, read_proposals
+from .._store.read import Result
+from .._store.slots import Slots
 from ._cells import group_means, read_groups, sample
 from ._figure import Drawn, documented, finish, label
 from ._matrix import frame, write_cells

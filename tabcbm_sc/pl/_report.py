@@ -5,10 +5,10 @@ from os import PathLike
 
 from anndata import AnnData
 
-from .._args import flag
-from .._files import check_target, replacing
-from .._results.read import read
-from .._results.slots import DEFAULT_KEY
+from .._core.args import flag
+from .._core.files import check_target, replacing
+from .._store.read import read
+from .._store.slots import DEFAULT_KEY
 from ._page import contents
 from ._text import rounded
 

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from .._args import listing
+from .._core.args import listing
+from .._core.codes import look_up
+from .._core.log import announce, info
 from .._data.table import category_name
-from .._log import announce, info
 
 MAX_LEVELS = 10_000
 # Up to this many values that occur once may be categories, in a short table to predict for.
@@ -93,7 +94,7 @@ def distinct_text(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     spelled = (_WHOLE.sub(r"\1", category_name(one).strip()) for one in found.tolist())
     names = pd.Index([normalize("NFC", text) or None for text in spelled], dtype=object)
     merged, texts = pd.factorize(names, sort=True)
-    return np.append(merged, -1)[codes], texts
+    return look_up(merged, codes), texts
 
 
 def _typed(column: pd.Series) -> pd.Series:
@@ -149,7 +150,7 @@ def _parsed(column: pd.Series, codes: np.ndarray, texts: pd.Index) -> Feature | 
 
     def refuse(odd: np.ndarray, kind: str, fix: str) -> None:
         if odd.any():
-            row = np.append(odd, False)[codes].argmax()
+            row = look_up(odd, codes, missing=False).argmax()
             raise SpellingError(
                 f"Column {column.name!r} holds {kind} as text, but row {row + 1} has {texts[codes[row]]!r}. "
                 f"{fix} {_AS_CATEGORIES}"
@@ -159,7 +160,7 @@ def _parsed(column: pd.Series, codes: np.ndarray, texts: pd.Index) -> Feature | 
     if mostly(iso | matching(_OTHER_DATE)):
         dates = pd.to_datetime(pd.Series(texts.where(iso)), format="ISO8601", errors="coerce", utc=True)
         refuse(stated & dates.isna().to_numpy(), "dates", "Write every date as YYYY-MM-DD.")
-        return Feature(np.append(_days(dates), np.nan)[codes])
+        return Feature(look_up(_days(dates), codes, missing=np.nan))
     measured = matching(_WITH_UNIT)
     measured = measured & (measured.sum() > _FEW_WITH_UNIT * texts[measured].str.lstrip(_DIGITS).nunique())
     if not mostly(plain | measured | matching(_DRESSED_NUMBER)):
@@ -172,7 +173,7 @@ def _parsed(column: pd.Series, codes: np.ndarray, texts: pd.Index) -> Feature | 
     )
     refuse(matching(PADDED), "numbers", f"Leading zeros mark IDs or codes. {_SET_ASIDE}")
     info(f"Column {column.name!r} holds numbers as text: reading them as numbers.")
-    values = np.append(np.where(plain, texts, "nan").astype(float), np.nan)[codes]
+    values = look_up(np.where(plain, texts, "nan").astype(float), codes, missing=np.nan)
     return _numbers(pd.Series(values, name=column.name))
 
 

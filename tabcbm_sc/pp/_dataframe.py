@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._args import listing, number
+from .._core.args import listing, number
 from .._data.table import CATEGORIES, SPECIAL_VALUES, category_name
 from ._columns import Feature, read_feature
 

@@ -11,14 +11,14 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from .._args import flag
+from .._core.args import flag
+from .._core.codes import indicator
 from .._data.gene_sets import sparse_gene_sets
-from .._discover.sample import indicator
-from .._results.lists import gene_lists
-from .._results.read import Result, read
-from .._results.slots import DEFAULT_KEY
-from .._results.write import check_writable, update
 from .._stats.enrichment import over_representation, readable
+from .._store.gene_lists import gene_lists
+from .._store.read import Result, read
+from .._store.slots import DEFAULT_KEY
+from .._store.write import check_writable, update
 from ._scores_to_obs import scores_to_obs
 
 # What a gene set needs to name a concept. A wrong name misleads more than none does.

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._args import listing
+from .._core.args import listing
+from .._core.codes import look_up
+from .._core.rows import evenly_spaced
+from .._data.matching import likely_cause, match_features
 from .._data.matrix import Matrix
-from .._data.query import likely_cause, match_features
-from .._results.read import Result, read
-from .._results.slots import DEFAULT_KEY, MEMBER
-from .._rows import evenly_spaced
-from .._stats.alignment import correlations, match
+from .._stats.correlation import correlations, match
+from .._store.read import Result, read
+from .._store.slots import DEFAULT_KEY, MEMBER
 
 _LEAST_CELLS, _MOST_CELLS = 10, 100_000
 
@@ -137,7 +138,7 @@ def _score_correlations(first: Result, second: Result) -> np.ndarray | None:
         rows = found = np.arange(len(ours))
     else:
         single = np.flatnonzero(~theirs.duplicated(keep=False))
-        found = np.append(single, -1)[theirs[single].get_indexer(ours)]
+        found = look_up(single, theirs[single].get_indexer(ours))
         rows = np.flatnonzero((found >= 0) & ~ours.duplicated(keep=False))
     # Unrelated runs share a few barcodes by chance.
     if len(rows) < max(min(len(ours), len(theirs)) / 2, _LEAST_CELLS):

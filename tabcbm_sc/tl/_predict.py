@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._args import flag, number
+from .._core.args import flag, number
 from .._data.matrix import var_positions
-from .._results.model_file import NOT_CARRIED
-from .._results.read import read_uns
-from .._results.slots import DEFAULT_KEY, Slots, check_key
-from .._results.write import check_free, check_writable, write
+from .._store.model_file import NOT_CARRIED
+from .._store.read import read_uns
+from .._store.slots import DEFAULT_KEY, Slots, check_key
+from .._store.write import check_free, check_writable, write
 
 
 def predict(
@@ -66,7 +66,7 @@ def predict(
             name: deepcopy(one) for name, one in read_uns(reference, key).items() if name not in NOT_CARRIED
         }
     elif isinstance(reference, str | PathLike):
-        from .._pipeline.load import load_model
+        from .._model.load import load_model
 
         uns = load_model(reference)
     else:
@@ -78,7 +78,7 @@ def predict(
         if not len(uns["classes"]):
             raise ValueError("`min_confidence` does not apply to a regression.")
 
-    from .._pipeline.query import query_scorer
+    from .._model.query import query_scorer
 
     source = {
         "layer": layer,

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._args import Seed, flag, generator
-from .._log import info
-from .._pipeline.propose_inputs import read_inputs
-from .._pipeline.propose_request import read_proposal_request
-from .._results.proposals import PROPOSALS_KEY, check_proposals_key, write_proposals
-from .._results.slots import Slots
-from .._results.write import check_writable
+from .._core.args import Seed, flag, generator
+from .._core.log import info
+from .._proposals.inputs import read_inputs
+from .._proposals.request import read_proposal_request
+from .._store.proposals import PROPOSALS_KEY, check_proposals_key, write_proposals
+from .._store.slots import Slots
+from .._store.write import check_writable
 
 
 def propose_concepts(
@@ -125,7 +125,7 @@ def propose_concepts(
     inputs = read_inputs(request, random)
 
     # This loads TensorFlow, which bad input should not have to wait for.
-    from .._pipeline.propose import accurate_pool, choose, describe, sample_chains
+    from .._proposals.search import accurate_pool, choose, describe, sample_chains
 
     pool = accurate_pool(inputs, sample_chains(inputs, random))
     proposed = describe(inputs, choose(inputs, pool, request))

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._args import flag, listing
-from .._results.read import read
-from .._results.slots import DEFAULT_KEY
-from .._results.write import check_writable, editing, update
+from .._core.args import flag, listing
+from .._store.read import read
+from .._store.slots import DEFAULT_KEY
+from .._store.write import check_writable, editing, update
 
 
 def scores_to_obs(adata: AnnData, *, key: str = DEFAULT_KEY, copy: bool = False) -> AnnData | None:

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._args import Seed, flag, generator
 from .._config import Config
+from .._core.args import Seed, flag, generator
+from .._core.log import info, warn
 from .._data.matrix import var_positions
 from .._data.splits import SPLITS, UNLABELLED
-from .._log import info, warn
-from .._pipeline.alignment import THRESHOLD, aligned
-from .._pipeline.request import read_request
-from .._results.seen import seen_levels
-from .._results.slots import DEFAULT_KEY, Slots, check_key
-from .._results.write import check_free, check_writable, write
+from .._fit.request import read_request
+from .._model.seen import seen_levels
+from .._store.slots import DEFAULT_KEY, Slots, check_key
+from .._store.write import check_free, check_writable, write
+from ._align.entries import THRESHOLD, aligned
 
 
 def tabcbm(
@@ -146,8 +146,8 @@ def tabcbm(
     check_free(adata, "key_added", key)
 
     # These load Keras, which bad arguments should not have to wait for.
-    from .._pipeline.fit import fit
-    from .._pipeline.score import training_scorer
+    from .._fit.run import fit
+    from .._model.score import training_scorer
 
     fitted = fit(request, random)
     scored = training_scorer(request.matrix, fitted.uns["model"], request.strata, request.batches).all_rows()

@@ -1,0 +1,35 @@
+"""Messages to the user, at scanpy's verbosity."""
+
+import logging
+import sys
+import warnings
+from pathlib import Path
+
+logger = logging.getLogger("tabcbm_sc")
+_PACKAGE = str(Path(__file__).parents[1])
+
+
+def verbosity() -> int:
+    # Importing scanpy takes seconds, and until someone does, its setting is the default.
+    scanpy = sys.modules.get("scanpy")
+    return 1 if scanpy is None else int(scanpy.settings.verbosity)
+
+
+def announce(message: str) -> None:
+    """Report a choice made for the user."""
+    # The lowest level that Python shows when logging is not configured.
+    if verbosity() >= 1:
+        logger.warning(message)
+
+
+def info(message: str) -> None:
+    if verbosity() >= 2:
+        announce(message)
+
+
+def warn(message: str) -> None:
+    """Raise a warning that points at the user's call."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UserWarning, stacklevel=level)

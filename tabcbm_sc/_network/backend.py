@@ -1,0 +1,130 @@
+"""Load Keras quietly, set up its device and compile for it. No other module of a fit imports a backend."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any
+
+from .._core.log import warn
+
+
+@contextmanager
+def muted_stderr() -> Iterator[None]:
+    """Hold back what native code prints, unless the block fails.
+
+    TensorFlow prints its first lines before it reads its log level.
+    """
+    with tempfile.TemporaryFile() as held:
+        original = os.dup(2)
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        except Exception:
+            held.seek(0)
+            os.write(original, held.read())
+            raise
+        finally:
+            os.dup2(original, 2)
+            os.close(original)
+
+
+if "tensorflow" not in sys.modules:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+with muted_stderr():
+    import keras
+
+ops = keras.ops
+
+
+@cache
+def device() -> str:
+    """Start the backend and name what it computes on, such as ``"CPU"`` or ``"GPU (NVIDIA H100)"``."""
+    with muted_stderr():
+        card = _jax_card() if keras.backend.backend() == "jax" else _tensorflow_card()
+    return "CPU" if card is None else f"GPU ({card})"
+
+
+def warn_if_card_unused() -> None:
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in {"", "-1"}
+    if device() == "CPU" and not hidden and (card := _installed_card()):
+        warn(
+            f"Training on the CPU, because {keras.backend.backend()} cannot use the {card} in this machine. "
+            'Install the CUDA libraries with `pip install ".[gpu]"` in the tabcbm_sc checkout, or set '
+            "CUDA_VISIBLE_DEVICES=-1 if you want the CPU."
+        )
+
+
+def with_gradient(function: Callable[[Any], tuple[Any, Any]], at: Any) -> tuple[Any, Any]:
+    """Differentiate the first result of a function; return the gradient and the second result."""
+    if keras.backend.backend() == "jax":
+        import jax
+
+        return jax.grad(function, has_aux=True)(at)
+    import tensorflow as tf
+
+    with tf.GradientTape() as tape:
+        tape.watch(at)
+        loss, extra = function(at)
+    return tape.gradient(loss, at, unconnected_gradients="zero"), extra
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function of nested tensors. On TensorFlow, one trace serves inputs of any size."""
+    if keras.backend.backend() == "jax":
+        import jax
+
+        return jax.jit(function)
+    import tensorflow as tf
+
+    on_cpu = device() == "CPU"
+    traced: list[Any] = []
+
+    def run(*arguments: Any) -> Any:
+        # On a CPU, XLA takes longer to compile than it saves. Running one operation at a time
+        # costs less for small ones, and adds gradients up in a fixed order.
+        with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR" if on_cpu else ""):
+            if not traced:
+                ranks = tf.nest.map_structure(lambda x: tf.TensorSpec([None] * x.ndim, x.dtype), arguments)
+                program = tf.function(function, ranks, autograph=False, jit_compile=not on_cpu)
+                # Called as it is, it would take new programs for retracing, and print a warning.
+                traced.append(program.get_concrete_function())
+            return traced[0](*arguments)
+
+    return run
+
+
+def _jax_card() -> str | None:
+    import jax
+
+    first = jax.devices()[0]
+    return None if first.platform == "cpu" else first.device_kind
+
+
+def _tensorflow_card() -> str | None:
+    import tensorflow as tf
+
+    cards = tf.config.get_visible_devices("GPU")
+    # TensorFlow would reserve the whole card. It refuses this once the user has started it.
+    with suppress(RuntimeError, ValueError):
+        for card in cards:
+            tf.config.experimental.set_memory_growth(card, True)
+    tf.constant(0)  # starts the runtime while stderr is muted
+    return (
+        tf.config.experimental.get_device_details(cards[0]).get("device_name", "unnamed") if cards else None
+    )
+
+
+def _installed_card() -> str | None:
+    tool = shutil.which("nvidia-smi")
+    if tool is None:
+        return None
+    with suppress(OSError, subprocess.SubprocessError):
+        query = [tool, "--query-gpu=name", "--format=csv,noheader"]
+        names = subprocess.run(query, capture_output=True, text=True, timeout=5, check=True).stdout
+        return names.partition("\n")[0].strip() or None
+    return None

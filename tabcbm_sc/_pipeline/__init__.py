@@ -1,1 +1,0 @@
-"""From an AnnData to stored results: the work behind each function of ``tl``."""

@@ -1,0 +1,95 @@
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from inspect import signature
+from typing import Any, Literal
+
+import pandas as pd
+from anndata import AnnData
+
+from ..._core.args import Seed, generator, listing, whole_number
+from ..._core.log import warn
+from ..._core.parallel import on_workers
+from ..._fit.request import MAX_CONCEPTS, read_request
+from .._tabcbm import tabcbm
+from .folds import assign_folds
+from .jobs import make_jobs, run_job
+
+
+def cross_validate(
+    adata: AnnData,
+    label_key: str | Sequence[str] | None = None,
+    *,
+    n_folds: int = 5,
+    n_concepts: int | Literal["auto"] | Sequence[int | Literal["auto"]] = "auto",
+    rng: Seed = 0,
+    **fit_options: Any,
+) -> pd.DataFrame:
+    """Test a TabCBM on cells that it has not seen, beside logistic regression on the same folds.
+
+    Everything that is fitted, from the scaling to the baseline's penalty, sees a fold's training part only.
+    The baseline reads all usable features, and is ridge regression for a continuous label.
+
+    Parameters
+    ----------
+    adata
+        Cells × genes, or a table. It is not changed.
+    label_key
+        The ``obs`` column or columns to predict, as in :func:`tabcbm`.
+    n_folds
+        The number of folds. Classes are spread evenly over them.
+    n_concepts
+        A number, ``"auto"``, or a list of these to sweep.
+    rng
+        Seed or generator, for the folds and the fits.
+    **fit_options
+        Any other option of :func:`tabcbm`. With ``group_key``, whose default is ``"auto"`` here too, no
+        group lies in two folds or on both sides of a split within one. Nothing is stored, so ``key_added``
+        and ``copy`` have no effect.
+
+    Returns
+    -------
+    A table for :func:`~tabcbm_sc.pl.cross_validation`, with a row for each model, setting and fold:
+
+    ``model``, ``n_concepts``, ``fold``
+        ``"tabcbm"``, or ``"logistic_regression"`` or ``"ridge"``, for which ``n_concepts`` is NaN.
+    ``accuracy``, ``balanced_accuracy``, ``macro_f1``, ``log_loss``, ``calibration_error``
+        On the fold's cells. A regression has ``r2``, ``rmse`` and ``mae``.
+    ``n_test``, ``median_features``
+        The size of the fold, and the median size of a concept or the number of features in the baseline.
+    """
+    n_folds, random, sweep = whole_number("n_folds", n_folds, low=2), generator(rng), _read_sweep(n_concepts)
+    # The smallest setting is the one that must have room for annotated concepts and gene sets.
+    smallest = min((k for k in sweep if k is not None), default="auto")
+    request = read_request(adata, label_key, **_with_defaults(fit_options) | {"n_concepts": smallest})
+    folds = assign_folds(request, n_folds, random)
+    jobs = make_jobs(request, folds, [k or request.config.n_concepts for k in sweep], random)
+    outcomes = on_workers(run_job, jobs)
+    for message, count in Counter(message for one in outcomes for message in one.warnings).items():
+        warn(f"In {count} of {n_folds * len(sweep)} fits: {message}")
+    return pd.DataFrame([one.row for one in outcomes])
+
+
+def _read_sweep(n_concepts: Any) -> list[int | None]:
+    """The distinct settings, with ``None`` for "auto"."""
+    settings = [
+        None if isinstance(k, str) and k == "auto" else whole_number("n_concepts", k, high=MAX_CONCEPTS)
+        for k in (n_concepts if pd.api.types.is_list_like(n_concepts) else [n_concepts])
+    ]
+    if not settings:
+        raise ValueError("`n_concepts` is an empty list. Give at least one number, or 'auto'.")
+    return list(dict.fromkeys(settings))
+
+
+def _with_defaults(fit_options: dict[str, Any]) -> dict[str, Any]:
+    """The options of a fit that describe what it is asked to do."""
+    defaults = {
+        name: one.default
+        for name, one in signature(tabcbm).parameters.items()
+        if one.kind is one.KEYWORD_ONLY
+    }
+    if unknown := [name for name in fit_options if name not in defaults]:
+        raise TypeError(f"`tl.tabcbm` has no option {listing(unknown)}; it has {listing(defaults, most=30)}.")
+    wanted = signature(read_request).parameters
+    return {name: value for name, value in (defaults | fit_options).items() if name in wanted}
