@@ -7,7 +7,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import tabcbm_sc as tcb
-from tabcbm_sc._fit import run as fit
+from tabcbm_sc._data import splits as splitting
 from tabcbm_sc.tl._cross_validate import jobs as cross_validation
 from tabcbm_sc.tl._cross_validate import linear_baseline
 
@@ -56,7 +56,7 @@ def test_a_sweep_beside_logistic_regression(adata, caplog, monkeypatch):
 
         monkeypatch.setattr(module, "split_rows", record)
 
-    spy(fit)
+    spy(splitting)
     spy(linear_baseline)
     table = tcb.tl.cross_validate(adata, "status", n_folds=2, n_concepts=[1, 2], config=QUICK)
     metrics = ["accuracy", "balanced_accuracy", "macro_f1", "log_loss", "calibration_error"]

@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 
 import tabcbm_sc as tcb
-from tabcbm_sc._network.inference import Predictor
 from tabcbm_sc._network.weights import random_stack
 from tabcbm_sc.tl._explain import attribution
 
@@ -158,7 +157,7 @@ def test_attributions_of_a_known_network():
         "head": random_stack([1, 2, 1], np.random.default_rng(0), last_gain=0),
     }
     x = np.float32([[1, 1, 1], [1, 2, 1], [0, 0, 1]])
-    found = attribution.by_input(Predictor(weights), x, x * 0, None, np.ones((3, 1))).contributions
+    found = attribution.by_input(weights, attribution.Path(x * 0, x, None), np.ones((3, 1))).contributions
     slopes = 3 * np.array([[1 / (1 + np.exp(-1)) - 0.5], [0.25], [0.25]])
     np.testing.assert_allclose(found, slopes * x * [2, -1, 0], atol=1e-5)
 

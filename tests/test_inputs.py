@@ -342,7 +342,7 @@ def test_a_level_of_one_cell_or_none(option, fitted):
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, MemoryError])
 @pytest.mark.parametrize(
-    "place", ["_fit.recipes.fit", "_model.score.novelty", "_store.write.labelled"]
+    "place", ["_fit.run._train", "_model.bound.BoundModel.score_chunk", "_store.write.labelled"]
 )
 def test_an_interrupted_fit_changes_nothing(place, failure, fitted, monkeypatch):
     def fail(*args, **options):

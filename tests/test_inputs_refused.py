@@ -13,7 +13,7 @@ import tabcbm_sc as tcb
 
 @pytest.fixture(autouse=True)
 def _no_training(_one_fit, monkeypatch):
-    monkeypatch.setattr("tabcbm_sc._fit.recipes.fit", lambda *_: pytest.fail("training began"))
+    monkeypatch.setattr("tabcbm_sc._fit.run._train", lambda *_: pytest.fail("training began"))
 
 
 @pytest.fixture

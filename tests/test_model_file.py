@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 import tabcbm_sc as tcb
-from tabcbm_sc._model.query import own_scorer
 from tabcbm_sc._store import archive
-from tabcbm_sc._store.model_file import NOT_CARRIED, read_model
+from tabcbm_sc._store.model_file import carried, read_model
+from tabcbm_sc._store.read import read
 
 QUICK = tcb.Config(steps=10, embedding_size=0)
 SEEDED = settings(max_examples=100, derandomize=True, database=None, deadline=None)
@@ -87,7 +87,7 @@ def assert_same(loaded, original):
 
 
 def test_round_trip(fitted, saved):
-    assert_same(read_model(saved), {k: v for k, v in fitted.uns["tabcbm"].items() if k not in NOT_CARRIED})
+    assert_same(read_model(saved), carried(fitted.uns["tabcbm"]))
     query = tcb.tl.predict(fitted, saved, copy=True)
     np.testing.assert_allclose(query.obsm["X_tabcbm"], fitted.obsm["X_tabcbm"], atol=1e-4)
 
@@ -124,8 +124,8 @@ def test_no_row_and_no_row_name(fitted, saved):
 
 @pytest.mark.parametrize("fitted", ["cells"], indirect=True)
 def test_no_summary_is_a_single_row(fitted, saved):
-    model, scorer = read_model(saved)["model"], own_scorer(fitted, fitted.uns["tabcbm"])
-    x = np.concatenate([scorer.reader.read(*part)[0] for part in scorer.reader.matrix.chunks()])
+    model, bound = read_model(saved)["model"], read(fitted, "tabcbm").bound()
+    x = np.concatenate([bound.reader.read(*part)[0] for part in bound.reader.matrix.chunks()])
     profiles = model["profiles"][~np.isnan(model["profiles"]).any(axis=1)]
     # An offset is a row's difference from its class, times a factor.
     rows = np.vstack([x, *(x - profile for profile in profiles)])

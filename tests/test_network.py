@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, logit, ndtri
 
-from tabcbm_sc._network import forward as network
-from tabcbm_sc._network import gates, losses
+from tabcbm_sc._network import copula, forward, losses
 from tabcbm_sc._network.backend import ops
 from tabcbm_sc._network.weights import random_stack
 
@@ -40,14 +39,14 @@ def test_specificity_is_the_mean_mask():
 
 
 def test_coherence_takes_each_concepts_closest_rows():
-    phi = losses.unit(tensor([[[2, 0]] * 3] * 2))
-    rho = losses.unit(tensor([[[1, 0], [3, 4], [0, 1]], [[-1, 0], [4, 3], [0, 5]]]))
+    phi = forward.unit(ops, tensor([[[2, 0]] * 3] * 2))
+    rho = forward.unit(ops, tensor([[[1, 0], [3, 4], [0, 1]], [[-1, 0], [4, 3], [0, 5]]]))
     # The cosines are 1, 0.6, 0 and -1, 0.8, 0: the best two average 0.8 and 0.4.
     assert float(losses.coherence(rho, phi, 2)) == pytest.approx(-(0.8 + 0.4) / 2 / 2, abs=1e-5)
 
 
 def test_diversity_is_the_mean_absolute_cosine_between_concepts():
-    rho = losses.unit(tensor([[[1, 0]], [[-3, 4]], [[0, 2]]]))
+    rho = forward.unit(ops, tensor([[[1, 0]], [[-3, 4]], [[0, 2]]]))
     assert float(losses.diversity(rho)) == pytest.approx((0.6 + 0 + 0.8) / 3, abs=1e-5)
 
 
@@ -60,8 +59,8 @@ def test_roughness_counts_linked_steps_only():
 def test_gates_have_the_stated_marginals_and_correlations(n_rows):
     rng, pi = np.random.default_rng(0), np.array([0.1, 0.5, 0.8, 0.3, 0.6])
     x = rng.normal(size=(n_rows, 5)) @ rng.normal(size=(5, 5))
-    noise = gates.copula_noise(x.astype(np.float32), 20_000, rng)
-    theta = np.asarray(gates.relaxed_gates(tensor(logit(pi)), tensor(noise)))
+    noise = copula.copula_noise(x.astype(np.float32), 20_000, rng)
+    theta = np.asarray(forward.relaxed_gates(ops, tensor(logit(pi)), tensor(noise)))
     np.testing.assert_allclose((theta > 0.5).mean(axis=0), pi, atol=0.012)
     np.testing.assert_allclose(np.corrcoef(ndtri(expit(noise.astype(float))).T), np.corrcoef(x.T), atol=0.04)
 
@@ -83,13 +82,13 @@ def test_score_is_the_sigmoid_of_phi_dot_rho(weights):
     masked = x * expit(np.asarray(weights["gates"]["logits"])[:, 1])
     shared = (masked @ phi["kernel_0"]).clip(0) @ phi["kernel_1"]
     own = (masked @ rho["kernel_0"][:, 1]).clip(0) @ rho["kernel_1"][1]
-    scores = np.asarray(network.encode(weights, tensor(x)).scores)
+    scores = np.asarray(forward.encode(ops, weights, tensor(x)).scores)
     np.testing.assert_allclose(scores[:, 1], expit((shared * own).sum(axis=1)), atol=1e-5)
 
 
 def test_gating_kernels_equals_gating_rows(weights):
     rng = np.random.default_rng(3)
     x, noise = tensor(rng.normal(size=(8, 6))), rng.normal(size=(3, 6))
-    shared = network.encode(weights, x, noise=tensor(noise)).scores
-    by_row = network.encode(weights, x, noise=tensor(np.repeat(noise[:, None], 8, axis=1))).scores
+    shared = forward.encode(ops, weights, x, noise=tensor(noise)).scores
+    by_row = forward.encode(ops, weights, x, noise=tensor(np.repeat(noise[:, None], 8, axis=1))).scores
     np.testing.assert_allclose(shared, by_row, atol=1e-5)

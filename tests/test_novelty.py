@@ -5,11 +5,11 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import tabcbm_sc as tcb
-from tabcbm_sc._model.novelty import fit_novelty, novelty
+from tabcbm_sc._model.novelty import Novelty
 
 
 def clusters(n_rows, n_classes, n_inputs, kind="table"):
-    """Rows, their classes, and a model that has described them."""
+    """Rows, their classes, and the novelty that has been fitted to them."""
     rng = np.random.default_rng(0)
     classes = np.arange(n_rows) % n_classes
     x = (3 * rng.normal(size=(n_classes, n_inputs))[classes] + rng.normal(size=(n_rows, n_inputs))).astype(
@@ -18,9 +18,7 @@ def clusters(n_rows, n_classes, n_inputs, kind="table"):
     trained = n_rows * 2 // 3
     profiles = pd.DataFrame(x[:trained]).groupby(classes[:trained]).mean().to_numpy(copy=True)
     profiles[np.bincount(classes[:trained]) < 3] = np.nan
-    model = {"profiles": profiles, "preprocessing": {"kind": kind}}
-    model["novelty"] = fit_novelty(model, x[:trained], classes[:trained], x[trained:])
-    return x, model
+    return x, Novelty.fit(profiles, x[:trained], classes[:trained], x[trained:], is_table=kind == "table")
 
 
 def test_a_type_that_the_reference_lacks(tmp_path):
@@ -42,27 +40,26 @@ def test_a_type_that_the_reference_lacks(tmp_path):
 @pytest.mark.parametrize("kind", ["table", "counts"])
 @pytest.mark.parametrize("n_classes", [2, 50])
 def test_the_scale_is_set_by_validation_rows(kind, n_classes):
-    x, model = clusters(1500, n_classes, 60, kind)
+    x, novelty = clusters(1500, n_classes, 60, kind)
     present = np.ones(60, bool)
-    assert np.quantile(novelty(model, x[1000:], present), [0.5, 0.95]) == pytest.approx([0.1, 0.5], abs=0.03)
+    assert np.quantile(novelty(x[1000:], present), [0.5, 0.95]) == pytest.approx([0.1, 0.5], abs=0.03)
     others = 3 * np.random.default_rng(1).normal(size=(20, 60)).astype("f4")
-    assert novelty(model, others, present).min() > 0.9
-    np.testing.assert_allclose(novelty(model, x[:3], present), novelty(model, x, present)[:3], atol=1e-3)
+    assert novelty(others, present).min() > 0.9
+    np.testing.assert_allclose(novelty(x[:3], present), novelty(x, present)[:3], atol=1e-3)
 
 
 def test_a_missing_column_is_not_novel():
-    x, model = clusters(600, 3, 20)
+    x, novelty = clusters(600, 3, 20)
     present = np.arange(20) > 3
-    assert np.median(novelty(model, np.where(present, x, 50), present)) < 0.2
+    assert np.median(novelty(np.where(present, x, 50), present)) < 0.2
 
 
 @pytest.mark.parametrize("shape", [(30, 2, 1), (30, 2, 200), (12, 4, 5), (15, 4, 5)])
 def test_few_rows_give_finite_values_and_stay_out_of_the_model(shape):
-    x, model = clusters(*shape)
-    values = novelty(model, x, np.ones(shape[2], bool))
+    x, novelty = clusters(*shape)
+    values = novelty(x, np.ones(shape[2], bool))
     assert ((values >= 0) & (values <= 1)).all()
-    stored = model["novelty"]
-    assert not any(np.isin(x, array).any() for array in stored.values())
+    assert not any(np.isin(x, array).any() for array in vars(novelty).values())
     if shape[2] > 1:  # nor can a row be rebuilt from the axes
-        centred = x - np.nan_to_num(model["profiles"]).mean(axis=0)
-        assert np.linalg.norm(centred - centred @ stored["axes"] @ stored["axes"].T, axis=1).min() > 0.1
+        centred = x - novelty.profiles.mean(axis=0)
+        assert np.linalg.norm(centred - centred @ novelty.axes @ novelty.axes.T, axis=1).min() > 0.1

@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 import tabcbm_sc as tcb
-from tabcbm_sc._store.held_out import held_out_rows
 from tabcbm_sc._store.read import read
 
 NAMES = "cas mig r4 dci_disentanglement dci_completeness dci_informativeness concept_auc m_auc g_auc".split()  # noqa: SIM905
@@ -45,7 +44,7 @@ def test_only_held_out_cells_count(perfect):
 
 def test_too_few_held_out_cells_bring_in_the_others(fitted, caplog):
     few = fitted[:100]
-    assert len(held_out_rows(read(few, "tabcbm"), np.ones(100, bool))) == 100
+    assert len(read(few, "tabcbm").judged_rows(np.ones(100, bool))) == 100
     assert "training cells count too" in caplog.text
 
 

@@ -45,6 +45,16 @@ def read_annotations(adata: AnnData, name: str, programs: Any, *, binary: bool =
     return result
 
 
+def check_both_states(name: str, annotations: pd.DataFrame, where: str) -> None:
+    """Refuse annotations that teach nothing. ``where`` says in words which cells these are."""
+    constant = [title for title, column in annotations.items() if column.nunique() < 2]
+    if constant:
+        raise ValueError(
+            f"`{name}`: {listing(constant)} must be 1 in some {where} and 0 in others. "
+            "Use a missing value only where a cell is not annotated."
+        )
+
+
 def default_annotations(adata: AnnData, label_keys: Sequence[str], *, regression: bool) -> pd.DataFrame:
     """The truth of a simulation if there is one, else the categories of each label column."""
     if "concepts" in adata.obsm:

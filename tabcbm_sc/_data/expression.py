@@ -95,16 +95,23 @@ def fit_normaliser(matrix: Matrix, kind: str, rows: np.ndarray) -> Normaliser:
     return Normaliser(kind, target=float(np.median(totals[totals > 0])) if totals.any() else 1.0)
 
 
-def describe_genes(values: sparse.csr_array) -> dict[str, Any]:
-    """What a query's scale is compared with: each gene's mean and detection rate, and if cells are whole."""
-    linear = unlogged(values)
-    return {
-        "whole": has_similar_totals(linear),
-        "linear_mean": linear.mean(axis=0, dtype=float).astype(np.float32),
-        "detected": (np.bincount(values.indices, minlength=values.shape[1]) / values.shape[0]).astype(
-            np.float32
-        ),
-    }
+@dataclass(frozen=True)
+class GeneSummaries:
+    """What a query's scale is compared with."""
+
+    whole: bool  # whether the cells still had the genes that they were normalised over
+    linear_mean: np.ndarray  # of each gene
+    detected: np.ndarray  # the share of cells in which each gene is not 0
+
+    @classmethod
+    def of(cls, logs: sparse.csr_array) -> "GeneSummaries":
+        linear = unlogged(logs)
+        n_cells, n_genes = logs.shape
+        return cls(
+            whole=has_similar_totals(linear),
+            linear_mean=linear.mean(axis=0, dtype=float).astype(np.float32),
+            detected=(np.bincount(logs.indices, minlength=n_genes) / n_cells).astype(np.float32),
+        )
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """Read gene sets."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,12 @@ from scipy import sparse
 from .._core.args import listing
 from .._core.log import warn
 
+# A dict, a GMT path, or a table with the columns `source` and `target`.
+GeneSets: TypeAlias = Mapping[str, Sequence[str]] | str | PathLike[str] | pd.DataFrame
+
 
 def read_gene_sets(
-    gene_sets: Any, names: np.ndarray, symbols: np.ndarray, usable: np.ndarray
+    gene_sets: GeneSets, names: np.ndarray, symbols: np.ndarray, usable: np.ndarray
 ) -> pd.DataFrame:
     """Resolve a dict, a GMT path or a long table to features × sets. Sets with no usable gene are dropped."""
     set_names, members = sparse_gene_sets(gene_sets, names, symbols, usable)
@@ -22,7 +25,7 @@ def read_gene_sets(
 
 
 def sparse_gene_sets(
-    gene_sets: Any, names: np.ndarray, symbols: np.ndarray, usable: np.ndarray
+    gene_sets: GeneSets, names: np.ndarray, symbols: np.ndarray, usable: np.ndarray
 ) -> tuple[list[str], sparse.csc_array]:
     """The same as names and a sparse matrix, which holds a collection of any size."""
     sets = _as_dict(gene_sets)
@@ -49,7 +52,7 @@ def sparse_gene_sets(
     return set_names[kept].tolist(), members[:, np.flatnonzero(kept)]
 
 
-def _as_dict(gene_sets: Any) -> dict[str, list[str]]:
+def _as_dict(gene_sets: GeneSets) -> dict[str, list[str]]:
     if isinstance(gene_sets, str | PathLike):
         return _read_gmt(Path(gene_sets).expanduser())
     if isinstance(gene_sets, pd.DataFrame):

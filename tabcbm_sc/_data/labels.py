@@ -110,6 +110,23 @@ def read_labels(obs: pd.DataFrame, label_key: Any, regression: bool | None = Non
     return labels
 
 
+def reread_labels(obs: pd.DataFrame, keys: list[str], *, regression: bool) -> Labels | None:
+    """A fitted model's label as ``obs`` has it now, or ``None`` if it has no such columns.
+
+    Classes are those that occur here. In a regression, every row with a finite value has the code 0.
+    """
+    if not set(keys) <= set(obs):
+        return None
+    if not regression:
+        joined = combine(obs, keys)
+        return Labels(keys, joined.codes.astype(np.int64), joined.categories.tolist())
+    if len(keys) > 1 or not pd.api.types.is_numeric_dtype(obs[keys[0]]):
+        return None
+    values = obs[keys[0]].to_numpy(float, na_value=np.nan)
+    known = np.isfinite(values)
+    return Labels(keys, np.where(known, 0, -1), [], np.where(known, values, np.nan))
+
+
 def _conventional_key(obs: pd.DataFrame) -> str:
     for key in CONVENTIONAL:
         if key in obs:

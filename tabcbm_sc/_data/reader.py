@@ -1,74 +1,109 @@
 """Read any matrix the way a model's training data was read."""
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from .._core.args import listing
+from .._core.features import DenseOrSparse
 from . import table
 from .expression import Normaliser, Scaling
 from .matrix import Matrix
+from .preprocessing import Preprocessing, TablePreprocessing
 from .rescale import query_normaliser
 
 
 @dataclass(frozen=True)
-class Reader:
-    """Turns chunks of a matrix into a network's inputs: standardised expression, or a table's places."""
+class Reader(ABC):
+    """Turns chunks of a matrix into a network's inputs."""
 
     matrix: Matrix
     columns: np.ndarray  # for each input its column in the matrix, or -1
-    method: Normaliser | list[table.Column]
-    scaling: Scaling | None = None
 
-    def read(self, rows: np.ndarray, chunk: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Return rows × inputs, and which cells have no counts. A missing gene takes its training mean."""
-        if isinstance(self.method, Normaliser) and self.scaling is not None:
-            present = np.flatnonzero(self.columns >= 0)
-            present = present[np.argsort(self.columns[present])]  # sorted columns need no sorting later
-            values, empty = self.method(self.matrix, rows, chunk, self.columns[present])
-            parts = values.data, present.astype(values.indices.dtype)[values.indices], values.indptr
-            x = self.scaling.scaled(sparse.csr_array(parts, (len(rows), len(self.columns)))).toarray()
-            x -= self.scaling.centre * (self.columns >= 0)
-            return x, empty
-        values = np.where(self.columns < 0, np.nan, table.checked(self.matrix, rows, chunk)[:, self.columns])
-        return table.place_rows(self.method, values, self._categories), np.zeros(len(values), bool)  # type: ignore[arg-type]
+    @property
+    def present(self) -> np.ndarray:
+        """The inputs that the matrix has."""
+        return self.columns >= 0
+
+    @abstractmethod
+    def read(self, rows: np.ndarray, chunk: DenseOrSparse) -> tuple[np.ndarray, np.ndarray]:
+        """Return rows × inputs, and which cells have no counts."""
+
+
+@dataclass(frozen=True)
+class _ExpressionReader(Reader):
+    """Gives standardised values. A missing gene takes its training mean, which is 0."""
+
+    normaliser: Normaliser
+    scaling: Scaling
+
+    def read(self, rows: np.ndarray, chunk: DenseOrSparse) -> tuple[np.ndarray, np.ndarray]:
+        inputs = np.flatnonzero(self.present)
+        inputs = inputs[np.argsort(self.columns[inputs])]  # sorted columns need no sorting later
+        values, empty = self.normaliser(self.matrix, rows, chunk, self.columns[inputs])
+        by_input = inputs.astype(values.indices.dtype)[values.indices]
+        values = sparse.csr_array((values.data, by_input, values.indptr), (len(rows), len(self.columns)))
+        x = self.scaling.scaled(values).toarray()
+        x -= self.scaling.centre * self.present
+        return x, empty
+
+
+@dataclass(frozen=True)
+class _TableReader(Reader):
+    """Gives each value's place in its column. A missing column is unknown in every row."""
+
+    fitted: list[table.Column]
+
+    def read(self, rows: np.ndarray, chunk: DenseOrSparse) -> tuple[np.ndarray, np.ndarray]:
+        values = table.checked(self.matrix, rows, chunk)[:, self.columns]
+        values = np.where(self.present, values, np.nan)
+        return table.place_rows(self.fitted, values, self.categories), np.zeros(len(values), bool)
 
     @cached_property
-    def _categories(self) -> list[Any]:
+    def categories(self) -> list[list[str] | None]:
+        """For each input, what the matrix's codes stand for."""
         every = table.listed(self.matrix.var, table.CATEGORIES)
         return [every[column] if column >= 0 else None for column in self.columns]
 
+    def check_kinds_of_column(self) -> None:
+        is_marked = table.is_marked_table(self.matrix.var)
+        for fitted, column, categories in zip(self.fitted, self.columns, self.categories, strict=True):
+            if fitted.categories is None and categories:
+                raise ValueError(
+                    f"Column {self.matrix.names[column]!r} held numbers in the reference but holds text here "
+                    f"({listing(categories, most=4)}). Convert it to numbers."
+                )
+            if column >= 0 and not is_marked and fitted.categories and _are_words(fitted.categories):
+                raise ValueError(
+                    f"Column {self.matrix.names[column]!r} held categories in the reference, but the query "
+                    "does not say what its numbers stand for. Make it with `pp.from_dataframe`, after any "
+                    "concatenation."
+                )
+
+
+def training_reader(fitted: Preprocessing, matrix: Matrix, columns: np.ndarray) -> Reader:
+    """Read ``columns`` of the matrix that was trained on, whose scale is known."""
+    if isinstance(fitted, TablePreprocessing):
+        return _TableReader(matrix, columns, fitted.columns)
+    normaliser = Normaliser(fitted.kind, fitted.target, unit=fitted.unit)
+    return _ExpressionReader(matrix, columns, normaliser, fitted.scaling)
+
 
 def query_reader(
-    model: Mapping[str, Any], matrix: Matrix, columns: np.ndarray, members: np.ndarray | None
+    fitted: Preprocessing, matrix: Matrix, columns: np.ndarray, inputs: np.ndarray, members: np.ndarray
 ) -> Reader:
-    """Set up the reading of a query whose features have been matched.
+    """Read a query. ``columns`` has each feature's column or -1, and ``members`` is features × concepts."""
+    if isinstance(fitted, TablePreprocessing):
+        reader = _TableReader(matrix, columns[inputs], fitted.columns)
+        reader.check_kinds_of_column()
+        return reader
+    normaliser = query_normaliser(fitted, matrix, columns, members)
+    return _ExpressionReader(matrix, columns[inputs], normaliser, fitted.scaling)
 
-    ``members`` is features × concepts, or ``None`` for the training matrix, whose scale is known.
-    """
-    stored, inputs = model["preprocessing"], np.asarray(model["inputs"])
-    if stored["kind"] != "table":
-        scaling = Scaling(np.asarray(stored["mean"]), np.asarray(stored["scale"]))
-        if members is None:
-            normaliser = Normaliser(stored["kind"], stored["target"], unit=stored.get("unit"))
-            return Reader(matrix, inputs, normaliser, scaling)
-        return Reader(matrix, columns[inputs], query_normaliser(stored, matrix, columns, members), scaling)
-    fitted, categories = table.load_columns(stored), table.listed(matrix.var, table.CATEGORIES)
-    for column, position in zip(fitted, columns[inputs], strict=True):
-        if column.categories is None and position >= 0 and categories[position]:
-            raise ValueError(
-                f"Column {matrix.names[position]!r} held numbers in the reference but holds text here "
-                f"({listing(categories[position], most=4)}). Convert it to numbers."
-            )
-        is_text = pd.to_numeric(pd.Series(column.categories or ["0"]), errors="coerce").isna().all()
-        if is_text and position >= 0 and not table.is_marked_table(matrix.var):
-            raise ValueError(
-                f"Column {matrix.names[position]!r} held categories in the reference, but the query does not "
-                "say what its numbers stand for. Make it with `pp.from_dataframe`, after any concatenation."
-            )
-    return Reader(matrix, columns[inputs], fitted)
+
+def _are_words(categories: list[str]) -> bool:
+    return bool(pd.to_numeric(pd.Series(categories), errors="coerce").isna().all())

@@ -1,6 +1,5 @@
 """Find how to bring a query's expression to the scale of a model's training data."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .._core.log import announce
-from .expression import Normaliser, cell_totals
+from .expression import GeneSummaries, Normaliser, cell_totals
 from .kinds import KINDS, expression_kind
 from .logs import (
     allows_total,
@@ -20,6 +19,7 @@ from .logs import (
     unlogged,
 )
 from .matrix import Matrix
+from .preprocessing import ExpressionPreprocessing
 
 _USUAL_TOTALS = (1e4, 1e6)
 # Estimates of a scale differ by this factor between populations of cells.
@@ -44,7 +44,8 @@ class _Factors(NamedTuple):
 class _Comparison:
     """A query beside the stored summaries of the training cells, on the genes that both have."""
 
-    stored: Mapping[str, Any]
+    fitted: ExpressionPreprocessing
+    genes: GeneSummaries
     matrix: Matrix
     columns: np.ndarray
     members: np.ndarray
@@ -52,7 +53,7 @@ class _Comparison:
     @property
     def is_whole(self) -> bool:
         """Whether the training cells still had the genes that they were normalised over."""
-        return self.stored.get("whole", True)
+        return self.genes.whole
 
     @property
     def counted(self) -> np.ndarray:
@@ -61,12 +62,12 @@ class _Comparison:
     @property
     def share(self) -> float:
         """The part of a training cell's total that lies in the shared genes."""
-        means = np.asarray(self.stored["linear_mean"], dtype=float)
+        means = self.genes.linear_mean.astype(float)
         return float(means[self.columns >= 0].sum() / means.sum())
 
     @property
     def target(self) -> float:
-        return self.stored["target"] * self.share
+        return self.fitted.target * self.share
 
     def factors(self, normaliser: Normaliser, *, every_cell: bool = False) -> _Factors:
         """Compare a glimpse of the query, or all of it, so that the order of its cells has no say."""
@@ -81,7 +82,8 @@ class _Comparison:
 
         parts = matrix.map(summary) if every_cell else [summary(matrix.glimpsed_rows, matrix.glimpse)]
         sums, seen, sizes = np.sum(parts, axis=0)
-        means, detected = (np.asarray(self.stored[name])[shared] for name in ("linear_mean", "detected"))
+        means = self.genes.linear_mean[shared]
+        detected = self.genes.detected[shared]
         both = (sums > 0) & (means > 0) & (detected > 0)
         if not both.any():
             return _Factors(1.0, 1.0, np.ones(1))
@@ -94,23 +96,24 @@ class _Comparison:
 
 
 def query_normaliser(
-    stored: Mapping[str, Any], matrix: Matrix, columns: np.ndarray, members: np.ndarray
+    fitted: ExpressionPreprocessing, matrix: Matrix, columns: np.ndarray, members: np.ndarray
 ) -> Normaliser:
-    kind, trained = query_kind(stored, matrix), stored["kind"]
+    kind = query_kind(fitted, matrix)
+    trained = fitted.kind
     if kind == trained == "scaled":
         return Normaliser(kind)
-    if "scaled" in (kind, trained):
+    if kind == "scaled" or fitted.genes is None:
         raise ValueError(
             f"The model was trained on {KINDS[trained].partition(':')[0]}, but the query's {matrix.source} "
             f"holds {KINDS[kind].partition(':')[0]}, and scaling cannot be undone. Use `layer` or `use_raw`, "
             "in the fit or here, so that both see counts or logs."
         )
-    comparison = _Comparison(stored, matrix, columns, members)
+    comparison = _Comparison(fitted, fitted.genes, matrix, columns, members)
     if kind == "counts":
         if trained != "counts":
             announce("The query holds counts: normalising them like the reference.")
         return _cell_by_cell(comparison, matrix.glimpse, None)
-    unit = stored.get("unit", 1.0)
+    unit = fitted.unit or 1.0
     if expression_kind(matrix) != "log":
         return Normaliser(kind, unit=unit)
     unit = find_unit(matrix.glimpse) or unit
@@ -120,10 +123,10 @@ def query_normaliser(
     return _without_totals(comparison, linear, unit)
 
 
-def query_kind(stored: Mapping[str, Any], matrix: Matrix) -> str:
+def query_kind(fitted: ExpressionPreprocessing, matrix: Matrix) -> str:
     """What a query's expression is. The user's word on the reference holds for values that look the same."""
     kind = expression_kind(matrix)
-    return stored["kind"] if kind == stored["looked_like"] else kind
+    return fitted.kind if kind == fitted.looked_like else kind
 
 
 def _cell_by_cell(comparison: _Comparison, linear: sparse.csr_array, unit: float | None) -> Normaliser:
@@ -148,8 +151,8 @@ def _cell_by_cell(comparison: _Comparison, linear: sparse.csr_array, unit: float
 
 def _lost_total(comparison: _Comparison, unit: float | None, own: float | None) -> float:
     """The total that the reference's cells had. A likely one is taken unless the values speak against it."""
-    if "total" in comparison.stored:
-        return comparison.stored["total"]
+    if comparison.fitted.total is not None:
+        return comparison.fitted.total
     trial = Normaliser("counts", _USUAL_TOTALS[0], unit=unit)
     factors = comparison.factors(trial, every_cell=True)
     low, high = sorted(trial.target * one for one in factors[:2])
@@ -165,7 +168,7 @@ def _without_totals(comparison: _Comparison, linear: sparse.csr_array, unit: flo
     if can_repeat and np.allclose(linear.data, np.round(linear.data), rtol=1e-5, atol=0):
         announce("The query holds logs of counts that were not normalised: normalising them.")
         return again
-    total = comparison.stored.get("total", comparison.stored["target"] if comparison.is_whole else None)
+    total = comparison.fitted.total or (comparison.fitted.target if comparison.is_whole else None)
     if total and (own := find_total(linear)):
         if abs(total / own - 1) >= 0.01:
             announce(f"The query was normalised to another total, {own:g}: bringing it to {total:g}.")

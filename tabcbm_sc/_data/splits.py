@@ -1,10 +1,46 @@
 """Choose the rows to train and to validate on."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 
+from .._core.rows import evenly_spaced
+
 SPLITS = ("train", "validation", "unlabelled")
 TRAIN, VALIDATION, UNLABELLED = range(3)
+
+
+class DrawnRows(NamedTuple):
+    """The rows that a model is trained and validated on."""
+
+    split: np.ndarray  # one of SPLITS for every row of the matrix, drawn or not
+    rows: np.ndarray  # sorted
+    training: np.ndarray  # positions in ``rows``, as are the validation rows
+    validation: np.ndarray
+
+
+def draw_rows(
+    codes: np.ndarray,
+    rng: np.random.Generator,
+    *,
+    fraction: float | None,
+    groups: np.ndarray | None,
+    most_training: int,
+    most_validation: int,
+    thin_by: np.ndarray | None,
+) -> DrawnRows:
+    """Split the labelled rows, and thin both parts to a bounded size.
+
+    Training rows give way in the largest classes of ``thin_by`` first, or without it evenly.
+    """
+    split = split_rows(codes, fraction, rng, groups)
+    if thin_by is None:
+        thin_by = np.zeros(len(codes), np.intp)
+    trained = bounded_sample(np.flatnonzero(split == TRAIN), thin_by, most_training, rng)
+    held = evenly_spaced(np.flatnonzero(split == VALIDATION), most_validation)
+    rows = np.sort(np.concatenate([trained, held]))
+    return DrawnRows(split, rows, np.searchsorted(rows, trained), np.searchsorted(rows, held))
 
 
 def _rank_in_class(codes: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

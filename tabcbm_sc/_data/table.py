@@ -6,7 +6,6 @@ number for each slot.
 """
 
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -99,22 +98,3 @@ def _fit_column(values: np.ndarray, special: list[float], categories: list[str] 
 def place_rows(columns: list[Column], values: np.ndarray, categories: list[Any]) -> np.ndarray:
     described = zip(columns, np.ascontiguousarray(values.T, dtype=float), categories, strict=True)
     return np.stack([column.places(one, names) for column, one, names in described], axis=1, dtype=np.float32)
-
-
-def store_columns(columns: list[Column]) -> dict[str, np.ndarray]:
-    knots = np.full((len(columns), max(1, *(len(column.knots) for column in columns))), np.nan)
-    for row, column in zip(knots, columns, strict=True):
-        row[: len(column.knots)] = column.knots
-    return {
-        "knots": knots,
-        "special_values": np.array([json.dumps(column.special) for column in columns], dtype=object),
-        "categories": np.array([json.dumps(column.categories) for column in columns], dtype=object),
-    }
-
-
-def load_columns(stored: Mapping[str, Any]) -> list[Column]:
-    described = zip(stored["knots"], stored["special_values"], stored["categories"], strict=True)
-    return [
-        Column(knots[~np.isnan(knots)], json.loads(special), json.loads(categories))
-        for knots, special, categories in described
-    ]

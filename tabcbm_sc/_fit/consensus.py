@@ -1,75 +1,117 @@
-"""Join several runs on resampled cells into one model."""
+"""Join several runs on resampled cells into one model, as in stability selection.
 
-from dataclasses import dataclass, replace
+See Meinshausen and Bühlmann (2010). Here the runs first have to agree on which concept is which.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from .._network.weights import with_arrays
 from .._stats.correlation import correlations, match
 from .discover.programs import SIGNIFICANT, strength_of
-from .problem import Draft, Problem
+from .draft import Agreement, Draft, ranks_from_top
+from .problem import Problem
+from .start import evidence_bar
 
-# Each run leaves out one part of the training rows, or of the groups.
-_PARTS, _ENOUGH_GROUPS = 5, 10
+# Each run leaves out one of so many parts of the training rows.
+_PARTS = 5
+_ENOUGH_GROUPS = 2 * _PARTS  # for the parts to be whole groups
+_LEAST_CLASS_ROWS = 2  # a class with fewer left keeps all its rows
+_COMPARED_ROWS = 5000  # give a correlation to ±0.02
 # Scores that correlate less than this are different concepts.
 _SAME = 0.7
-_VOTE = 0.02
+# Mean evidence, from 0 to 1, orders a list, since a few votes are coarse. Votes only break its near ties.
+_VOTE_WEIGHT = 0.02
+# Borderline genes come and go with the cells drawn, so a consensus asks for more than a run does.
+_CONSENSUS_Z = SIGNIFICANT + 1
+# With "auto", a concept stays if one run in so many has it.
+_ONE_RUN_IN = 3
 
 
-@dataclass(frozen=True)
-class Agreement:
-    stability: np.ndarray  # of each concept: the mean Jaccard index of a run's list with the consensus
-    frequency: np.ndarray  # features × concepts: the share of runs that list the feature
+class _Tally(NamedTuple):
+    """What the runs say of each concept of one of them. Axes are features × concepts."""
+
+    lists: np.ndarray  # with runs as a first axis; empty where a run lacks the concept
+    n_found: np.ndarray  # for each concept, the number of runs that have it
+    strength: np.ndarray  # the mean of those runs
+    kernel: np.ndarray  # the mean linear weight of the runs that list the feature
 
 
 def resampled_rows(problem: Problem, n_runs: int, rng: np.random.Generator) -> list[np.ndarray]:
     """The training rows of each run. Parts are left out in turn, so that the runs' errors cancel."""
     design = problem.design.take(problem.training)
-    by_group = design.groups is not None and len(np.unique(design.groups)) >= _ENOUGH_GROUPS
-    units = design.groups if by_group and design.groups is not None else np.arange(len(design.codes))
+    units = np.arange(len(design.codes))
+    if design.groups is not None and len(np.unique(design.groups)) >= _ENOUGH_GROUPS:
+        units = design.groups
     rows = []
     for run in range(n_runs):
-        if run % _PARTS == 0:
+        left_out = run % _PARTS
+        if left_out == 0:
             parts = (rng.permutation(units.max() + 1) % _PARTS)[units]
-        kept = parts != run % _PARTS
-        kept |= np.bincount(design.codes[kept], minlength=design.n_codes)[design.codes] < 2
+        kept = parts != left_out
+        class_sizes = np.bincount(design.codes[kept], minlength=design.n_codes)
+        kept |= class_sizes[design.codes] < _LEAST_CLASS_ROWS
         rows.append(problem.training[kept])
     return rows
 
 
-def join(runs: list[Draft], problem: Problem) -> tuple[Draft, Agreement]:
+def join(runs: list[Draft], problem: Problem) -> Draft:
     """Give the most typical run the features that the runs agree on for each of its concepts."""
-    rows = problem.some_training(5000)
+    rows = problem.some_training(_COMPARED_ROWS)
     scores = [run.scores_of(problem, rows) for run in runs]
-    r = [[correlations(one, other) for other in scores] for one in scores]
-    typical = int(np.argmax([sum(np.abs(one[match(one)]).mean() for one in row) for row in r]))
-    base, n_found = runs[typical], np.zeros(runs[typical].k)
-    lists = np.zeros((len(runs), *base.strength.shape), bool)
-    kernels, strength = np.zeros(base.strength.shape), np.zeros(base.strength.shape)
-    for listed, run, likeness in zip(lists, runs, r[typical], strict=True):
-        ours, theirs = match(likeness)
-        same = np.abs(likeness[ours, theirs]) >= _SAME
-        ours, theirs = (ours, theirs) if run is base else (ours[same], theirs[same])
+    r = [[correlations(ours, theirs) for theirs in scores] for ours in scores]
+    position = int(np.argmax([_likeness(with_each_run) for with_each_run in r]))
+    typical = runs[position]
+    tally = _tally(typical, runs, r[position])
+    members = _agreed_members(tally, problem)
+    members |= typical.members & ~members.any(axis=0)  # runs that agree on nothing leave the typical list
+
+    kept = np.arange(typical.k)
+    if problem.n_concepts is None:
+        enough = min(len(runs) / _ONE_RUN_IN, tally.n_found.max())
+        kept = kept[(kept < problem.n_asked) | (tally.n_found >= enough)]
+    jaccard = (tally.lists & members).sum(axis=1) / (tally.lists | members).sum(axis=1).clip(1)
+    agreement = Agreement(stability=jaccard.mean(axis=0)[kept], frequency=tally.lists.mean(axis=0)[:, kept])
+
+    joined = typical.widened(np.arange(len(members)), problem)
+    joined = replace(joined, strength=tally.strength, agreement=agreement)
+    if "linear" in joined.weights:
+        joined = joined.with_arrays("linear", kernel=tally.kernel)
+    return joined.only(kept).with_members(members[:, kept])
+
+
+def _likeness(with_each_run: list[np.ndarray]) -> float:
+    """Sum over the runs the mean |r| of matched concepts."""
+    return sum(np.abs(r[match(r)]).mean() for r in with_each_run)
+
+
+def _tally(typical: Draft, runs: list[Draft], with_each_run: list[np.ndarray]) -> _Tally:
+    shape = typical.strength.shape
+    lists = np.zeros((len(runs), *shape), bool)
+    n_found = np.zeros(typical.k)
+    strengths = np.zeros(shape)
+    kernels = np.zeros(shape)
+    for listed, run, r in zip(lists, runs, with_each_run, strict=True):
+        ours, theirs = match(r)
+        if run is not typical:
+            same = np.abs(r[ours, theirs]) >= _SAME
+            ours, theirs = ours[same], theirs[same]
         n_found[ours] += 1
         listed[:, ours] = run.members[:, theirs]
-        strength[:, ours] += run.strength[:, theirs]
+        strengths[:, ours] += run.strength[:, theirs]
         if "linear" in run.weights:
-            gated = (run.weights["linear"]["kernel"] * run.members[run.inputs])[:, theirs]
-            kernels[np.ix_(run.inputs, ours)] += gated * np.sign(likeness[ours, theirs])
-    frequency = lists.mean(axis=0)
-    votes, strength = lists.sum(axis=0) / n_found.clip(1), strength / n_found.clip(1)
-    # A list is as long as the runs' lists are. Mean evidence orders it, since five votes are coarse.
-    rank = np.argsort(np.argsort(-(strength + _VOTE * votes), axis=0, kind="stable"), axis=0)
-    members = (rank < np.rint(votes.sum(axis=0))) & (votes > 0)
-    if problem.table is None:  # borderline genes come and go with the cells drawn
-        members &= strength > strength_of((SIGNIFICANT + 1) * problem.sparsity**0.25)
-    members |= base.members & ~members.any(axis=0)  # runs that agree on nothing leave the typical one's list
-    overlap, union = (lists & members).sum(axis=1), (lists | members).sum(axis=1)
-    joined = replace(base.widened(np.arange(len(members)), problem), strength=strength)
-    if "linear" in joined.weights:
-        kernel = (kernels / lists.sum(axis=0).clip(1)).astype(np.float32)
-        joined = replace(joined, weights=with_arrays(joined.weights, "linear", kernel=kernel))
-    kept, stability = np.arange(base.k), (overlap / union.clip(1)).mean(axis=0)
-    if problem.n_concepts is None:
-        kept = kept[(kept < problem.n_asked) | (n_found >= min(len(runs) / 3, n_found.max()))]
-    return joined.only(kept).hardened(members[:, kept]), Agreement(stability[kept], frequency[:, kept])
+            gated = run.weights["linear"]["kernel"] * run.members[run.inputs]
+            kernels[np.ix_(run.inputs, ours)] += gated[:, theirs] * np.sign(r[ours, theirs])
+    return _Tally(lists, n_found, strengths / n_found.clip(1), kernels / lists.sum(axis=0).clip(1))
+
+
+def _agreed_members(tally: _Tally, problem: Problem) -> np.ndarray:
+    """Features × concepts. A list is as long as the runs' lists are on average."""
+    votes = tally.lists.sum(axis=0) / tally.n_found.clip(1)
+    mean_length = np.rint(votes.sum(axis=0))
+    ranks = ranks_from_top(tally.strength + _VOTE_WEIGHT * votes)
+    members = (ranks < mean_length) & (votes > 0)
+    if problem.table is None:
+        members &= tally.strength > strength_of(evidence_bar(_CONSENSUS_Z, problem.sparsity))
+    return members

@@ -1,157 +1,185 @@
-"""The published recipe: random masks, two pre-training stages, a gate for each row, early stopping."""
+"""The recipe of Espinosa Zarlenga et al. (2023), with the numbers that they give.
 
-from collections.abc import Mapping
+It has random masks, two pre-training stages, a gate for each row, and early stopping.
+"""
+
 from dataclasses import dataclass, replace
 from math import ceil
-from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit
 
-from .._network import forward as network
-from .._network import losses
+from .._core.namespace import Tensor
+from .._network import forward, losses
 from .._network.backend import ops
-from .._network.gates import relaxed_gates
-from .._network.journal import Journal
-from .._network.loop import Stage
-from .._network.objective import label_loss
-from .._network.weights import HARD, Arrays, Weights, random_stack, without
-from .problem import Draft, Problem
-from .stages import batch_size, objective, run, strengths
-from .start import hardened
+from .._network.forward import Part, Tensors
+from .._network.objective import Batch, Terms, label_loss
+from .._network.schema import HARD, n_layers
+from .._network.stage import Stage
+from .._network.weights import Arrays, gate_logits, random_stack, with_arrays, without
+from .draft import Draft
+from .problem import Problem
+from .stages import Trainer, batch_size, loss_weights, objective
+from .start import with_scoring
 
-_HEAD_WIDTH = 500
-_EPSILON = 1e-3  # Keras's default in batch normalisation
+# Where `Config` leaves them open, the settings of the paper's synthetic tasks.
+_EMBEDDING_SIZE = 16
+_PHI_HIDDEN, _RHO_HIDDEN = (16, 16), (64,)
+_BATCH_ROWS = 1024
+_SPECIFICITY = 5.0
+
+_RATE_DECAY, _STEPS_A_DECAY = 0.9, 10_000
+_ADAPTER_WIDTH = 500  # of the layer that takes the scores to the pre-trained label predictor
+_PRETRAINING_MASKS = (0.4, 0.6)  # the range of their values
+_GATE_LOSS_WEIGHT = 10  # beside 1 for rebuilding the input
+_VARIANCE_FLOOR = 1e-3  # Keras's default in batch normalisation
+# The paper has no hard masks. A consensus, which needs them, gets this share of the epochs.
+_CONSENSUS_FRACTION = 0.1
 
 
-def fit(problem: Problem, n_directions: int, rng: np.random.Generator, journal: Journal) -> Draft:
-    config, design = problem.config, problem.design
+def train(trainer: Trainer, n_directions: int) -> Draft:
+    problem = trainer.problem
+    config = problem.config
     k = problem.n_concepts or max(n_directions + 1, problem.n_asked)
-    inputs = np.flatnonzero(problem.sample[0].squares > 0)
-    n_inputs, m = len(inputs), config.embedding_size or 16
-    strength = np.zeros((problem.features.values.shape[1], k))
-    n_outputs = design.n_codes if design.values is None else 1
-    weights: Weights = {
-        "gates": {"logits": np.full((n_inputs, k), HARD, np.float32)},
-        "phi": random_stack((n_inputs, *(config.phi_hidden or (16, 16)), m), rng),
-        "head": random_stack((m, *config.head_hidden, n_outputs), rng),
-    }
-    pretraining = _stage(problem, "pre-training φ", config.pretraining_epochs)
-    stage = replace(pretraining, objective=_Latent(config.batch_norm), rates={"gates": 0})
-    draft = run(Draft(weights, inputs, strength), problem, stage, rng, journal)
-    phi, f = draft.weights["phi"], draft.weights["head"]
-    if config.batch_norm:
-        phi = phi | _statistics(phi, problem.sample[0].dense(inputs))
+    draft = _pretrain_phi(trainer, k)
+    pretrained_head = draft.weights["head"]
+    draft = _pretrain_rho(trainer, draft)
 
+    first_logits = trainer.rng.uniform(-1, 1, (len(draft.inputs), k))
+    adapter = random_stack((k, _ADAPTER_WIDTH, _embedding_size(problem)), trainer.rng)
+    weights = with_arrays(without(draft.weights, "decoder"), "gates", logits=first_logits)
+    weights["head"] = _chained(adapter, pretrained_head)
+    draft = replace(draft, weights=with_scoring(weights, config))
+
+    soft_epochs = round(config.epochs * (1 - config.hard_fraction))
+    draft = trainer.run(draft, _main_stage(problem, draft, "soft masks", soft_epochs))
+    draft.strength[draft.inputs] = expit(gate_logits(draft.weights))
+    return retrain(trainer, draft.hardened(1)) if config.hard_fraction else draft
+
+
+def retrain(trainer: Trainer, draft: Draft) -> Draft:
+    config = trainer.problem.config
+    epochs = max(round(config.epochs * (config.hard_fraction or _CONSENSUS_FRACTION)), 1)
+    stage = _main_stage(trainer.problem, draft, "hard masks", epochs)
+    return trainer.run(draft, replace(stage, gates_by_row=False))
+
+
+def _embedding_size(problem: Problem) -> int:
+    return problem.config.embedding_size or _EMBEDDING_SIZE
+
+
+def _pretrain_phi(trainer: Trainer, k: int) -> Draft:
+    """Train φ and a label predictor on the unmasked input."""
+    problem = trainer.problem
+    config = problem.config
+    features, design = problem.sample
+    inputs = np.flatnonzero(features.squares > 0)
+    size = _embedding_size(problem)
     weights = {
-        "gates": {"logits": logit(rng.uniform(0.4, 0.6, (n_inputs, k))).astype(np.float32)},
-        "phi": phi,
-        "rho": random_stack((n_inputs, *(config.rho_hidden or (64,)), m), rng, copies=k),
-        "decoder": random_stack((m, 2 * n_inputs), rng),
+        "gates": {"logits": np.full((len(inputs), k), HARD, np.float32)},
+        "phi": random_stack((len(inputs), *(config.phi_hidden or _PHI_HIDDEN), size), trainer.rng),
+        "head": random_stack((size, *config.head_hidden, design.n_outputs), trainer.rng),
     }
-    stage = replace(pretraining, name="pre-training ρ", objective=_Reconstruction(), gates_by_row=True)
-    draft = run(draft.after(weights, []), problem, replace(stage, rates={"gates": 0, "phi": 0}), rng, journal)
-
-    weights = without(draft.weights, "decoder")
-    weights["gates"] = {"logits": rng.uniform(-1, 1, (n_inputs, k)).astype(np.float32)}
-    weights["head"] = _joined(random_stack((k, _HEAD_WIDTH, m), rng), f)
-    if config.scoring == "cosine":
-        weights["cosine"] = {"threshold": np.array([config.cosine_threshold], np.float32)}
-    draft = draft.after(weights, [])
-    stage = _main_stage(problem, draft, "soft masks", round(config.epochs * (1 - config.hard_fraction)))
-    draft = run(draft, problem, stage, rng, journal)
-    draft.strength[inputs] = expit(draft.weights["gates"]["logits"])
-    return polish(hardened(draft, 1), problem, rng, journal) if config.hard_fraction else draft
+    stage = _stage(problem, "pre-training φ", config.pretraining_epochs)
+    stage = replace(stage, objective=_LatentObjective(config.batch_norm), rates={"gates": 0})
+    draft = trainer.run(Draft(weights, inputs, strength=np.zeros((features.n_features, k))), stage)
+    if not config.batch_norm:
+        return draft
+    _, statistics = _batch_normalised(draft.weights["phi"], ops.convert_to_tensor(features.dense(inputs)))
+    return draft.with_arrays("phi", **{key: np.array(value) for key, value in statistics.items()})
 
 
-def polish(draft: Draft, problem: Problem, rng: np.random.Generator, journal: Journal) -> Draft:
-    """Train with fixed masks."""
-    epochs = max(round(problem.config.epochs * (problem.config.hard_fraction or 0.1)), 1)
-    stage = replace(_main_stage(problem, draft, "hard masks", epochs), gates_by_row=False)
-    return run(draft, problem, stage, rng, journal)
-
-
-def finish(draft: Draft, *_: object) -> Draft:
-    return draft
+def _pretrain_rho(trainer: Trainer, draft: Draft) -> Draft:
+    """Train each ρ without the label, behind random masks."""
+    problem, rng = trainer.problem, trainer.rng
+    n_inputs = len(draft.inputs)
+    size = _embedding_size(problem)
+    masks = rng.uniform(*_PRETRAINING_MASKS, (n_inputs, draft.k))
+    weights = {
+        "gates": {"logits": logit(masks).astype(np.float32)},
+        "phi": draft.weights["phi"],
+        "rho": random_stack(
+            (n_inputs, *(problem.config.rho_hidden or _RHO_HIDDEN), size), rng, copies=draft.k
+        ),
+        "decoder": random_stack((size, 2 * n_inputs), rng),  # one half for the gates, one for the input
+    }
+    stage = _stage(problem, "pre-training ρ", problem.config.pretraining_epochs)
+    stage = replace(stage, objective=_pretext_objective, gates_by_row=True, rates={"gates": 0, "phi": 0})
+    return trainer.run(replace(draft, weights=weights), stage)
 
 
 def _stage(problem: Problem, name: str, epochs: int) -> Stage:
-    config, size = problem.config, batch_size(problem, 1024)
-    per_epoch = ceil(len(problem.training) / size)
+    batch_rows = batch_size(problem, _BATCH_ROWS)
+    steps_an_epoch = ceil(len(problem.training) / batch_rows)
+    n_decays = np.arange(epochs * steps_an_epoch) // _STEPS_A_DECAY
     return Stage(
         name=name,
-        objective=objective(problem, size),
-        strengths={"task": 1.0},
-        learning_rates=config.learning_rate * 0.9 ** (np.arange(epochs * per_epoch) // 10_000),
-        batch_size=size,
-        check_every=per_epoch,
+        objective=objective(problem, batch_rows),
+        loss_weights={"task": 1.0},
+        learning_rates=problem.config.learning_rate * _RATE_DECAY**n_decays,
+        batch_size=batch_rows,
+        check_every=steps_an_epoch,
         validate=False,
     )
 
 
 def _main_stage(problem: Problem, draft: Draft, name: str, epochs: int) -> Stage:
-    terms = strengths(problem, draft, specificity=5.0)
-    stage = _stage(problem, name, epochs)
-    return replace(stage, strengths=terms, gates_by_row=True, validate=True, patience=problem.config.patience)
+    return replace(
+        _stage(problem, name, epochs),
+        loss_weights=loss_weights(problem, draft, specificity=_SPECIFICITY),
+        gates_by_row=True,
+        validate=True,
+        patience=problem.config.patience,
+    )
 
 
-def _joined(first: Arrays, second: Arrays) -> Arrays:
-    """One stack that runs two in turn. The linear layer between them merges with the next."""
-    last = len(first) // 2 - 1
-    merged = {
-        f"kernel_{last}": first[f"kernel_{last}"] @ second["kernel_0"],
-        f"bias_{last}": first[f"bias_{last}"] @ second["kernel_0"] + second["bias_0"],
-    }
-    later = {
-        f"{kind}_{last + depth}": second[f"{kind}_{depth}"]
-        for depth in range(1, len(second) // 2)
-        for kind in ("kernel", "bias")
-    }
-    return first | merged | later
+def _chained(first: Arrays, second: Arrays) -> Arrays:
+    """One stack that runs two in turn. No ReLU lies between them, so the two layers that meet are one."""
+    seam = n_layers(first) - 1
+    chained = dict(first)
+    chained[f"kernel_{seam}"] = first[f"kernel_{seam}"] @ second["kernel_0"]
+    chained[f"bias_{seam}"] = first[f"bias_{seam}"] @ second["kernel_0"] + second["bias_0"]
+    for depth in range(1, n_layers(second)):
+        chained[f"kernel_{seam + depth}"] = second[f"kernel_{depth}"]
+        chained[f"bias_{seam + depth}"] = second[f"bias_{depth}"]
+    return chained
 
 
-def _normalised_layers(phi: Mapping[str, Any], x: Any) -> tuple[Any, dict[str, Any]]:
-    """Run φ with the statistics of these very rows; return its output and those statistics."""
-    statistics: dict[str, Any] = {}
-    for depth in range(len(phi) // 2):
+def _batch_normalised(phi: Part, x: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    """Run φ with the statistics of these very rows (Ioffe and Szegedy 2015); return both."""
+    statistics = {}
+    for depth in range(n_layers(phi)):
         x = ops.relu(x) if depth else x
-        centre, scale = ops.mean(x, axis=0), ops.sqrt(ops.var(x, axis=0) + _EPSILON)
-        statistics |= {f"centre_{depth}": centre, f"scale_{depth}": scale}
-        kernel, bias = network.layer({**phi, **statistics}, depth)
+        statistics[f"centre_{depth}"] = ops.mean(x, axis=0)
+        statistics[f"scale_{depth}"] = ops.sqrt(ops.var(x, axis=0) + _VARIANCE_FLOOR)
+        kernel, bias = forward.layer(ops, {**phi, **statistics}, depth)
         x = ops.matmul(x, kernel) + bias
     return x, statistics
 
 
-def _statistics(phi: Arrays, x: np.ndarray) -> Arrays:
-    return {
-        key: np.array(value) for key, value in _normalised_layers(phi, ops.convert_to_tensor(x))[1].items()
-    }
-
-
 @dataclass(frozen=True)
-class _Latent:
-    """Train φ and the label predictor on the unmasked input."""
-
+class _LatentObjective:
     batch_norm: bool
 
-    def __call__(self, weights: network.Tensors, batch: Mapping[str, Any]) -> dict[str, Any]:
-        phi, x = weights["phi"], batch["x"]
-        latent = _normalised_layers(phi, x)[0] if self.batch_norm else network.forward(phi, x)
-        return {"task": label_loss(network.forward(weights["head"], latent), batch)}
+    def __call__(self, weights: Tensors, batch: Batch) -> Terms:
+        if self.batch_norm:
+            latent, _ = _batch_normalised(weights["phi"], batch["x"])
+        else:
+            latent = forward.run_stack(ops, weights["phi"], batch["x"])
+        return {"task": label_loss(forward.run_stack(ops, weights["head"], latent), batch)}
 
 
-@dataclass(frozen=True)
-class _Reconstruction:
-    """Train each ρ so that shared heads can tell its gates, and the input, from its embedding."""
+def _pretext_objective(weights: Tensors, batch: Batch) -> Terms:
+    """Shared heads must tell each ρ's gates, and the input, from its embedding (Yoon et al. 2020)."""
+    x = batch["x"]
+    mask_logits = weights["gates"]["logits"]
+    gates = forward.relaxed_gates(ops, ops.transpose(mask_logits)[:, None], batch["gate_noise"])
+    first_product = ops.matmul(x * gates, ops.transpose(weights["rho"]["kernel_0"], (1, 0, 2)))
+    rho = forward.finish_stack(ops, weights["rho"], first_product)
 
-    def __call__(self, weights: network.Tensors, batch: Mapping[str, Any]) -> dict[str, Any]:
-        x, noise = batch["x"], batch["gate_noise"]
-        gates = relaxed_gates(ops.transpose(weights["gates"]["logits"])[:, None], noise)
-        rho = network.finish(
-            weights["rho"], ops.matmul(x * gates, ops.transpose(weights["rho"]["kernel_0"], (1, 0, 2)))
-        )
-        kernels, biases = (ops.split(weights["decoder"][key], 2, axis=-1) for key in ("kernel_0", "bias_0"))
-        guessed = ops.matmul(rho, kernels[0]) + biases[0]
-        gate_loss = ops.mean(ops.softplus(guessed)) - ops.mean(gates * guessed)
-        by_concept = 10 * gate_loss + losses.reconstruction(rho, kernels[1], x - biases[1])
-        return {"task": by_concept * weights["gates"]["logits"].shape[1]}
+    gate_kernel, input_kernel = ops.split(weights["decoder"]["kernel_0"], 2, axis=-1)
+    gate_bias, input_bias = ops.split(weights["decoder"]["bias_0"], 2, axis=-1)
+    guessed_gates = ops.matmul(rho, gate_kernel) + gate_bias
+    cross_entropy = ops.mean(ops.softplus(guessed_gates)) - ops.mean(gates * guessed_gates)
+    mean_loss = _GATE_LOSS_WEIGHT * cross_entropy + losses.reconstruction(rho, input_kernel, x - input_bias)
+    return {"task": mean_loss * mask_logits.shape[1]}  # the paper sums over the concepts

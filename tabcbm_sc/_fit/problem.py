@@ -1,6 +1,6 @@
-"""What a recipe is given, and what it returns."""
+"""Turn a request into the arrays that a recipe learns from."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,36 +9,46 @@ from .._config import Config
 from .._core.design import Design
 from .._core.features import Features
 from .._core.rows import evenly_spaced
-from .._network.inference import Predictor
-from .._network.loop import Records
-from .._network.weights import BY_INPUT, HARD, Arrays, Weights, mapped, take_concepts, take_inputs, with_masks
+from .._data.preprocessing import Preprocessing
+from .._data.splits import TRAIN, DrawnRows, draw_rows
+from .._data.training import PlacedTable, read_training
+from .._network.weights import Arrays
+from .discover.contrasts import batch_offsets
+from .request import Request
 
+# A stored mean of fewer rows would give a row of the data away.
+LEAST_ROWS_IN_A_MEAN = 3
+# With so many validation rows, an accuracy is known to a third of a point.
+_MOST_VALIDATION_ROWS = 20_000
+_LEAST_VALIDATION_ROWS = 1000  # however few rows `max_rows` lets train
 # Class means stop improving long before the network does.
 _DISCOVERY_ROWS = 40_000
+# Rare cell types matter to analysts: a cell weighs its class's size to this power. -1 would be balanced.
+_CLASS_SIZE_POWER = -0.3
 
 
-@dataclass(frozen=True)
-class TableInputs:
-    """A table before its columns' transforms."""
-
-    places: np.ndarray | None  # rows × columns, or None if the transforms must stay as they are
-    plain: np.ndarray  # columns × slots: the values that gave the problem's features
-    n_knots: np.ndarray  # of each column; its other slots are categories
-    discrete: np.ndarray  # the columns that have a slot for every value
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Problem:
+    """The drawn rows of the usable features. ``training`` and ``validation`` are positions among them."""
+
     features: Features
     design: Design
-    training: np.ndarray  # row numbers
+    training: np.ndarray
     validation: np.ndarray
-    class_sizes: np.ndarray  # before large classes were thinned
+    table: PlacedTable | None
+    priors: np.ndarray | None  # features × gene sets
+    class_sizes: np.ndarray  # in the training split, before large classes were thinned
+
     config: Config
     n_concepts: int | None
     sparsity: float
-    priors: np.ndarray | None = None  # features × gene sets
-    table: TableInputs | None = None
+
+    # How the arrays were made, which the model has to repeat.
+    preprocessing: Preprocessing
+    spread: np.ndarray  # each feature's standard deviation
+    batch_offsets: np.ndarray | None  # batches × features
+    label_mean: float  # of a regression's label, as is the deviation
+    label_deviation: float
 
     def some_training(self, most: int) -> np.ndarray:
         return evenly_spaced(self.training, most)
@@ -50,106 +60,135 @@ class Problem:
         return self.features.take(rows), self.design.take(rows)
 
     @property
-    def n_asked(self) -> int:
-        """The number of concepts that annotations and gene sets stand for."""
-        return sum(one.shape[1] for one in (self.design.known, self.priors) if one is not None)
+    def n_supervised(self) -> int:
+        return 0 if self.design.known is None else self.design.known.shape[1]
 
     @property
-    def places(self) -> np.ndarray:
-        if self.table is None or self.table.places is None:
-            raise TypeError("This problem has no column transforms to learn.")
-        return self.table.places
+    def n_asked(self) -> int:
+        """The number of concepts that annotations and gene sets stand for. They come first."""
+        return self.n_supervised + (0 if self.priors is None else self.priors.shape[1])
 
-    def arrays(self, rows: np.ndarray, inputs: np.ndarray, k: int, *, places: bool = False) -> Arrays:
-        """Some rows, as the loop takes them."""
-        x = self.places[np.ix_(rows, inputs)] if places else self.features.dense(inputs, rows)
-        design, arrays = self.design.take(rows), {"x": x}
+    @property
+    def trained_sizes(self) -> np.ndarray:
+        """The number of training rows in each class."""
+        return np.bincount(self.design.codes[self.training], minlength=self.design.n_codes)
+
+    def labels_of(self, rows: np.ndarray, k: int) -> Arrays:
+        """What the objective needs of some rows, apart from their inputs."""
+        design = self.design.take(rows)
+        labels = {}
         if design.values is not None:
-            arrays["values"] = design.values.astype(np.float32)
+            labels["values"] = design.values.astype(np.float32)
         else:
-            sizes = np.bincount(self.design.codes[self.training], minlength=design.n_codes).clip(1)
-            # Rare cell types matter to analysts; a table's classes are taken as they come.
-            weights = sizes ** (-0.3 if self.table is None and self.config.recipe == "default" else 0.0)
-            weights = (weights / np.average(weights, weights=sizes)).astype(np.float32)
-            arrays |= {"codes": design.codes.astype(np.int32), "row_weights": weights[design.codes]}
+            labels["codes"] = design.codes.astype(np.int32)
+            labels["row_weights"] = self._class_weights[design.codes]
         if design.strata is not None:
-            arrays["strata"] = design.strata.astype(np.int32)
+            labels["strata"] = design.strata.astype(np.int32)
         if design.known is not None:
-            arrays |= annotations(design.known, k, balance=self.config.recipe == "default")
-        return arrays
+            labels |= _supervision(design.known, k, balance=self.config.recipe == "default")
+        return labels
+
+    @cached_property
+    def _class_weights(self) -> np.ndarray:
+        """They average 1 over the training rows. A table's classes are taken as they come."""
+        sizes = self.trained_sizes.clip(1)
+        favours_rare = self.table is None and self.config.recipe == "default"
+        weights = sizes ** (_CLASS_SIZE_POWER if favours_rare else 0.0)
+        return (weights / np.average(weights, weights=sizes)).astype(np.float32)
 
 
-def annotations(known: np.ndarray, k: int, *, balance: bool) -> Arrays:
+def draw(request: Request, rng: np.random.Generator) -> DrawnRows:
+    """Choose the rows to train and to validate on."""
+    codes = request.labels.codes
+    groups = None if request.groups is None else request.groups.codes
+    fraction = request.config.validation_fraction
+    n_labelled = (codes >= 0).sum()
+    if fraction is None and groups is None and n_labelled > 10 * _MOST_VALIDATION_ROWS:
+        fraction = _MOST_VALIDATION_ROWS / n_labelled  # less than the usual tenth
+    most = request.config.max_rows or request.source.most_rows
+    # Thinning keeps some rows of each class in each stratum.
+    thin_by = codes if request.strata is None else codes + request.strata.codes * (codes.max() + 1)
+    return draw_rows(
+        codes,
+        rng,
+        fraction=fraction,
+        groups=groups,
+        most_training=most,
+        most_validation=int(np.clip(most // 4, _LEAST_VALIDATION_ROWS, _MOST_VALIDATION_ROWS)),
+        thin_by=thin_by,
+    )
+
+
+def pose(request: Request, drawn: DrawnRows) -> Problem:
+    """Read the drawn rows, and standardise them on the training rows."""
+    design = _design(request, drawn.rows)
+    mean, deviation = 0.0, 1.0
+    if design.values is not None:
+        mean = design.values[drawn.training].mean()
+        deviation = design.values[drawn.training].std() or 1.0
+        design = replace(design, values=((design.values - mean) / deviation).astype(np.float32))
+    as_published = request.config.recipe == "paper"
+    data = read_training(request.source, drawn.rows, drawn.training, design, as_published=as_published)
+
+    features = data.features
+    offsets = None
+    if request.batches is not None:
+        batches = request.batches.codes[drawn.rows]
+        offsets = _offsets(features, design, drawn.training, batches, len(request.batches.levels) + 1)
+        features = Features(features.values, features.centres + offsets, batches)
+    return Problem(
+        features=features,
+        design=design,
+        training=drawn.training,
+        validation=drawn.validation,
+        table=data.table,
+        priors=None if request.priors is None else request.priors.to_numpy()[request.source.usable],
+        class_sizes=np.bincount(request.labels.codes[drawn.split == TRAIN], minlength=design.n_codes),
+        config=request.config,
+        n_concepts=request.n_concepts,
+        sparsity=request.params.sparsity,
+        preprocessing=data.preprocessing,
+        spread=data.spread,
+        batch_offsets=offsets,
+        label_mean=mean,
+        label_deviation=deviation,
+    )
+
+
+def _design(request: Request, rows: np.ndarray) -> Design:
+    labels = request.labels
+    strata = request.strata
+    return Design(
+        codes=labels.codes[rows],
+        n_codes=int(labels.codes.max()) + 1,
+        values=None if labels.values is None else labels.values[rows],
+        groups=None if request.groups is None else request.groups.codes[rows],
+        strata=None if strata is None else strata.codes[rows],
+        n_strata=1 if strata is None else len(strata.levels) + 1,  # the last is for rows without a stratum
+        known=None if request.known is None else request.known.to_numpy(np.float32)[rows],
+    )
+
+
+def _offsets(
+    features: Features, design: Design, training: np.ndarray, batches: np.ndarray, n_batches: int
+) -> np.ndarray:
+    sizes = np.bincount(batches[training])
+    rows = training[sizes[batches[training]] >= LEAST_ROWS_IN_A_MEAN]
+    if not len(rows):
+        raise ValueError(f"`batch_key`: no batch has {LEAST_ROWS_IN_A_MEAN} training cells. Is it an ID?")
+    return batch_offsets(features.take(rows), design.stratum_classes[rows], batches[rows], n_batches)
+
+
+def _supervision(known: np.ndarray, k: int, *, balance: bool) -> Arrays:
     """Targets and weights for the first concepts. Balancing lets a rare concept reach high scores."""
     targets = np.full((len(known), k), np.nan, np.float32)
     targets[:, : known.shape[1]] = known
     weights = (~np.isnan(targets)).astype(np.float32)
     targets = np.nan_to_num(targets)
     if balance:
-        on = (targets.sum(axis=0) + 1) / (weights.sum(axis=0) + 2)
-        weights *= np.where(targets > 0.5, on, 1 - on) ** -0.5 / np.sqrt(weights.sum(axis=0).clip(1))
+        n_annotated = weights.sum(axis=0)
+        share_on = (targets.sum(axis=0) + 1) / (n_annotated + 2)  # Laplace's rule
+        share_of_state = np.where(targets > 0.5, share_on, 1 - share_on)
+        # By square roots: halfway between equal rows, and equal states and concepts.
+        weights *= share_of_state**-0.5 / np.sqrt(n_annotated.clip(1))
     return {"known": targets, "known_weights": weights}
-
-
-@dataclass(frozen=True)
-class Draft:
-    """A trained network. ``inputs`` are the features that it reads."""
-
-    weights: Weights
-    inputs: np.ndarray
-    strength: np.ndarray  # all features × concepts, from 0 to 1: the case for each feature
-    records: Records = field(default_factory=list)
-
-    @property
-    def k(self) -> int:
-        return self.strength.shape[1]
-
-    @property
-    def members(self) -> np.ndarray:
-        """All features × concepts."""
-        members = np.zeros(self.strength.shape, bool)
-        members[self.inputs] = self.weights["gates"]["logits"] >= 0
-        return members
-
-    @property
-    def is_hard(self) -> bool:
-        return bool((np.abs(self.weights["gates"]["logits"]) >= HARD).all())
-
-    def hardened(self, members: np.ndarray) -> "Draft":
-        """Fix the masks, and drop the inputs that no concept reads."""
-        used = np.flatnonzero(members[self.inputs].any(axis=1))
-        used = used if len(used) else np.arange(1)
-        weights = take_inputs(with_masks(self.weights, members[self.inputs]), used)
-        return replace(self, weights=weights, inputs=self.inputs[used])
-
-    def widened(self, inputs: np.ndarray, problem: Problem) -> "Draft":
-        """Read these sorted features, which include the present inputs. New ones are in no mask."""
-
-        def widen(part: str, key: str, array: np.ndarray) -> np.ndarray:
-            if (part, key) not in BY_INPUT:
-                return array
-            whole = np.full((len(inputs), *array.shape[1:]), -HARD if part == "gates" else key == "scale_0")
-            if part == "columns" and problem.table:
-                whole = problem.table.plain[inputs]
-            whole = whole.astype(np.float32)
-            whole[np.searchsorted(inputs, self.inputs)] = array
-            return whole
-
-        return replace(self, weights=mapped(widen, self.weights), inputs=inputs)
-
-    def only(self, concepts: np.ndarray) -> "Draft":
-        return replace(
-            self, weights=take_concepts(self.weights, concepts), strength=self.strength[:, concepts]
-        )
-
-    def after(self, weights: Weights, records: Records) -> "Draft":
-        return replace(self, weights=weights, records=self.records + records)
-
-    def inputs_of(self, problem: Problem, rows: np.ndarray) -> np.ndarray:
-        """The transformed inputs of some of a problem's rows."""
-        if "columns" in self.weights:
-            return Predictor(self.weights).transform(problem.places[np.ix_(rows, self.inputs)])
-        return problem.features.dense(self.inputs, rows)
-
-    def scores_of(self, problem: Problem, rows: np.ndarray) -> np.ndarray:
-        return Predictor(self.weights).scores(self.inputs_of(problem, rows), problem.design.take(rows).strata)

@@ -1,25 +1,31 @@
-"""Drop concepts that the fit chose itself and does not need."""
+"""Drop what a trained network does not need, or has no evidence for."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from .._network.inference import Predictor
+from .._core.design import Design
+from .._network import inference
 from .._network.loop import output_losses
-from .._network.weights import with_arrays
+from .._network.schema import LABEL_PREDICTOR, n_layers
+from .._network.weights import mapped
 from .._stats.correlation import correlations
-from .problem import Draft, Problem
-from .stages import arrays
+from .draft import Draft
+from .problem import Problem
 
+# Two scores that correlate this well tell a reader the same thing.
 _DUPLICATE = 0.9
-_IDLE_NATS = 10  # of the whole training set
-_MOST_ROWS = 20_000
+_CORRELATED_ROWS = 3000  # give such an r to ±0.01
+# A concept must lower the loss of the whole training set by more than fitting noise does.
+_IDLE_NATS = 10
+_MUTED_ROWS = 20_000  # each concept costs a pass over these
 
 
 def without_duplicates(draft: Draft, problem: Problem) -> Draft:
     """Drop each free concept whose score repeats an earlier one's."""
-    scores = draft.scores_of(problem, problem.some_training(3000))
-    alike, kept = np.abs(correlations(scores, scores)) > _DUPLICATE, list(range(problem.n_asked))
+    scores = draft.scores_of(problem, problem.some_training(_CORRELATED_ROWS))
+    alike = np.abs(correlations(scores, scores)) > _DUPLICATE
+    kept = list(range(problem.n_asked))
     for concept in range(problem.n_asked, draft.k):
         if not alike[concept, kept].any():
             kept.append(concept)
@@ -28,28 +34,49 @@ def without_duplicates(draft: Draft, problem: Problem) -> Draft:
 
 def without_idle(draft: Draft, problem: Problem) -> Draft:
     """Drop each free concept whose mean score would serve as well."""
-    rows = problem.some_training(_MOST_ROWS)
-    scores, labels, predictor = (
-        draft.scores_of(problem, rows),
-        arrays(draft, problem, rows),
-        Predictor(draft.weights),
-    )
+    rows = problem.some_training(_MUTED_ROWS)
+    scores = draft.scores_of(problem, rows)
+    means = scores.mean(axis=0)
+    labels = problem.labels_of(rows, draft.k)
 
-    def loss(muted: int) -> float:
-        some = np.where(np.arange(draft.k) == muted, scores.mean(axis=0), scores)
-        return output_losses(predictor.outputs(some, labels.get("strata")), labels).mean()
+    def loss(scores: np.ndarray) -> float:
+        outputs = inference.outputs(draft.weights, scores, labels.get("strata"))
+        return output_losses(outputs, labels).mean()
 
-    worth = (np.array([loss(concept) for concept in range(draft.k)]) - loss(-1)) * len(problem.training)
-    kept = (worth >= min(_IDLE_NATS, worth.max())) | (np.arange(draft.k) < problem.n_asked)
-    return _only(draft, np.flatnonzero(kept), scores.mean(axis=0))
+    concepts = np.arange(draft.k)
+    muted_losses = np.array([loss(np.where(concepts == concept, means, scores)) for concept in concepts])
+    nats = (muted_losses - loss(scores)) * len(problem.training)
+    # The best concept stays in any case.
+    kept = (nats >= min(_IDLE_NATS, nats.max())) | (concepts < problem.n_asked)
+    return _only(draft, np.flatnonzero(kept), means)
 
 
-def _only(draft: Draft, kept: np.ndarray, means: np.ndarray) -> Draft:
-    """The label predictor goes on as if the other concepts were at their means."""
-    means, weights = np.where(np.isin(np.arange(draft.k), kept), 0, means), draft.weights
-    for part, suffix in (("head", "_0"), ("shortcut", "_0"), ("strata", "")):
-        if part in weights:
-            bias = weights[part][f"bias{suffix}"] + means @ weights[part][f"kernel{suffix}"]
-            weights = with_arrays(weights, part, **{f"bias{suffix}": bias})
-    draft = replace(draft, weights=weights).only(kept)
-    return draft.hardened(draft.members) if draft.is_hard else draft
+def emptied(draft: Draft, problem: Problem) -> Draft:
+    """Close the masks of all but annotated concepts, and predict from the classes' sizes alone."""
+    members = draft.members
+    members[:, problem.n_supervised :] = False
+    draft = draft.with_members(members)
+    silenced = mapped(lambda entry: entry.array * (entry.part not in LABEL_PREDICTOR), draft.weights)
+    draft = replace(draft, weights=silenced, predictable=False)
+
+    guess = _uninformed_outputs(problem.design.take(problem.training))
+    if "strata" in silenced:
+        return draft.with_arrays("strata", bias=guess)
+    part = "head"
+    return draft.with_arrays(part, **{f"bias_{n_layers(silenced[part]) - 1}": guess[0]})
+
+
+def _only(draft: Draft, kept: np.ndarray, mean_scores: np.ndarray) -> Draft:
+    draft = draft.only(kept, mean_scores)
+    return draft.with_members(draft.members) if draft.is_hard else draft
+
+
+def _uninformed_outputs(design: Design) -> np.ndarray:
+    """Strata × outputs: the mean value, or the log shares of the classes."""
+    targets = design.targets
+    sums = np.zeros((design.n_strata, design.n_outputs))
+    np.add.at(sums, design.stratum_codes, targets)
+    sizes = np.bincount(design.stratum_codes, minlength=design.n_strata)
+    # Each stratum gets one more, average row, so that none is empty.
+    means = (sums + targets.mean(axis=0)) / (sizes[:, None] + 1)
+    return means if design.is_regression else np.log(means)

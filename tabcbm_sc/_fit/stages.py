@@ -1,76 +1,89 @@
 """Steps that the recipes have in common."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from .._config import Config
+from .._network import inference
 from .._network.backend import device
 from .._network.journal import Journal
-from .._network.loop import Stage, output_losses, row_outputs, train
-from .._network.objective import Objective
-from .._network.weights import Arrays
-from .problem import Draft, Problem
+from .._network.loop import row_losses, train
+from .._network.objective import ConceptObjective
+from .._network.stage import Stage
+from .draft import Draft
+from .problem import Problem
 
-LINEAR_HEAD = ("shortcut", "strata/kernel", "strata/bias")
+# The arrays of the label predictor's linear path, with or without strata.
+LINEAR_PATH = ("shortcut", "strata/kernel", "strata/bias")
+# A GPU takes no longer over several times the rows.
 _GPU_BATCH_FACTOR = 4
 
 
-def schedule(rate: float, steps: int) -> np.ndarray:
-    """Cosine decay."""
-    return rate * (1 + np.cos(np.pi * np.arange(steps) / steps)) / 2
+@dataclass(frozen=True)
+class Trainer:
+    """Runs stages on one problem."""
+
+    problem: Problem
+    rng: np.random.Generator
+    journal: Journal
+
+    def run(self, draft: Draft, stage: Stage) -> Draft:
+        if not stage.n_steps:
+            return draft
+        training = draft.rows_of(self.problem, self.problem.training)
+        held = draft.rows_of(self.problem, self.problem.validation)
+        weights, records = train(draft.weights, training, held, stage, self.rng, self.journal)
+        return replace(draft, weights=weights, records=draft.records + records)
 
 
-def soft_and_hard(config: Config, steps: int) -> list[np.ndarray]:
-    """One schedule, divided between soft and hard masks."""
-    return np.split(schedule(config.learning_rate, steps), [round(steps * (1 - config.hard_fraction))])
+def cosine_decay(rate: float, n_steps: int) -> np.ndarray:
+    """Learning rates that fall from ``rate`` towards 0 (Loshchilov and Hutter 2017)."""
+    return rate * (1 + np.cos(np.pi * np.arange(n_steps) / n_steps)) / 2
 
 
-def objective(problem: Problem, size: int) -> Objective:
+def soft_and_hard(config: Config, n_steps: int) -> tuple[np.ndarray, np.ndarray]:
+    """One schedule of learning rates, divided between soft and hard masks."""
+    rates = cosine_decay(config.learning_rate, n_steps)
+    n_soft = round(n_steps * (1 - config.hard_fraction))
+    return rates[:n_soft], rates[n_soft:]
+
+
+def objective(problem: Problem, batch_rows: int) -> ConceptObjective:
     """By default, half of a class's share of the batch counts towards a concept's coherence."""
-    return Objective(
-        top=min(problem.config.coherence_rows or max(size // (2 * problem.design.n_codes), 1), size)
-    )
+    half_a_class = max(batch_rows // (2 * problem.design.n_codes), 1)
+    return ConceptObjective(min(problem.config.coherence_rows or half_a_class, batch_rows))
 
 
-def strengths(problem: Problem, draft: Draft, *, specificity: float) -> dict[str, float]:
+def loss_weights(problem: Problem, draft: Draft, *, specificity: float) -> dict[str, float]:
     """The weight of each loss term that the draft has; ``specificity`` is the recipe's own choice."""
     config = problem.config
-    chosen = specificity if config.specificity is None else config.specificity
-    terms = {"task": 1.0, "specificity": chosen * problem.sparsity}
+    if config.specificity is not None:
+        specificity = config.specificity
+    weights = {"task": 1.0, "specificity": specificity * problem.sparsity}
     if "rho" in draft.weights:
-        terms |= {"coherence": config.coherence, "diversity": config.diversity}
+        weights |= {"coherence": config.coherence, "diversity": config.diversity}
     if problem.design.known is not None:
-        terms["supervision"] = config.supervision
-    return terms
+        weights["supervision"] = config.supervision
+    return weights
 
 
 def batch_size(problem: Problem, on_cpu: int) -> int:
-    """A GPU takes no longer over several times the rows."""
-    chosen = problem.config.batch_size or on_cpu * (1 if device() == "CPU" else _GPU_BATCH_FACTOR)
-    return min(chosen, len(problem.training))
-
-
-def arrays(draft: Draft, problem: Problem, rows: np.ndarray) -> Arrays:
-    return problem.arrays(rows, draft.inputs, draft.k, places="columns" in draft.weights)
-
-
-def run(draft: Draft, problem: Problem, stage: Stage, rng: np.random.Generator, journal: Journal) -> Draft:
-    if not len(stage.learning_rates):
-        return draft
-    training, held = (arrays(draft, problem, rows) for rows in (problem.training, problem.validation))
-    return draft.after(*train(draft.weights, training, held, stage, rng, journal))
+    default = on_cpu if device() == "CPU" else on_cpu * _GPU_BATCH_FACTOR
+    return min(problem.config.batch_size or default, len(problem.training))
 
 
 def validation_losses(draft: Draft, problem: Problem) -> np.ndarray:
-    held = arrays(draft, problem, problem.validation)
-    return output_losses(row_outputs(draft.weights, held), held)
+    return row_losses(draft.weights, draft.rows_of(problem, problem.validation))
 
 
 def validation_errors(draft: Draft, problem: Problem) -> np.ndarray:
     """Unlike the loss, these do not fall when a network merely grows surer."""
     if problem.design.values is not None:
         return validation_losses(draft, problem)
-    held = arrays(draft, problem, problem.validation)
-    return (row_outputs(draft.weights, held).argmax(axis=1) != held["codes"]) * 1.0
+    held = problem.design.take(problem.validation)
+    outputs = inference.outputs(draft.weights, draft.scores_of(problem, problem.validation), held.strata)
+    return (outputs.argmax(axis=1) != held.codes) * 1.0
 
 
 def clearly_lower(new: np.ndarray, old: np.ndarray, *, z: float, share: float = 0.0) -> bool:

@@ -8,11 +8,27 @@ from scipy.special import expit
 from .._config import Config
 from .._core.codes import centred_within, means_by
 from .._core.design import Design
-from .._network.weights import HARD, Arrays, Weights, random_stack, with_arrays
+from .._network.schema import HARD, n_layers
+from .._network.weights import Arrays, Weights, gate_logits, random_stack, with_arrays
 from .discover.programs import SIGNIFICANT, Programs, strength_of, subcluster_programs
 from .discover.seeds import seeded
+from .draft import Draft
 from .off_levels import stratum_offsets
-from .problem import Draft, Problem
+from .problem import Problem
+
+# A gate's first logit rises by this much for each multiple of the bar that its evidence reaches, and stays
+# within this much of 0: open or shut at 95%, but still within reach of the gradient.
+GATE_REACH = 3
+# A program that lacks significant features gets a bar a little below the last that it must have.
+_BAR_MARGIN = 0.9
+# A score's off and on levels start around these percentiles, which leave out stray cells.
+_OFF_AND_ON_PERCENTILES = (2, 98)
+# Ridges on the scores' covariance: for the discriminant, and for least squares in a regression.
+_CLASS_RIDGE, _VALUE_RIDGE = 0.05, 0.002
+# Scores are far from Gaussian, so the discriminant's log-odds would be too sure by about this factor.
+_OVERCONFIDENCE = 2
+_ROWS_OF_AN_ABSENT_CLASS = 0.01  # keeps its log prior finite
+_TINY = 1e-6
 
 
 def complete(found: Programs, problem: Problem, rng: np.random.Generator) -> Programs:
@@ -22,107 +38,136 @@ def complete(found: Programs, problem: Problem, rng: np.random.Generator) -> Pro
     programs = asked + free
     k = len(programs) if problem.n_concepts is None else problem.n_concepts
     if len(programs) < k:
-        extra = subcluster_programs(features, design, k - len(programs), rng)
-        programs += Programs.of(extra, one_sided=problem.table is None)
+        within_classes = subcluster_programs(features, design, k - len(programs), rng)
+        programs += Programs.of(within_classes, one_sided=problem.table is None)
     if len(programs) < k:  # more concepts than the data have directions
-        programs += Programs.of(rng.normal(0, 1, (len(programs.z), k - len(programs))), one_sided=False)
+        random = rng.normal(0, 1, (features.n_features, k - len(programs)))
+        programs += Programs.of(random, one_sided=False)
     programs = programs.take(slice(k))
-    varies = (features.squares > 1e-6 * len(design.codes))[:, None]
-    return Programs(programs.z * varies, (programs.evidence + 1e-6) * varies)
+    # Every feature that varies has some evidence, so that a mask is never left without candidates.
+    varies = (features.squares > _TINY * len(design.codes))[:, None]
+    return Programs(programs.z * varies, (programs.evidence + _TINY) * varies)
+
+
+def evidence_bar(z: float, sparsity: float) -> float:
+    """The z-score that a feature needs. Sixteen times the sparsity doubles it."""
+    return z * sparsity**0.25
 
 
 def warm_start(
     programs: Programs, problem: Problem, rng: np.random.Generator, *, most: int, least: int, spread: float
 ) -> Draft:
-    """Open the gates of each program's significant features, from ``least`` to ``most`` of them."""
+    """Open the gates of each program's significant features, from ``least`` to ``most`` of them.
+
+    Each concept's logit starts as the sum of those features by their z-scores, with ``spread`` as its
+    standard deviation.
+    """
     features, design = problem.sample
-    candidates = programs.top(problem.config.n_candidates)
-    if problem.priors is not None:
-        first = problem.n_asked - problem.priors.shape[1]
-        candidates[:, first : problem.n_asked] |= problem.priors & (
-            programs.evidence[:, first : problem.n_asked] > 0
-        )
-    ranked = np.sort(programs.evidence, axis=0)[::-1]
-    bar = np.maximum(SIGNIFICANT * problem.sparsity**0.25, ranked[most] if most < len(ranked) else 0)
-    bar = np.minimum(bar, 0.9 * ranked[min(least, len(ranked)) - 1]).clip(1e-7)
+    candidates = _candidates(programs, problem)
     inputs = np.flatnonzero(candidates.any(axis=1))
-    logits = np.where(candidates, (3 * (programs.evidence / bar - 1)).clip(-3, 3), -HARD)[inputs]
+    bar = _bar(programs, problem.sparsity, least, most)
+    open_by_evidence = (GATE_REACH * (programs.evidence / bar - 1)).clip(-GATE_REACH, GATE_REACH)
+    gates = np.where(candidates, open_by_evidence, -HARD)[inputs]
 
-    kernel = np.zeros(programs.z.shape)
-    kernel[inputs] = programs.z[inputs] * expit(logits)
-    along = features.project(kernel)
-    scale = spread / (centred_within(along, design.stratum_codes).std(axis=0) + 1e-9)
-    along *= scale
-    weights: Weights = {
-        "gates": {"logits": logits},
-        "linear": {"kernel": (programs.z * candidates)[inputs] * scale, "bias": np.zeros(len(programs))},
-        "gain": {"log": np.zeros(len(programs))},
-    }
+    gated_kernel = np.zeros(programs.z.shape)
+    gated_kernel[inputs] = programs.z[inputs] * expit(gates)
+    logits = features.project(gated_kernel)
+    scale = spread / (centred_within(logits, design.stratum_codes).std(axis=0) + 1e-9)
+    logits *= scale
+
+    zeros = np.zeros(len(programs))
+    weights = with_arrays({}, "gates", logits=gates)
+    weights = with_arrays(weights, "linear", kernel=(programs.z * candidates)[inputs] * scale, bias=zeros)
+    weights = with_arrays(weights, "gain", log=zeros)
     if design.strata is None:
-        bias = -np.percentile(along, [2, 98], axis=0).mean(axis=0)
-        weights, along = with_arrays(weights, "linear", bias=bias), along + bias
+        bias = -np.percentile(logits, _OFF_AND_ON_PERCENTILES, axis=0).mean(axis=0)
+        weights = with_arrays(weights, "linear", bias=bias)
+        logits = logits + bias
     else:
-        offset = stratum_offsets(along, design)
-        weights, along = with_arrays(weights, "strata", offset=offset), along + offset[design.strata]
-    weights = with_label_predictor(weights, expit(along), design, problem.config, rng)
-    if problem.config.scoring == "cosine":
-        weights["cosine"] = {"threshold": np.array([problem.config.cosine_threshold])}
-    weights = {
-        part: {key: one.astype(np.float32) for key, one in arrays.items()} for part, arrays in weights.items()
-    }
-    return Draft(weights, inputs, strength_of(programs.evidence))
+        offsets = stratum_offsets(logits, design)
+        weights = with_arrays(weights, "strata", offset=offsets)
+        logits = logits + offsets[design.strata]
+    head = random_stack((len(programs), *problem.config.head_hidden, design.n_outputs), rng, last_gain=0.05)
+    weights = _with_linear_path(weights | {"head": head}, expit(logits), design)
+    return Draft(with_scoring(weights, problem.config), inputs, strength_of(programs.evidence))
 
 
-def with_label_predictor(
-    weights: Weights, scores: np.ndarray, design: Design, config: Config, rng: np.random.Generator
-) -> Weights:
-    """Start the linear path at a discriminant analysis of the scores, and the ReLU path near zero."""
-    n_outputs = design.n_codes if design.values is None else 1
-    head = random_stack((scores.shape[1], *config.head_hidden, n_outputs), rng, last_gain=0.05)
-    pooled = _discriminant(scores, design)
-    if design.strata is None:
-        return {**weights, "head": head, "shortcut": pooled}
-    inside = [np.flatnonzero(design.strata == stratum) for stratum in range(design.n_strata)]
-    fits = [_discriminant(scores[rows], design.take(rows)) if len(rows) > 1 else pooled for rows in inside]
-    kernel, bias = (np.stack([fit[key] for fit in fits]) for key in ("kernel_0", "bias_0"))
-    return with_arrays({**weights, "head": head}, "strata", kernel=kernel, bias=bias)
-
-
-def _discriminant(scores: np.ndarray, design: Design) -> Arrays:
-    centre, ridge = scores.mean(axis=0), np.eye(scores.shape[1])
-    centred = scores - centre
-    if design.values is not None:
-        kernel = np.linalg.solve(
-            centred.T @ centred + 0.002 * len(scores) * ridge, centred.T @ design.targets
-        )
-        return {"kernel_0": kernel, "bias_0": design.values.mean() - centre @ kernel}
-    means, sizes = means_by(centred, design.codes, design.n_codes)
-    residuals = centred - means[design.codes]
-    kernel = 0.5 * np.linalg.solve(residuals.T @ residuals / len(scores) + 0.05 * ridge, means.T)
-    bias = 0.5 * np.log((sizes + 0.01) / len(scores)) - (means.T * kernel).sum(axis=0) / 2
-    return {"kernel_0": kernel, "bias_0": bias - centre @ kernel}
+def with_scoring(weights: Weights, config: Config) -> Weights:
+    if config.scoring != "cosine":
+        return weights
+    return with_arrays(weights, "cosine", threshold=np.array([config.cosine_threshold]))
 
 
 def with_relu_coordinates(
     draft: Draft, config: Config, rng: np.random.Generator, *, width: int, size: int, gain: float
 ) -> Draft:
-    """Add the ReLU coordinates of φ and ρ, whose product starts ``gain`` from zero."""
-    size = size if config.embedding_size is None else config.embedding_size
-    n_inputs, k = draft.weights["gates"]["logits"].shape
-    rho = random_stack((n_inputs, *(config.rho_hidden or (width,)), size), rng, copies=k, last_gain=gain)
-    phi = random_stack((n_inputs, *(config.phi_hidden or (width,)), size), rng)
+    """Add the ReLU coordinates of φ and ρ, whose product starts ``gain`` from zero.
+
+    ``width`` and ``size`` are the hidden width and the number of coordinates, unless ``config`` has its own.
+    """
+    size = config.embedding_size or size
+    n_inputs = len(draft.inputs)
+    rho_sizes = (n_inputs, *(config.rho_hidden or (width,)), size)
+    phi_sizes = (n_inputs, *(config.phi_hidden or (width,)), size)
+    rho = random_stack(rho_sizes, rng, copies=draft.k, last_gain=gain)
+    phi = random_stack(phi_sizes, rng)
     # A layer sees only what its gates let through.
-    passing = expit(draft.weights["gates"]["logits"]).sum(axis=0).clip(1)
-    rho["kernel_0"] *= np.sqrt(n_inputs / passing)[:, None]
-    phi["kernel_0"] *= np.sqrt(n_inputs / passing.mean())
-    phi[f"bias_{len(phi) // 2 - 1}"] += size**-0.5
+    n_passing = expit(gate_logits(draft.weights)).sum(axis=0).clip(1)
+    rho["kernel_0"] *= np.sqrt(n_inputs / n_passing)[:, None]
+    phi["kernel_0"] *= np.sqrt(n_inputs / n_passing.mean())
+    # With φ near a constant unit vector, ρ has a gradient from the first step.
+    phi[f"bias_{n_layers(phi) - 1}"] += size**-0.5
     return replace(draft, weights={**draft.weights, "rho": rho, "phi": phi})
 
 
-def hardened(draft: Draft, least: int, most: int | None = None) -> Draft:
-    """Round the masks, keeping from ``least`` to ``most`` of each concept's candidates."""
-    logits = draft.weights["gates"]["logits"]
-    rank = np.argsort(np.argsort(-logits, axis=0, kind="stable"), axis=0)
-    members = np.zeros(draft.strength.shape, bool)
-    members[draft.inputs] = ((logits >= 0) | (rank < least)) & (rank < (most or len(rank))) & (logits > -HARD)
-    return draft.hardened(members)
+def _candidates(programs: Programs, problem: Problem) -> np.ndarray:
+    """Features × concepts: each program's best features, and all members of its gene set."""
+    candidates = programs.top(problem.config.n_candidates)
+    if problem.priors is not None:
+        from_sets = slice(problem.n_supervised, problem.n_asked)
+        candidates[:, from_sets] |= problem.priors & (programs.evidence[:, from_sets] > 0)
+    return candidates
+
+
+def _bar(programs: Programs, sparsity: float, least: int, most: int) -> np.ndarray:
+    """For each program, the evidence at which a gate is half open."""
+    ranked = np.sort(programs.evidence, axis=0)[::-1]
+    first_too_many = ranked[most] if most < len(ranked) else 0
+    last_needed = ranked[min(least, len(ranked)) - 1]
+    bar = np.maximum(evidence_bar(SIGNIFICANT, sparsity), first_too_many)
+    return np.minimum(bar, _BAR_MARGIN * last_needed).clip(_TINY / 10)
+
+
+def _with_linear_path(weights: Weights, scores: np.ndarray, design: Design) -> Weights:
+    """Start the label predictor at a linear model of the scores, or with strata at one for each."""
+    pooled = _linear_model(scores, design)
+    if design.strata is None:
+        return with_arrays(weights, "shortcut", kernel_0=pooled["kernel"], bias_0=pooled["bias"])
+    models = []
+    for stratum in range(design.n_strata):
+        rows = np.flatnonzero(design.strata == stratum)
+        models.append(_linear_model(scores[rows], design.take(rows)) if len(rows) > 1 else pooled)
+    kernels = np.stack([model["kernel"] for model in models])
+    biases = np.stack([model["bias"] for model in models])
+    return with_arrays(weights, "strata", kernel=kernels, bias=biases)
+
+
+def _linear_model(scores: np.ndarray, design: Design) -> Arrays:
+    centre, ridge = scores.mean(axis=0), np.eye(scores.shape[1])
+    centred = scores - centre
+    if design.values is not None:
+        kernel = np.linalg.solve(
+            centred.T @ centred + _VALUE_RIDGE * len(scores) * ridge, centred.T @ design.targets
+        )
+        return {"kernel": kernel, "bias": design.values.mean() - centre @ kernel}
+    means, sizes = means_by(centred, design.codes, design.n_codes)
+    residuals = centred - means[design.codes]
+    kernel = (
+        np.linalg.solve(residuals.T @ residuals / len(scores) + _CLASS_RIDGE * ridge, means.T)
+        / _OVERCONFIDENCE
+    )
+    bias = (
+        np.log((sizes + _ROWS_OF_AN_ABSENT_CLASS) / len(scores)) / _OVERCONFIDENCE
+        - (means.T * kernel).sum(axis=0) / 2
+    )
+    return {"kernel": kernel, "bias": bias - centre @ kernel}

@@ -8,28 +8,59 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._network.journal import Journal
-from .._network.loop import Stage
-from .._network.weights import with_arrays
+from .._data.training import PlacedTable
+from .._network.stage import Stage
+from .._network.weights import gate_logits
 from .discover.tables import table_programs
-from .problem import Draft, Problem
+from .draft import Draft
+from .problem import Problem
 from .pruning import without_idle
 from .stages import (
-    LINEAR_HEAD,
+    LINEAR_PATH,
+    Trainer,
     batch_size,
     clearly_lower,
+    cosine_decay,
+    loss_weights,
     objective,
-    run,
-    schedule,
     soft_and_hard,
-    strengths,
     validation_losses,
 )
-from .start import complete, hardened, warm_start, with_relu_coordinates
+from .start import GATE_REACH, complete, warm_start, with_relu_coordinates
 
-_SPARE_INPUTS = 32
 # Penalties, in nats of the whole training set: they matter less as rows are added.
-_PER_FEATURE, _ROUGHNESS, _CATEGORIES, _RELU_DECAY, _HEAD_DECAY = 3, 12, 2, 10, 2
+_OPEN_GATE = 3
+_ROUGHNESS = 12  # of a column's transform
+_MOVED_CATEGORY = 2  # times the square of the move
+_RELU_DECAY, _HEAD_DECAY = 10, 2
+_SOFT_DECAY_DIVISOR = 3  # ReLU coordinates start near zero, where the full decay would hold them
+# A value that recurs exactly may have a meaning of its own, so it is tied less to its neighbours.
+_DISCRETE_STIFFNESS = 0.15
+
+# Factors on the learning rate. Gates have to cross several logits, and the label predictor's weights, which
+# read scores from 0 to 1, have to reach several nats; a regression's stay near 1.
+_GATE_RATE, _CLASSIFIER_RATE = 5, 6
+_JITTER = 0.1  # keeps the label predictor from reading meaning into a score's last digits
+_BATCHES_AN_EPOCH, _LEAST_BATCH_ROWS, _MOST_BATCH_ROWS = 100, 256, 1024
+_CHECKS_A_STAGE, _LEAST_STEPS_A_CHECK = 8, 25
+
+# Steps grow with the root of the rows, as a multiple of this many. A small table would be learnt by heart,
+# and a large one keeps gaining, but for long only with ReLU coordinates.
+_USUAL_ROWS = 10_000
+_LEAST_MULTIPLE, _MOST_MULTIPLE, _MOST_RELU_MULTIPLE = 0.05, 4, 100
+_RETRAINING_STEPS = 400  # at half the learning rate, since the weights are near their end
+
+# The ReLU coordinates: how many, how far from zero they start, and their hidden width, for few and many rows.
+_EMBEDDING_SIZE, _RELU_GAIN = 8, 0.1
+_NARROW, _WIDE, _ROWS_FOR_WIDE = 16, 48, 200_000
+
+# So many of the strongest columns get another chance in each trial.
+_SPARE_INPUTS = 32
+# A trial replaces a simpler network if its validation loss is lower by so many standard errors.
+_BETTER_Z = 0.5
+# Below this share of the loss of guessing, flexibility has nothing left to gain.
+_NEARLY_PERFECT = 0.025
+_LOSS_OF_GUESSING_A_VALUE = 0.5  # in nats, for a standardised label
 
 
 @dataclass(frozen=True)
@@ -37,7 +68,7 @@ class _Trial:
     """The rates are factors on the learning rate."""
 
     name: str
-    steps: int  # for 10,000 rows
+    steps: int  # for the usual number of rows
     gain_rate: float = 0.0
     column_rate: float = 0.0
     relu: bool = False
@@ -52,120 +83,132 @@ _TRIALS = (
     _Trial("interactions", 1400, column_rate=0.3, relu=True, afresh=True),
     _Trial("combinations", 1000, column_rate=0.3, relu=True, head_rate=1),
 )
+_CONSENSUS = _Trial("consensus", _RETRAINING_STEPS)
 
 
-def fit(problem: Problem, _: int, rng: np.random.Generator, journal: Journal) -> Draft:
-    config = problem.config
-    found = table_programs(*problem.sample, None if problem.n_asked else problem.n_concepts, rng)
-    start = warm_start(
-        complete(found, problem, rng), problem, rng, most=config.n_candidates, least=1, spread=1
-    )
-    best = latest = _train(start, problem, _SUMS, rng, journal)
+def train(trainer: Trainer, _n_directions: int) -> Draft:
+    """Products of columns show more directions than the columns do, so this recipe counts its own."""
+    problem, rng = trainer.problem, trainer.rng
+    features, design = problem.sample
+    found = table_programs(features, design, None if problem.n_asked else problem.n_concepts, rng)
+    programs = complete(found, problem, rng)
+    start = warm_start(programs, problem, rng, most=problem.config.n_candidates, least=1, spread=1)
+
+    best = latest = _run_trial(trainer, start, _SUMS)
+    best_losses = validation_losses(best, problem)
     for trial in _TRIALS:
-        required = trial.relu and bool(config.embedding_size) and "rho" not in best.weights
-        if _nearly_perfect(best, problem) and not required:
+        is_required = trial.relu and bool(problem.config.embedding_size) and "rho" not in best.weights
+        if _is_nearly_perfect(best_losses, problem) and not is_required:
             continue
-        base = hardened(start, 1) if trial.afresh else best
-        draft = _extended(_reopened(base, start, problem), problem, trial, rng)
-        if trial.afresh:
-            draft = _with_discrete_transforms(draft, best, problem)
-        latest = _train(replace(draft, records=latest.records), problem, trial, rng, journal)
-        if required or clearly_lower(*(validation_losses(one, problem) for one in (latest, best)), z=0.5):
-            best = latest
+        latest = _run_trial(
+            trainer, replace(_prepared(trainer, trial, start, best), records=latest.records), trial
+        )
+        losses = validation_losses(latest, problem)
+        if is_required or clearly_lower(losses, best_losses, z=_BETTER_Z):
+            best, best_losses = latest, losses
     best = replace(best, records=latest.records)
     return without_idle(best, problem) if problem.n_concepts is None else best
 
 
-def polish(draft: Draft, problem: Problem, rng: np.random.Generator, journal: Journal) -> Draft:
-    """Train again after the masks have been changed."""
-    rates = schedule(problem.config.learning_rate / 2, problem.config.steps or 400)
-    return run(draft, problem, _stage(problem, draft, _Trial("consensus", 0), rates), rng, journal)
+def retrain(trainer: Trainer, draft: Draft) -> Draft:
+    config = trainer.problem.config
+    rates = cosine_decay(config.learning_rate / 2, config.steps or _CONSENSUS.steps)
+    return trainer.run(draft, _stage(trainer.problem, draft, _CONSENSUS, rates))
 
 
-def finish(draft: Draft, *_: object) -> Draft:
+def _is_nearly_perfect(losses: np.ndarray, problem: Problem) -> bool:
+    design = problem.design
+    guessing = _LOSS_OF_GUESSING_A_VALUE if design.is_regression else np.log(design.n_codes)
+    return bool(losses.mean() < _NEARLY_PERFECT * guessing)
+
+
+def _prepared(trainer: Trainer, trial: _Trial, start: Draft, best: Draft) -> Draft:
+    """The network that a trial begins with: the best so far or the start, with the trial's new parts."""
+    problem = trainer.problem
+    draft = _reopened(start.hardened(1) if trial.afresh else best, start, problem)
+    # Batch offsets hold for the plain values only, so those must then stay as they are.
+    if problem.table is not None and problem.batch_offsets is None and "columns" not in draft.weights:
+        draft = draft.with_arrays("columns", values=_first_values(problem.table, best)[draft.inputs])
+    if trial.relu and "rho" not in draft.weights and problem.config.embedding_size != 0:
+        width = _NARROW if len(problem.training) < _ROWS_FOR_WIDE else _WIDE
+        draft = with_relu_coordinates(
+            draft, problem.config, trainer.rng, width=width, size=_EMBEDDING_SIZE, gain=_RELU_GAIN
+        )
     return draft
-
-
-def _nearly_perfect(draft: Draft, problem: Problem) -> bool:
-    """Whether the loss, in nats or as unexplained variance, leaves flexibility nothing to gain."""
-    scale = 0.5 if problem.design.values is not None else np.log(problem.design.n_codes)
-    return bool(validation_losses(draft, problem).mean() < 0.025 * scale)
 
 
 def _reopened(draft: Draft, start: Draft, problem: Problem) -> Draft:
     """Let masks change again. Columns that a simpler network had no use for get another chance."""
-    spare = np.argsort(-start.strength[start.inputs].max(axis=1), kind="stable")[:_SPARE_INPUTS]
-    draft = draft.widened(np.union1d(draft.inputs, start.inputs[spare]), problem)
+    strongest = np.argsort(-start.strength[start.inputs].max(axis=1), kind="stable")[:_SPARE_INPUTS]
+    draft = draft.widened(np.union1d(draft.inputs, start.inputs[strongest]), problem)
     members = draft.members[draft.inputs]
-    first = start.weights["gates"]["logits"][np.searchsorted(start.inputs, draft.inputs)]
+    first_logits = gate_logits(start.weights)[np.searchsorted(start.inputs, draft.inputs)]
     # Only in a narrow table are there rows enough to try every column in every concept.
-    lowest = 0 if len(problem.sample[0].squares) <= _SPARE_INPUTS else -3
-    logits = np.where(members, 3, first.clip(lowest, 1)).astype(np.float32)
-    weights = with_arrays(draft.weights, "linear", kernel=draft.weights["linear"]["kernel"] * members)
-    return replace(draft, weights=with_arrays(weights, "gates", logits=logits))
+    lowest = 0 if problem.features.n_features <= _SPARE_INPUTS else -GATE_REACH
+    draft = draft.with_arrays("linear", kernel=draft.weights["linear"]["kernel"] * members)
+    return draft.with_arrays("gates", logits=np.where(members, GATE_REACH, first_logits.clip(lowest, 1)))
 
 
-def _extended(draft: Draft, problem: Problem, trial: _Trial, rng: np.random.Generator) -> Draft:
-    table, config = problem.table, problem.config
-    if "columns" not in draft.weights and table is not None and table.places is not None:
-        draft = replace(
-            draft, weights=with_arrays(draft.weights, "columns", values=table.plain[draft.inputs])
-        )
-    if trial.relu and "rho" not in draft.weights and config.embedding_size != 0:
-        width = 16 if len(problem.training) < 200_000 else 48
-        draft = with_relu_coordinates(draft, config, rng, width=width, size=8, gain=0.1)
-    return draft
+def _first_values(table: PlacedTable, learnt: Draft) -> np.ndarray:
+    """The plain values of all slots, but with what is slow to learn again: those of discrete columns."""
+    values = table.plain.copy()
+    if "columns" in learnt.weights:
+        discrete = table.discrete[learnt.inputs]
+        values[learnt.inputs[discrete]] = learnt.weights["columns"]["values"][discrete]
+    return values
 
 
-def _with_discrete_transforms(draft: Draft, learnt: Draft, problem: Problem) -> Draft:
-    """Carry over what is slow to learn again: the values of rare levels."""
-    if problem.table is None or "columns" not in learnt.weights:
+def _run_trial(trainer: Trainer, draft: Draft, trial: _Trial) -> Draft:
+    problem = trainer.problem
+    most = _MOST_RELU_MULTIPLE if trial.relu else _MOST_MULTIPLE
+    multiple = np.clip(len(problem.training) / _USUAL_ROWS, _LEAST_MULTIPLE, most)
+    n_steps = problem.config.steps or round(trial.steps * multiple**0.5)
+    soft_rates, hard_rates = soft_and_hard(problem.config, n_steps)
+    draft = trainer.run(draft, _stage(problem, draft, trial, soft_rates))
+    if not len(hard_rates):
         return draft
-    values = problem.table.plain.copy()
-    discrete = problem.table.discrete[learnt.inputs]
-    values[learnt.inputs[discrete]] = learnt.weights["columns"]["values"][discrete]
-    return replace(draft, weights=with_arrays(draft.weights, "columns", values=values[draft.inputs]))
-
-
-def _train(
-    draft: Draft, problem: Problem, trial: _Trial, rng: np.random.Generator, journal: Journal
-) -> Draft:
-    config = problem.config
-    # A small table would be learnt by heart, and a large one keeps gaining.
-    growth = np.clip(len(problem.training) / 10_000, 0.05, 100 if trial.relu else 4) ** 0.5
-    soft, hard = soft_and_hard(config, config.steps or round(trial.steps * growth))
-    draft = run(draft, problem, _stage(problem, draft, trial, soft), rng, journal)
-    draft = hardened(draft, 1) if len(hard) else draft
-    return run(draft, problem, _stage(problem, draft, trial, hard), rng, journal)
+    draft = draft.hardened(1)
+    return trainer.run(draft, _stage(problem, draft, trial, hard_rates))
 
 
 def _stage(problem: Problem, draft: Draft, trial: _Trial, learning_rates: np.ndarray) -> Stage:
     n_rows = len(problem.training)
-    size = batch_size(problem, int(np.clip(n_rows // 100, 256, 1024)))
-    terms = strengths(problem, draft, specificity=_PER_FEATURE / n_rows * len(draft.inputs) * draft.k)
-    constants, anchors = {}, {}
-    if problem.table is not None and "columns" in draft.weights:
-        plain = problem.table.plain[draft.inputs]
-        is_knot = np.arange(plain.shape[1]) < problem.table.n_knots[draft.inputs, None]
-        # A value that recurs exactly may have a meaning of its own.
-        stiffness = np.where(problem.table.discrete[draft.inputs, None], 0.15, 1)
-        constants = {"plain_values": plain, "links": (is_knot[:, 1:] * stiffness).astype(np.float32)}
-        terms["roughness"] = _ROUGHNESS / n_rows
-        anchors["columns"] = ~is_knot * _CATEGORIES / n_rows
-    # ReLU coordinates start near zero, where the full decay would hold them.
-    decay = (_RELU_DECAY if draft.is_hard else _RELU_DECAY / 3) / n_rows
-    linear_head = 6 if problem.design.values is None else 1
-    return Stage(
+    on_cpu = int(np.clip(n_rows // _BATCHES_AN_EPOCH, _LEAST_BATCH_ROWS, _MOST_BATCH_ROWS))
+    batch_rows = batch_size(problem, on_cpu)
+    # The specificity loss is a mean over all gates.
+    specificity = _OPEN_GATE / n_rows * len(draft.inputs) * draft.k
+    relu_decay = (_RELU_DECAY if draft.is_hard else _RELU_DECAY / _SOFT_DECAY_DIVISOR) / n_rows
+    rates = {
+        "gates": _GATE_RATE,
+        "gain": trial.gain_rate,
+        "columns": trial.column_rate,
+        "head": trial.head_rate,
+    }
+    stage = Stage(
         name=f"{trial.name}, {'hard' if draft.is_hard else 'soft'} masks",
-        objective=objective(problem, size),
-        strengths=terms,
+        objective=objective(problem, batch_rows),
+        loss_weights=loss_weights(problem, draft, specificity=specificity),
         learning_rates=learning_rates,
-        batch_size=size,
-        rates={"gates": 5, "gain": trial.gain_rate, "columns": trial.column_rate, "head": trial.head_rate}
-        | dict.fromkeys(LINEAR_HEAD, linear_head),
-        anchors=anchors,
-        decays={"rho": decay, "phi": decay, "head": _HEAD_DECAY / n_rows},
-        constants=constants,
-        jitter=0.1,
-        check_every=max(len(learning_rates) // 8, 25),
+        batch_size=batch_rows,
+        rates=rates | dict.fromkeys(LINEAR_PATH, 1 if problem.design.is_regression else _CLASSIFIER_RATE),
+        decays={"rho": relu_decay, "phi": relu_decay, "head": _HEAD_DECAY / n_rows},
+        jitter=_JITTER,
+        check_every=max(len(learning_rates) // _CHECKS_A_STAGE, _LEAST_STEPS_A_CHECK),
+    )
+    if problem.table is None or "columns" not in draft.weights:
+        return stage
+    return _with_column_penalties(stage, problem.table, draft.inputs, n_rows)
+
+
+def _with_column_penalties(stage: Stage, table: PlacedTable, inputs: np.ndarray, n_rows: int) -> Stage:
+    """Neighbouring knots should move alike from their plain values, and categories should move little."""
+    plain = table.plain[inputs]
+    is_knot = np.arange(plain.shape[1]) < table.n_knots[inputs, None]
+    stiffness = np.where(table.discrete[inputs, None], _DISCRETE_STIFFNESS, 1)
+    links = (is_knot[:, 1:] * stiffness).astype(np.float32)
+    return replace(
+        stage,
+        loss_weights={**stage.loss_weights, "roughness": _ROUGHNESS / n_rows},
+        anchors={"columns": ~is_knot * _MOVED_CATEGORY / n_rows},
+        constants={"plain_values": plain, "links": links},
     )

@@ -13,114 +13,152 @@ the 95th percentile at 0.5. With ``within`` a class is one label in one stratum,
 is a bin of the label.
 """
 
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit, logit
 
-from .._core.codes import means_by
+from .._core.codes import centred_within, means_by
 from .._core.rows import evenly_spaced
 
-_LEAST_AXES, _MOST_AXES = 8, 32
-_MOST_AXIS_ROWS = 4000
+# Two classes give one axis, too few to tell a mixture; with many, a class's covariance would need many rows.
+_LEAST_AXES, MAX_AXES = 8, 32
+_MOST_AXIS_ROWS = 4000  # enough for a few leading components
 # A class's covariance is shrunk toward the pooled one, which counts as this many rows.
 _PRIOR_ROWS = 30
+# Added to a covariance's diagonal, as a share of its mean, so that an axis without spread can be inverted.
+_RIDGE = 1e-3
 # The scatter of fewer rows would give them away.
 _LEAST_SCATTER_ROWS = 10
+# Fewer validation rows have no usable 95th percentile, so training rows join them.
 _LEAST_HELD_ROWS = 40
+_TYPICAL_QUANTILE, _HIGH_QUANTILE = 0.5, 0.95
+_RISE = logit(0.9)  # of the curve's logit between the two: from a novelty of 0.1 to 0.5
+_LEAST_RUN = 0.1  # bounds the curve's slope if all validation rows are alike
 _TINY = 1e-6
 
 
-def fit_novelty(
-    model: Mapping[str, Any], x: np.ndarray, classes: np.ndarray, held_x: np.ndarray
-) -> dict[str, np.ndarray]:
-    """Describe the training rows ``x``, whose ``classes`` index ``model["profiles"]``."""
-    profiles, kept = _profiles(model)
-    described = kept[classes]
-    if not kept.any():
-        classes = np.zeros(len(x), np.intp)
-    elif described.all():
-        classes = np.cumsum(kept)[classes] - 1
-    else:
-        x, classes = x[described], np.cumsum(kept)[classes[described]] - 1
+@dataclass(frozen=True, kw_only=True)
+class Novelty:
+    profiles: np.ndarray  # classes × inputs
+    is_table: bool
+    axes: np.ndarray  # inputs × axes, orthonormal
+    pooled_whitener: np.ndarray  # W with W Wᵀ = the inverse of the pooled covariance on the axes
+    noise: np.ndarray  # each input's variance around the profiles
+    centres: np.ndarray  # classes × axes: the mean direction
+    whiteners: np.ndarray  # classes × axes × axes, of the directions
+    curve: np.ndarray  # the logistic curve's middle and slope
 
-    some, their_classes = (evenly_spaced(one, _MOST_AXIS_ROWS) for one in (x, classes))
-    axes = _axes(some, profiles)
-    points = x @ axes - profiles.mean(axis=0) @ axes
-    stored = {
-        "axes": axes,
-        "pooled": _whitener(_covariances(points, classes)[1]),
-        "noise": np.square(some - profiles[their_classes]).mean(axis=0) + np.float32(_TINY),
-    }
-    stored["centres"], _, own = _covariances(_directions(model, points), classes)
-    stored["whiteners"] = np.stack([_whitener(one) for one in own])
-    typical = held_x if len(held_x) >= _LEAST_HELD_ROWS else np.vstack([held_x, some])
-    median, high = np.quantile(_log_distance(model, stored, typical, np.ones(x.shape[1], bool)), [0.5, 0.95])
-    return stored | {"curve": np.array([high, logit(0.9) / max(high - median, 0.1)], np.float32)}
+    @staticmethod
+    def known(profiles: np.ndarray) -> np.ndarray:
+        """The profiles of the classes large enough to have one, or else the origin."""
+        is_known = _is_known(profiles)
+        return profiles[is_known] if is_known.any() else np.zeros_like(profiles[:1])
 
+    @classmethod
+    def fit(
+        cls, profiles: np.ndarray, x: np.ndarray, classes: np.ndarray, held_x: np.ndarray, *, is_table: bool
+    ) -> "Novelty":
+        """Describe the training rows ``x``, whose ``classes`` index the ``profiles``."""
+        x, classes = _in_known_classes(x, classes, _is_known(profiles))
+        profiles = cls.known(profiles)
+        some = evenly_spaced(x, _MOST_AXIS_ROWS)
+        residuals = some - profiles[evenly_spaced(classes, _MOST_AXIS_ROWS)]
+        axes = _axes(some, profiles)
+        points = x @ axes - profiles.mean(axis=0) @ axes
+        centres, covariances = _class_covariances(points if is_table else _directions(points), classes)
+        novelty = cls(
+            profiles=profiles,
+            is_table=is_table,
+            axes=axes,
+            pooled_whitener=_whitener(_covariance(_residuals(points, classes))),
+            noise=np.square(residuals).mean(axis=0) + np.float32(_TINY),
+            centres=centres,
+            whiteners=np.stack([_whitener(covariance) for covariance in covariances]),
+            curve=np.empty(0),
+        )
+        familiar = held_x if len(held_x) >= _LEAST_HELD_ROWS else np.vstack([held_x, some])
+        distances = novelty._log_distances(familiar, present=np.ones(x.shape[1], bool))
+        typical, high = np.quantile(distances, [_TYPICAL_QUANTILE, _HIGH_QUANTILE])
+        slope = _RISE / max(high - typical, _LEAST_RUN)
+        return replace(novelty, curve=np.array([high, slope], np.float32))
 
-def novelty(model: Mapping[str, Any], x: np.ndarray, present: np.ndarray) -> np.ndarray:
-    """Score rows × inputs in [0, 1]. ``present`` marks the inputs that the data have."""
-    stored = model["novelty"]
-    middle, slope = stored["curve"]
-    return expit(slope * (_log_distance(model, stored, x, present) - middle)).astype(np.float32)
+    def __call__(self, x: np.ndarray, present: np.ndarray) -> np.ndarray:
+        """Score rows × inputs in [0, 1]. ``present`` marks the inputs that the data have."""
+        middle, slope = self.curve
+        return expit(slope * (self._log_distances(x, present) - middle)).astype(np.float32)
 
+    def _log_distances(self, x: np.ndarray, present: np.ndarray) -> np.ndarray:
+        """log(‖x − profile‖² · (1 + Mahalanobis²) / noise), for each row's nearest class.
 
-def _log_distance(
-    model: Mapping[str, Any], stored: Mapping[str, np.ndarray], x: np.ndarray, present: np.ndarray
-) -> np.ndarray:
-    """This runs on every chunk of a query, so it passes over ``x`` only twice, and does not copy genes."""
-    if model["preprocessing"]["kind"] == "table":
-        x = x * present  # a missing gene is 0 already
-    profiles, axes = _profiles(model)[0], stored["axes"]
-    middle = profiles.mean(axis=0)
-    products = x @ np.column_stack([axes, middle])
-    points, places = products[:, :-1], (profiles - middle) @ axes
-    # With few classes the axes span the profiles, and these are the profiles themselves.
-    seen = (middle + places @ axes.T) * present
-    centres = seen @ axes
-    whitened = centres @ stored["pooled"]
-    nearest = (points @ (stored["pooled"] @ whitened.T) - _squares(whitened) / 2).argmax(axis=1)
-    crossed = products[:, -1] + np.einsum("ij,ij->i", points, places[nearest])
-    distance = (_squares(x) - 2 * crossed + _squares(seen)[nearest]).clip(0)
+        This runs on every chunk of a query, so it passes over ``x`` only twice, and does not copy genes.
+        """
+        if self.is_table:
+            x = x * present  # a missing gene is 0 already
+        origin = self.profiles.mean(axis=0)
+        products = x @ np.column_stack([self.axes, origin])
+        points = products[:, :-1]
+        along_origin = products[:, -1]
 
-    # A missing input takes the nearest class's mean, and so says nothing either way.
-    points = _directions(model, points + (places - centres)[nearest])
-    for one in np.unique(nearest):
-        rows = np.flatnonzero(nearest == one)
+        # The profiles as this query would show them. With few classes the axes span them, so none is blurred.
+        class_points = (self.profiles - origin) @ self.axes
+        shown = (origin + class_points @ self.axes.T) * present
+        shown_points = shown @ self.axes
+        nearest = self._nearest(points, shown_points)
+
+        along_profile = along_origin + np.einsum("ij,ij->i", points, class_points[nearest])
+        squared_distances = (_squares(x) - 2 * along_profile + _squares(shown)[nearest]).clip(0)
+
+        # A missing input takes the nearest class's mean, and so says nothing either way.
+        points = points + (class_points - shown_points)[nearest]
+        mahalanobis = self._squared_mahalanobis(points if self.is_table else _directions(points), nearest)
         # The 1 keeps a row that is typical on the axes from hiding what lies off them.
-        distance[rows] *= 1 + _squares((points[rows] - stored["centres"][one]) @ stored["whiteners"][one])
-    return np.log(distance / (stored["noise"] @ present + _TINY) + _TINY)
+        squared_distances *= 1 + mahalanobis
+        return np.log(squared_distances / (self.noise @ present + _TINY) + _TINY)
+
+    def _nearest(self, points: np.ndarray, class_points: np.ndarray) -> np.ndarray:
+        whitened = class_points @ self.pooled_whitener
+        return (points @ (self.pooled_whitener @ whitened.T) - _squares(whitened) / 2).argmax(axis=1)
+
+    def _squared_mahalanobis(self, points: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        squares = np.empty(len(points), points.dtype)
+        for code in np.unique(classes):
+            rows = np.flatnonzero(classes == code)
+            squares[rows] = _squares((points[rows] - self.centres[code]) @ self.whiteners[code])
+        return squares
+
+
+def _is_known(profiles: np.ndarray) -> np.ndarray:
+    return ~np.isnan(profiles).any(axis=1)
+
+
+def _in_known_classes(x: np.ndarray, classes: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of the classes that have a profile, and their codes among those. Without any, all are one."""
+    if not known.any():
+        return x, np.zeros(len(x), np.intp)
+    kept = known[classes]
+    codes = np.cumsum(known)[classes[kept]] - 1
+    return (x if kept.all() else x[kept]), codes
 
 
 def _squares(rows: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", rows, rows)
 
 
-def _profiles(model: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-    """The profiles of the classes large enough to have one, or else the origin; and which those are."""
-    profiles = np.asarray(model["profiles"])
-    kept = ~np.isnan(profiles).any(axis=1)
-    return profiles[kept] if kept.any() else np.zeros_like(profiles[:1]), kept
-
-
-def _directions(model: Mapping[str, Any], points: np.ndarray) -> np.ndarray:
-    if model["preprocessing"]["kind"] == "table":
-        return points
+def _directions(points: np.ndarray) -> np.ndarray:
     return points / (np.linalg.norm(points, axis=1, keepdims=True) + np.float32(_TINY))
 
 
 def _axes(x: np.ndarray, profiles: np.ndarray) -> np.ndarray:
     """Orthonormal inputs × axes."""
-    between = _leading(profiles - profiles.mean(axis=0), min(len(profiles) - 1, _MOST_AXES))
+    between = _leading(profiles - profiles.mean(axis=0), min(len(profiles) - 1, MAX_AXES))
     # Components of hardly more rows than axes would be those rows.
-    wanted = min(_LEAST_AXES, x.shape[1], max(len(x) // _LEAST_SCATTER_ROWS, 1)) - between.shape[1]
-    if wanted <= 0:
+    n_axes = min(_LEAST_AXES, x.shape[1], max(len(x) // _LEAST_SCATTER_ROWS, 1))
+    if n_axes <= between.shape[1]:
         return between
     rest = x - x.mean(axis=0)
     rest -= rest @ between @ between.T
-    return np.linalg.qr(np.hstack([between, _leading(rest, wanted)]))[0]
+    return np.linalg.qr(np.hstack([between, _leading(rest, n_axes - between.shape[1])])).Q
 
 
 def _leading(rows: np.ndarray, n: int) -> np.ndarray:
@@ -131,21 +169,27 @@ def _leading(rows: np.ndarray, n: int) -> np.ndarray:
     return basis @ np.linalg.svd(rows @ basis, full_matrices=False)[2][:n].T
 
 
-def _covariances(points: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each class's mean, the pooled covariance, and each class's covariance."""
+def _residuals(points: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    return centred_within(points, classes).astype(float)
+
+
+def _covariance(residuals: np.ndarray) -> np.ndarray:
+    return residuals.T @ residuals / len(residuals)
+
+
+def _class_covariances(points: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Each class's mean, and its covariance shrunk toward the pooled one (Friedman 1989)."""
     means, sizes = means_by(points, classes)
-    residuals = (points - means[classes]).astype(float)
-    pooled = residuals.T @ residuals / len(points)
-    parts = np.split(residuals[np.argsort(classes)], np.cumsum(sizes)[:-1])
-    own = [
-        (part.T @ part + _PRIOR_ROWS * pooled) / (len(part) + _PRIOR_ROWS)
-        if len(part) >= _LEAST_SCATTER_ROWS
-        else pooled
-        for part in parts
-    ]
-    return means, pooled, np.array(own)
+    residuals = _residuals(points, classes)
+    pooled = _covariance(residuals)
+    covariances = []
+    for own in np.split(residuals[np.argsort(classes)], np.cumsum(sizes)[:-1]):
+        shrunk = (own.T @ own + _PRIOR_ROWS * pooled) / (len(own) + _PRIOR_ROWS)
+        covariances.append(shrunk if len(own) >= _LEAST_SCATTER_ROWS else pooled)
+    return means, covariances
 
 
 def _whitener(covariance: np.ndarray) -> np.ndarray:
-    floor = 1e-3 * np.diag(covariance).mean() + _TINY
-    return np.linalg.cholesky(np.linalg.inv(covariance + floor * np.eye(len(covariance)))).astype(np.float32)
+    ridge = _RIDGE * np.diag(covariance).mean() + _TINY
+    precision = np.linalg.inv(covariance + ridge * np.eye(len(covariance)))
+    return np.linalg.cholesky(precision).astype(np.float32)

@@ -8,9 +8,15 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any
+from typing import TypeVar
 
 from .._core.log import warn
+from .._core.namespace import Tensor
+
+Nested = TypeVar("Nested")
+Extra = TypeVar("Extra")
+_STDERR = 2  # its file descriptor
+_CARD_QUERY_SECONDS = 5
 
 
 @contextmanager
@@ -20,8 +26,8 @@ def muted_stderr() -> Iterator[None]:
     TensorFlow prints its first lines before it reads its log level.
     """
     with tempfile.TemporaryFile() as held:
-        original = os.dup(2)
-        os.dup2(held.fileno(), 2)
+        original = os.dup(_STDERR)
+        os.dup2(held.fileno(), _STDERR)
         try:
             yield
         except Exception:
@@ -29,7 +35,7 @@ def muted_stderr() -> Iterator[None]:
             os.write(original, held.read())
             raise
         finally:
-            os.dup2(original, 2)
+            os.dup2(original, _STDERR)
             os.close(original)
 
 
@@ -59,7 +65,7 @@ def warn_if_card_unused() -> None:
         )
 
 
-def with_gradient(function: Callable[[Any], tuple[Any, Any]], at: Any) -> tuple[Any, Any]:
+def with_gradient(function: Callable[[Nested], tuple[Tensor, Extra]], at: Nested) -> tuple[Nested, Extra]:
     """Differentiate the first result of a function; return the gradient and the second result."""
     if keras.backend.backend() == "jax":
         import jax
@@ -73,7 +79,7 @@ def with_gradient(function: Callable[[Any], tuple[Any, Any]], at: Any) -> tuple[
     return tape.gradient(loss, at, unconnected_gradients="zero"), extra
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def compiled(function: Callable[..., Nested]) -> Callable[..., Nested]:
     """Compile a function of nested tensors. On TensorFlow, one trace serves inputs of any size."""
     if keras.backend.backend() == "jax":
         import jax
@@ -82,17 +88,17 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     import tensorflow as tf
 
     on_cpu = device() == "CPU"
-    traced: list[Any] = []
+    traced: list[Callable[..., Nested]] = []
 
-    def run(*arguments: Any) -> Any:
+    def run(*arguments: object) -> Nested:
         # On a CPU, XLA takes longer to compile than it saves. Running one operation at a time
         # costs less for small ones, and adds gradients up in a fixed order.
         with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR" if on_cpu else ""):
             if not traced:
                 ranks = tf.nest.map_structure(lambda x: tf.TensorSpec([None] * x.ndim, x.dtype), arguments)
-                program = tf.function(function, ranks, autograph=False, jit_compile=not on_cpu)
-                # Called as it is, it would take new programs for retracing, and print a warning.
-                traced.append(program.get_concrete_function())
+                graph = tf.function(function, ranks, autograph=False, jit_compile=not on_cpu)
+                # Called as it is, it would take new graphs for retracing, and print a warning.
+                traced.append(graph.get_concrete_function())
             return traced[0](*arguments)
 
     return run
@@ -114,9 +120,9 @@ def _tensorflow_card() -> str | None:
         for card in cards:
             tf.config.experimental.set_memory_growth(card, True)
     tf.constant(0)  # starts the runtime while stderr is muted
-    return (
-        tf.config.experimental.get_device_details(cards[0]).get("device_name", "unnamed") if cards else None
-    )
+    if not cards:
+        return None
+    return tf.config.experimental.get_device_details(cards[0]).get("device_name", "unnamed")
 
 
 def _installed_card() -> str | None:
@@ -125,6 +131,8 @@ def _installed_card() -> str | None:
         return None
     with suppress(OSError, subprocess.SubprocessError):
         query = [tool, "--query-gpu=name", "--format=csv,noheader"]
-        names = subprocess.run(query, capture_output=True, text=True, timeout=5, check=True).stdout
+        names = subprocess.run(
+            query, capture_output=True, text=True, timeout=_CARD_QUERY_SECONDS, check=True
+        ).stdout
         return names.partition("\n")[0].strip() or None
     return None

@@ -1,136 +1,181 @@
-"""The Tabular Concept Bottleneck Model, as functions of its weights (see ``weights``)."""
+"""The Tabular Concept Bottleneck Model (Espinosa Zarlenga et al. 2023), as functions of its weights.
+
+``xp`` is the array namespace: NumPy predicts and Keras trains from these same lines.
+"""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from .backend import ops
-from .gates import relaxed_gates
-from .losses import unit
+from .._core.interpolation import interpolate
+from .._core.namespace import Namespace, Tensor
+from .schema import n_layers
 
-Tensors = Mapping[str, Mapping[str, Any]]
+Part: TypeAlias = Mapping[str, Tensor]
+Tensors: TypeAlias = Mapping[str, Part]
+
+# Makes a cosine the logit that supervision acts on: -4 at 0, and 4 at 1.
+_COSINE_SLOPE, _COSINE_MIDDLE = 8, 0.5
+_LEAST_SQUARED_LENGTH = 1e-6
 
 
 class Encoding(NamedTuple):
-    logits: Any  # rows × concepts
-    scores: Any
-    rho: Any  # concepts × rows × ReLU coordinates, or None without any
-    phi: Any
+    logits: Tensor  # rows × concepts
+    scores: Tensor
+    rho: Tensor | None  # concepts × rows × ReLU coordinates, or None without any
+    phi: Tensor | None
 
 
-def transform(weights: Tensors, x: Any) -> Any:
+class _Coordinates(NamedTuple):
+    linear: Tensor  # rows × concepts, or 0 without a linear path
+    rho: Tensor | None
+    phi: Tensor | None
+
+
+def transform(xp: Namespace, weights: Tensors, x: Tensor) -> Tensor:
     """Give each place in a table column its learnt value. Expression passes through."""
     if "columns" not in weights:
         return x
-    values = weights["columns"]["values"]
-    n_inputs, n_slots = ops.shape(values)
-    below = ops.floor(x)
-    slots = ops.cast(below, "int32") + ops.arange(n_inputs, dtype="int32") * n_slots
-    rises = ops.pad(values[:, 1:] - values[:, :-1], ((0, 0), (0, 1)))
-    return ops.take(ops.ravel(values), slots, axis=0) + (x - below) * ops.take(
-        ops.ravel(rises), slots, axis=0
-    )
+    return interpolate(xp, weights["columns"]["values"], x)
 
 
-def layer(stack: Mapping[str, Any], depth: int) -> tuple[Any, Any]:
-    """A layer's kernel and bias, with any standardisation of its input folded in."""
-    kernel, bias = stack[f"kernel_{depth}"], stack[f"bias_{depth}"]
-    if f"scale_{depth}" in stack:
-        kernel = kernel / stack[f"scale_{depth}"][:, None]
-        bias = bias - ops.sum(stack[f"centre_{depth}"][:, None] * kernel, axis=0)
-    return kernel, ops.expand_dims(bias, -2)
-
-
-def finish(stack: Mapping[str, Any], first_product: Any) -> Any:
-    """Run a ReLU network from its first kernel's product on. Leading axes may run over concepts."""
-    hidden, depth = first_product + layer(stack, 0)[1], 1
-    while f"kernel_{depth}" in stack:
-        kernel, bias = layer(stack, depth)
-        hidden, depth = ops.matmul(ops.relu(hidden), kernel) + bias, depth + 1
-    return hidden
-
-
-def forward(stack: Mapping[str, Any], x: Any) -> Any:
-    return finish(stack, ops.matmul(x, layer(stack, 0)[0]))
-
-
-def encode(weights: Tensors, x: Any, strata: Any = None, noise: Any = None, jitter: Any = 0.0) -> Encoding:
-    """Score each concept from its own gated features, as σ(φ·ρ).
+def encode(
+    xp: Namespace,
+    weights: Tensors,
+    x: Tensor,
+    strata: Tensor | None = None,
+    noise: Tensor | None = None,
+    jitter: Tensor = 0.0,
+) -> Encoding:
+    """Score each concept from its own gated features: σ(gain · (linear + φ·ρ)).
 
     ``strata`` is one-hot. The gates' ``noise`` is concepts × inputs for one draw that all rows share,
     or concepts × rows × inputs for a draw each. ``jitter`` is added to the logits.
     """
     mask_logits = weights["gates"]["logits"]
     if noise is not None and len(noise.shape) == 3:
-        gated = x * relaxed_gates(ops.transpose(mask_logits)[:, None], noise)
-        logits, rho, phi = _from_gated_rows(weights, gated)
+        gates = relaxed_gates(xp, xp.transpose(mask_logits)[:, None], noise)
+        logits, rho, phi = _from_gated_rows(xp, weights, x * gates)
     else:
-        gates = relaxed_gates(mask_logits, 0.0 if noise is None else ops.transpose(noise))
-        logits, rho, phi = _from_gated_kernels(weights, x, gates)
+        gates = relaxed_gates(xp, mask_logits, 0.0 if noise is None else xp.transpose(noise))
+        logits, rho, phi = _from_gated_kernels(xp, weights, x, gates)
     if "linear" in weights:
         logits = logits + weights["linear"]["bias"]
     if "strata" in weights:
-        logits = logits + ops.matmul(strata, weights["strata"]["offset"])
+        logits = logits + xp.matmul(strata, weights["strata"]["offset"])
     if "cosine" in weights:
-        return _thresholded_cosine(weights, logits, rho, phi)
+        return _thresholded_cosine(xp, weights, _Coordinates(logits, rho, phi))
     if rho is not None:
-        logits = logits + ops.transpose(ops.sum(rho * phi, axis=-1))
+        logits = logits + xp.transpose(xp.sum(rho * phi, axis=-1))
     if "gain" in weights:
-        logits = logits * ops.exp(weights["gain"]["log"])
-    return Encoding(logits, ops.sigmoid(logits + jitter), rho, phi)
+        logits = logits * xp.exp(weights["gain"]["log"])
+    return Encoding(logits, xp.sigmoid(logits + jitter), rho, phi)
 
 
-def _from_gated_kernels(weights: Tensors, x: Any, gates: Any) -> tuple[Any, Any, Any]:
+def decide(xp: Namespace, weights: Tensors, scores: Tensor, strata: Tensor | None = None) -> Tensor:
+    """Predict the label from the scores, and from the one-hot ``strata`` if the model has any."""
+    terms = [run_stack(xp, weights[part], scores) for part in ("head", "shortcut") if part in weights]
+    if strata is not None:
+        kernel = weights["strata"]["kernel"]
+        n_strata, k, _ = kernel.shape
+        crossed = xp.reshape(strata[..., None] * scores[:, None], (-1, n_strata * k))
+        terms.append(xp.matmul(crossed, xp.reshape(kernel, (n_strata * k, -1))))
+        terms.append(xp.matmul(strata, weights["strata"]["bias"]))
+    return sum(terms[1:], start=terms[0])
+
+
+def one_hot_strata(xp: Namespace, weights: Tensors, codes: Tensor | None) -> Tensor | None:
+    if "strata" not in weights:
+        return None
+    return xp.one_hot(codes, weights["strata"]["bias"].shape[0])
+
+
+def relaxed_gates(xp: Namespace, logits: Tensor, noise: Tensor) -> Tensor:
+    """θ = σ(logit π + logit u), a relaxed Bernoulli draw (Wang and Yin 2020).
+
+    With u uniform, θ exceeds one half with probability π.
+    """
+    return xp.sigmoid(logits + noise)
+
+
+def unit(xp: Namespace, embeddings: Tensor) -> Tensor:
+    """Normalise within each embedding, so that no concept depends on another's features."""
+    squared_lengths = xp.sum(xp.square(embeddings), axis=-1, keepdims=True)
+    return embeddings * xp.rsqrt(squared_lengths + _LEAST_SQUARED_LENGTH)
+
+
+def layer(xp: Namespace, stack: Part, depth: int) -> tuple[Tensor, Tensor]:
+    """A layer's kernel and bias, with any standardisation of its input folded in."""
+    kernel = stack[f"kernel_{depth}"]
+    bias = stack[f"bias_{depth}"]
+    if f"scale_{depth}" in stack:
+        kernel = kernel / stack[f"scale_{depth}"][:, None]
+        bias = bias - xp.sum(stack[f"centre_{depth}"][:, None] * kernel, axis=0)
+    return kernel, xp.expand_dims(bias, -2)
+
+
+def run_stack(xp: Namespace, stack: Part, x: Tensor) -> Tensor:
+    """Run a ReLU network."""
+    first_kernel, _ = layer(xp, stack, 0)
+    return finish_stack(xp, stack, xp.matmul(x, first_kernel))
+
+
+def finish_stack(xp: Namespace, stack: Part, first_product: Tensor) -> Tensor:
+    """Run a ReLU network from its first kernel's product on. Leading axes may run over concepts."""
+    _, first_bias = layer(xp, stack, 0)
+    hidden = first_product + first_bias
+    for depth in range(1, n_layers(stack)):
+        kernel, bias = layer(xp, stack, depth)
+        hidden = xp.matmul(xp.relu(hidden), kernel) + bias
+    return hidden
+
+
+def _from_gated_kernels(xp: Namespace, weights: Tensors, x: Tensor, gates: Tensor) -> _Coordinates:
     """Gating a kernel equals gating its input, and needs no gate for each row."""
-    linear = ops.matmul(x, weights["linear"]["kernel"] * gates) if "linear" in weights else 0.0
+    linear = xp.matmul(x, weights["linear"]["kernel"] * gates) if "linear" in weights else 0.0
     if "rho" not in weights:
-        return linear, None, None
+        return _Coordinates(linear, None, None)
+    k = weights["gates"]["logits"].shape[1]
 
-    def embed(stack: Mapping[str, Any], kernel: Any) -> Any:
-        k, width = weights["gates"]["logits"].shape[1], kernel.shape[-1]
-        product = ops.matmul(x, ops.reshape(kernel * gates[..., None], (-1, k * width)))
-        return finish(stack, ops.transpose(ops.reshape(product, (-1, k, width)), (1, 0, 2)))
+    def embed(stack: Part, first_kernel: Tensor) -> Tensor:
+        width = first_kernel.shape[-1]
+        gated_kernel = xp.reshape(first_kernel * gates[..., None], (-1, k * width))
+        product = xp.reshape(xp.matmul(x, gated_kernel), (-1, k, width))
+        return finish_stack(xp, stack, xp.transpose(product, (1, 0, 2)))
 
-    rho, phi = weights["rho"], weights["phi"]
-    return linear, embed(rho, rho["kernel_0"]), embed(phi, layer(phi, 0)[0][:, None])
+    rho = embed(weights["rho"], weights["rho"]["kernel_0"])
+    shared_kernel, _ = layer(xp, weights["phi"], 0)
+    phi = embed(weights["phi"], shared_kernel[:, None])
+    return _Coordinates(linear, rho, phi)
 
 
-def _from_gated_rows(weights: Tensors, gated: Any) -> tuple[Any, Any, Any]:
-    """The paper's network has no linear path."""
-    rho, phi, k = weights["rho"], weights["phi"], weights["gates"]["logits"].shape[1]
-    own = ops.transpose(rho["kernel_0"], (1, 0, 2))
-    shared = ops.repeat(layer(phi, 0)[0][None], k, axis=0)
+def _from_gated_rows(xp: Namespace, weights: Tensors, gated: Tensor) -> _Coordinates:
+    """From concepts × rows × inputs, as in the paper, whose network has no linear path."""
+    k = weights["gates"]["logits"].shape[1]
+    own_kernels = xp.transpose(weights["rho"]["kernel_0"], (1, 0, 2))
+    shared_kernel, _ = layer(xp, weights["phi"], 0)
     # One product reads the gated rows, the largest tensor by far, for both networks.
-    products = ops.matmul(gated, ops.concatenate([own, shared], axis=-1))
-    products = ops.reshape(products, (k, -1, products.shape[-1]))  # broadcasting hides a k of 1
-    return 0.0, finish(rho, products[..., : own.shape[-1]]), finish(phi, products[..., own.shape[-1] :])
+    kernels = xp.concatenate([own_kernels, xp.repeat(shared_kernel[None], k, axis=0)], axis=-1)
+    products = xp.matmul(gated, kernels)
+    products = xp.reshape(products, (k, -1, products.shape[-1]))  # broadcasting hides a k of 1
+    own_width = own_kernels.shape[-1]
+    rho = finish_stack(xp, weights["rho"], products[..., :own_width])
+    phi = finish_stack(xp, weights["phi"], products[..., own_width:])
+    return _Coordinates(0.0, rho, phi)
 
 
-def _thresholded_cosine(weights: Tensors, linear: Any, rho: Any, phi: Any) -> Encoding:
-    left, right = [rho], [phi]
+def _thresholded_cosine(xp: Namespace, weights: Tensors, coordinates: _Coordinates) -> Encoding:
+    """The cosine of (linear, ρ) and (1, φ), or 0 where that is below the threshold."""
+    linear, rho, phi = coordinates
+    own, shared = [], []
     if "linear" in weights:
-        coordinate = ops.transpose(linear)[..., None]
-        left, right = [coordinate, rho], [ops.ones_like(coordinate), phi]
-    whole = [
-        unit(ops.concatenate([one for one in side if one is not None], axis=-1)) for side in (left, right)
-    ]
-    cosines = ops.transpose(ops.sum(whole[0] * whole[1], axis=-1))
-    scores = ops.where(cosines > weights["cosine"]["threshold"], ops.minimum(cosines, 1.0), 0.0)
+        own.append(xp.transpose(linear)[..., None])
+        shared.append(xp.ones_like(own[0]))
+    if rho is not None:
+        own.append(rho)
+        shared.append(phi)
+    own_direction = unit(xp, xp.concatenate(own, axis=-1))
+    shared_direction = unit(xp, xp.concatenate(shared, axis=-1))
+    cosines = xp.transpose(xp.sum(own_direction * shared_direction, axis=-1))
+    scores = xp.where(cosines > weights["cosine"]["threshold"], xp.minimum(cosines, 1.0), 0.0)
     # Supervision acts on the cosine itself, since no gradient passes the threshold.
-    return Encoding(8 * (cosines - 0.5), scores, rho, phi)
-
-
-def decide(weights: Tensors, scores: Any, strata: Any = None) -> Any:
-    """Predict the label from the scores, and from the stratum if the model has strata."""
-    outputs = forward(weights["head"], scores)
-    if "shortcut" in weights:
-        outputs = outputs + forward(weights["shortcut"], scores)
-    if "strata" in weights:
-        n_strata, k, _ = weights["strata"]["kernel"].shape
-        crossed = ops.reshape(strata[..., None] * scores[:, None], (-1, n_strata * k))
-        outputs = outputs + ops.matmul(crossed, ops.reshape(weights["strata"]["kernel"], (n_strata * k, -1)))
-        outputs = outputs + ops.matmul(strata, weights["strata"]["bias"])
-    return outputs
-
-
-def one_hot_strata(weights: Tensors, strata: Any) -> Any:
-    return ops.one_hot(strata, weights["strata"]["bias"].shape[0]) if "strata" in weights else None
+    return Encoding(_COSINE_SLOPE * (cosines - _COSINE_MIDDLE), scores, rho, phi)

@@ -1,45 +1,80 @@
-"""Run a network on NumPy arrays."""
+"""Run a network with NumPy, on any number of rows. ``strata`` are codes, for a network that has strata."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from . import forward as network
-from .backend import device, keras, ops
-from .weights import Weights
+from .._core.rows import blocks
+from . import forward
+from .weights import Weights, gate_logits
 
 # Rows are taken in blocks of about this many inputs or hidden units, to stay in cache.
 _BLOCK_VALUES = 2**21
+# Each block gates the kernels anew, which should be little beside its own products.
+_LEAST_BLOCK_ROWS = 1024
 
 
-class Predictor:
-    """A network whose weights are on the device. ``strata`` are codes, for models that have strata."""
+def transform(weights: Weights, x: np.ndarray) -> np.ndarray:
+    """Give the places of a table their learnt values. Expression passes through."""
+    if "columns" not in weights:
+        return x
+    from .backend import keras, ops
 
-    def __init__(self, weights: Weights) -> None:
-        device()
-        self.weights = keras.tree.map_structure(ops.convert_to_tensor, weights)
-        n_inputs, k = weights["gates"]["logits"].shape
-        width = weights["rho"]["bias_0"].size if "rho" in weights else k
-        self._block = max(_BLOCK_VALUES // max(n_inputs, width), 1024)
+    return _in_blocks(
+        lambda block, _: forward.transform(
+            ops, keras.tree.map_structure(ops.convert_to_tensor, weights), block
+        ),
+        weights,
+        x,
+        None,
+    )
 
-    def transform(self, x: np.ndarray) -> np.ndarray:
-        if "columns" not in self.weights:
-            return x
-        return self._in_blocks(lambda block, _: network.transform(self.weights, block), x, None)
 
-    def scores(self, x: np.ndarray, strata: np.ndarray | None = None) -> np.ndarray:
-        """Score transformed inputs."""
-        return self._in_blocks(lambda block, hot: network.encode(self.weights, block, hot).scores, x, strata)
+def scores(weights: Weights, x: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
+    """Score transformed inputs."""
+    from .backend import keras, ops
 
-    def outputs(self, scores: np.ndarray, strata: np.ndarray | None = None) -> np.ndarray:
-        """The label predictor's uncalibrated logits, or its standardised value in a regression."""
-        return self._in_blocks(lambda block, hot: network.decide(self.weights, block, hot), scores, strata)
+    return _in_blocks(
+        lambda *block: (
+            forward.encode(ops, keras.tree.map_structure(ops.convert_to_tensor, weights), *block).scores
+        ),
+        weights,
+        x,
+        strata,
+    )
 
-    def _in_blocks(self, function: Callable[[Any, Any], Any], x: np.ndarray, strata: Any) -> np.ndarray:
-        results = []
-        for start in range(0, len(x), self._block):
-            rows = slice(start, start + self._block)
-            hot = None if strata is None else network.one_hot_strata(self.weights, strata[rows])
-            results.append(np.asarray(function(ops.convert_to_tensor(x[rows], "float32"), hot)))
-        return np.concatenate(results)
+
+def outputs(weights: Weights, scores: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
+    """The label predictor's uncalibrated logits, or its standardised value in a regression."""
+    from .backend import keras, ops
+
+    return _in_blocks(
+        lambda *block: forward.decide(ops, keras.tree.map_structure(ops.convert_to_tensor, weights), *block),
+        weights,
+        scores,
+        strata,
+    )
+
+
+def _in_blocks(
+    function: Callable[[np.ndarray, np.ndarray | None], np.ndarray],
+    weights: Weights,
+    x: np.ndarray,
+    strata: np.ndarray | None,
+) -> np.ndarray:
+    from .backend import ops
+
+    n_inputs, k = gate_logits(weights).shape
+    n_hidden = weights["rho"]["bias_0"].size if "rho" in weights else k
+    size = max(_BLOCK_VALUES // max(n_inputs, n_hidden), _LEAST_BLOCK_ROWS)
+    results = []
+    for rows in blocks(len(x), size):
+        one_hot = (
+            None
+            if strata is None
+            else forward.one_hot_strata(
+                ops, keras.tree.map_structure(ops.convert_to_tensor, weights), strata[rows]
+            )
+        )
+        results.append(np.asarray(function(ops.convert_to_tensor(x[rows], "float32"), one_hot)))
+    return np.concatenate(results)

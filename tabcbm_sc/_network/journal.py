@@ -1,7 +1,7 @@
 """Show and record the progress of training."""
 
 import sys
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import pandas as pd
 from tqdm import tqdm
@@ -10,6 +10,17 @@ from .._core.log import verbosity
 from .._core.parallel import in_task
 
 TERMS = ("task", "coherence", "diversity", "specificity", "supervision")
+# Seconds between two updates of the bar. A log file keeps every one.
+_PAUSE_ON_SCREEN, _PAUSE_IN_LOG = 0.1, 5
+
+
+class Record(NamedTuple):
+    """A stretch of steps."""
+
+    stage: str
+    n_steps: int
+    losses: dict[str, float]  # the means of the total, under "loss", and of each term
+    validation_loss: float  # at its end
 
 
 class Journal:
@@ -17,12 +28,12 @@ class Journal:
 
     def __init__(self, shown: bool = True) -> None:
         hidden = not shown or verbosity() < 1 or in_task.get()
-        pause = 0.1 if sys.stderr.isatty() else 5  # a log file keeps every line
+        pause = _PAUSE_ON_SCREEN if sys.stderr.isatty() else _PAUSE_IN_LOG
         self._bar = tqdm(
             total=1, desc="Finding programs", unit="step", leave=False, disable=hidden, mininterval=pause
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type, tuple[bool]]:
         return Journal, (False,)  # nobody watches a worker's terminal
 
     def __enter__(self) -> Self:
@@ -39,7 +50,9 @@ class Journal:
         self._bar.update(steps)
 
 
-def history_table(records: list[dict[str, float | str]]) -> pd.DataFrame:
+def history_table(records: list[Record]) -> pd.DataFrame:
     """One row for each stretch of steps. A term that a stage does not have is NaN."""
-    table = pd.DataFrame(records).reindex(columns=["stage", "step", "loss", *TERMS, "validation_loss"])
-    return table.assign(stage=table["stage"].astype(object), step=table["step"].cumsum())
+    table = pd.DataFrame([record.losses for record in records], columns=["loss", *TERMS], dtype=float)
+    table.insert(0, "stage", pd.Series([record.stage for record in records], dtype=object))
+    table.insert(1, "step", pd.Series([record.n_steps for record in records]).cumsum())
+    return table.assign(validation_loss=[record.validation_loss for record in records])

@@ -1,63 +1,67 @@
-"""The terms of the objective. Embeddings are concepts × rows × coordinates."""
+"""The terms of the objective. Embeddings are concepts × rows × coordinates.
 
-from typing import Any
+Coherence, diversity and specificity are the regularisers of Espinosa Zarlenga et al. (2023).
+"""
 
+from .._core.namespace import Tensor
 from .backend import ops
 
+# Below this size a step of a column's transform costs its square, and above it its absolute value.
 _SMALL_STEP = 0.1
+_NO_WEIGHT = 1e-6  # a batch may hold no annotated row
 
 
-def task(outputs: Any, targets: Any) -> Any:
+def task(outputs: Tensor, targets: Tensor) -> Tensor:
     """Cross-entropy against one-hot targets, which may carry row weights."""
     return -ops.mean(ops.sum(targets * ops.log_softmax(outputs, axis=1), axis=1))
 
 
-def squared_error(outputs: Any, targets: Any) -> Any:
+def squared_error(outputs: Tensor, targets: Tensor) -> Tensor:
     return ops.mean(ops.square(outputs - targets))
 
 
-def reconstruction(embeddings: Any, kernel: Any, x: Any) -> Any:
-    """The squared error of ``embeddings @ kernel``, expanded so that no concept needs a copy of ``x``."""
+def reconstruction(embeddings: Tensor, kernel: Tensor, x: Tensor) -> Tensor:
+    """The mean of (eK − x)², as (eKKᵀ − 2xKᵀ)·e + x², so that no concept needs a copy of ``x``."""
     transposed = ops.transpose(kernel)
     cross = ops.matmul(embeddings, ops.matmul(kernel, transposed)) - 2 * ops.matmul(x, transposed)
     n_inputs = ops.cast(ops.shape(x)[1], "float32")
     return ops.mean(ops.sum(embeddings * cross, axis=-1)) / n_inputs + ops.mean(ops.square(x))
 
 
-def supervision(logits: Any, targets: Any, weights: Any) -> Any:
+def supervision(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
     """The weighted mean binary cross-entropy. A missing annotation has weight 0."""
-    return ops.sum(weights * (ops.softplus(logits) - targets * logits)) / (ops.sum(weights) + 1e-6)
+    entropies = ops.softplus(logits) - targets * logits
+    return ops.sum(weights * entropies) / (ops.sum(weights) + _NO_WEIGHT)
 
 
-def unit(embeddings: Any) -> Any:
-    """Normalise within each embedding, so that no concept depends on another's features."""
-    return embeddings * ops.rsqrt(ops.sum(ops.square(embeddings), axis=-1, keepdims=True) + 1e-6)
-
-
-def coherence(unit_rho: Any, unit_phi: Any, top: int) -> Any:
-    """Minus the cosine of ρ and φ in each concept's ``top`` closest rows, divided by k."""
+def coherence(unit_rho: Tensor, unit_phi: Tensor, n_closest: int) -> Tensor:
+    """Minus the cosine of ρ and φ in each concept's closest rows, divided by k."""
+    k = unit_rho.shape[0]
     cosines = ops.sum(unit_rho * unit_phi, axis=-1)
     # Choosing rows by a threshold spares the gradient a scatter.
-    lowest = ops.min(ops.top_k(ops.stop_gradient(cosines), top, sorted=False)[0], axis=1, keepdims=True)
-    chosen = ops.cast(cosines >= lowest, "float32")
-    return -ops.mean(ops.sum(cosines * chosen, axis=1) / ops.sum(chosen, axis=1)) / unit_rho.shape[0]
+    closest, _ = ops.top_k(ops.stop_gradient(cosines), n_closest, sorted=False)
+    chosen = ops.cast(cosines >= ops.min(closest, axis=1, keepdims=True), "float32")
+    by_concept = ops.sum(cosines * chosen, axis=1) / ops.sum(chosen, axis=1)
+    return -ops.mean(by_concept) / k
 
 
-def diversity(unit_rho: Any) -> Any:
+def diversity(unit_rho: Tensor) -> Tensor:
     """The mean absolute cosine between two concepts' embeddings of one row."""
     k = unit_rho.shape[0]
     cosines = ops.matmul(ops.transpose(unit_rho, (1, 0, 2)), ops.transpose(unit_rho, (1, 2, 0)))
-    return ops.mean(ops.abs(cosines * (1 - ops.eye(k)))) * (k / max(k - 1, 1))
+    off_diagonal = cosines * (1 - ops.eye(k))
+    return ops.mean(ops.abs(off_diagonal)) * (k / max(k - 1, 1))
 
 
-def specificity(mask_logits: Any) -> Any:
+def specificity(mask_logits: Tensor) -> Tensor:
     """The mean mask value."""
     return ops.mean(ops.sigmoid(mask_logits))
 
 
-def roughness(values: Any, links: Any) -> Any:
-    """The steps between the neighbouring slots that ``links`` joins: squared if small, so that a curve
-    stays smooth, and absolute if large, so that it can jump."""
-    return ops.sum(
-        links * (ops.sqrt(ops.square(values[:, 1:] - values[:, :-1]) + _SMALL_STEP**2) - _SMALL_STEP)
-    )
+def roughness(values: Tensor, links: Tensor) -> Tensor:
+    """The pseudo-Huber loss (Charbonnier et al. 1994) of the steps between slots that ``links`` joins.
+
+    It is squared for small steps, so that a curve stays smooth, and absolute for large, so that it can jump.
+    """
+    steps = values[:, 1:] - values[:, :-1]
+    return ops.sum(links * (ops.sqrt(ops.square(steps) + _SMALL_STEP**2) - _SMALL_STEP))

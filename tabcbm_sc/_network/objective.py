@@ -1,33 +1,46 @@
-"""The loss terms of one batch."""
+"""The loss terms of one batch.
 
-from collections.abc import Mapping
+A batch has ``x``, and either ``values`` or ``codes`` with ``row_weights``. Its other entries switch things
+on: ``strata``; ``known`` and ``known_weights``; ``links`` and ``plain_values``; and the loop's noise, which
+is ``gate_noise``, ``dropout`` and ``jitter``.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
-from . import forward as network
-from . import losses
+from .._core.namespace import Tensor
+from . import forward, losses
 from .backend import ops
+from .forward import Tensors
+
+Batch: TypeAlias = Mapping[str, Tensor]
+Terms: TypeAlias = dict[str, Tensor]
+# It must be hashable, since equal objectives share their compiled steps.
+Objective: TypeAlias = Callable[[Tensors, Batch], Terms]
 
 
 @dataclass(frozen=True)
-class Objective:
-    """The paper's losses. ``top`` is the number of rows that count towards a concept's coherence."""
+class ConceptObjective:
+    """The losses of the whole network."""
 
-    top: int
+    coherence_rows: int
 
-    def __call__(self, weights: network.Tensors, batch: Mapping[str, Any]) -> dict[str, Any]:
-        x = network.transform(weights, batch["x"])
+    def __call__(self, weights: Tensors, batch: Batch) -> Terms:
+        x = forward.transform(ops, weights, batch["x"])
         if "dropout" in batch:
             x = x * batch["dropout"]
-        strata = network.one_hot_strata(weights, batch.get("strata"))
-        encoding = network.encode(weights, x, strata, batch["gate_noise"], batch.get("jitter", 0.0))
+        strata = forward.one_hot_strata(ops, weights, batch.get("strata"))
+        encoding = forward.encode(ops, weights, x, strata, batch["gate_noise"], batch.get("jitter", 0.0))
+        outputs = forward.decide(ops, weights, encoding.scores, strata)
         terms = {
-            "task": label_loss(network.decide(weights, encoding.scores, strata), batch),
+            "task": label_loss(outputs, batch),
             "specificity": losses.specificity(weights["gates"]["logits"]),
         }
         if encoding.rho is not None:
-            rho = losses.unit(encoding.rho)
-            terms["coherence"] = losses.coherence(rho, losses.unit(encoding.phi), self.top)
+            rho = forward.unit(ops, encoding.rho)
+            phi = forward.unit(ops, encoding.phi)
+            terms["coherence"] = losses.coherence(rho, phi, self.coherence_rows)
             terms["diversity"] = losses.diversity(rho)
         if "known" in batch:
             terms["supervision"] = losses.supervision(encoding.logits, batch["known"], batch["known_weights"])
@@ -37,7 +50,7 @@ class Objective:
         return terms
 
 
-def label_loss(outputs: Any, batch: Mapping[str, Any]) -> Any:
+def label_loss(outputs: Tensor, batch: Batch) -> Tensor:
     if "values" in batch:
         return losses.squared_error(outputs, batch["values"][:, None])
     targets = ops.one_hot(batch["codes"], outputs.shape[1]) * batch["row_weights"][:, None]

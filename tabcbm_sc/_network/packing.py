@@ -1,47 +1,56 @@
 """Hold all weights in two tensors, so that an optimiser step is a handful of operations.
 
-One has a row for each input. Its height is free, so one compiled program serves any number of inputs.
+One has a row for each input. Its height is free, so steps compiled once serve any number of inputs.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from .weights import BY_INPUT, Weights
+from .._core.namespace import Namespace, Tensor
+from .weights import Weights, entries
 
-_Entry = tuple[str, str, tuple[int, ...]]
+
+class _Piece(NamedTuple):
+    part: str
+    key: str
+    shape: tuple[int, ...]  # without the axis of inputs
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
 
 @dataclass(frozen=True)
 class Packing:
-    by_input: tuple[_Entry, ...]  # shapes without the first axis
-    others: tuple[_Entry, ...]
+    by_input: tuple[_Piece, ...]
+    others: tuple[_Piece, ...]
 
     @classmethod
     def of(cls, weights: Weights) -> "Packing":
-        entries = sorted(
-            (part, key, a.shape) for part, arrays in weights.items() for key, a in arrays.items()
-        )
-        return cls(
-            tuple((part, key, shape[1:]) for part, key, shape in entries if (part, key) in BY_INPUT),
-            tuple(entry for entry in entries if entry[:2] not in BY_INPUT),
-        )
+        by_input, others = [], []
+        for entry in entries(weights):
+            if entry.is_by_input:
+                by_input.append(_Piece(entry.part, entry.key, entry.array.shape[1:]))
+            else:
+                others.append(_Piece(entry.part, entry.key, entry.array.shape))
+        return cls(tuple(sorted(by_input)), tuple(sorted(others)))
 
     def pack(self, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
-        columns = [weights[part][key].reshape(-1, math.prod(shape)) for part, key, shape in self.by_input]
-        rest = [weights[part][key].ravel() for part, key, _ in self.others]
+        columns = [weights[piece.part][piece.key].reshape(-1, piece.size) for piece in self.by_input]
+        rest = [weights[piece.part][piece.key].ravel() for piece in self.others]
         return np.concatenate(columns, axis=1, dtype=np.float32), np.concatenate(rest, dtype=np.float32)
 
-    def unpack(self, packed: tuple[Any, Any], xp: Any = np) -> Weights:
-        """``xp`` is NumPy or ``keras.ops``."""
+    def unpack(self, xp: Namespace, packed: Sequence[Tensor]) -> Weights:
         weights: Weights = {}
-        for tensor, entries, lead in zip(packed, (self.by_input, self.others), ((-1,), ()), strict=True):
-            *cuts, size = accumulate(math.prod(shape) for _, _, shape in entries)
-            tensor = xp.reshape(tensor, (*lead, size))
-            pieces = xp.split(tensor, cuts, axis=len(lead)) if cuts else [tensor]
-            for (part, key, shape), piece in zip(entries, pieces, strict=True):
-                weights.setdefault(part, {})[key] = xp.reshape(piece, (*lead, *shape))
+        for tensor, pieces, leading in ((packed[0], self.by_input, (-1,)), (packed[1], self.others, ())):
+            *cuts, size = accumulate(piece.size for piece in pieces)
+            tensor = xp.reshape(tensor, (*leading, size))  # tells a traced tensor its width
+            flat_arrays = xp.split(tensor, cuts, axis=len(leading)) if cuts else [tensor]
+            for piece, flat in zip(pieces, flat_arrays, strict=True):
+                weights.setdefault(piece.part, {})[piece.key] = xp.reshape(flat, (*leading, *piece.shape))
         return weights

@@ -1,84 +1,115 @@
-"""A network as plain arrays, which is how it is made, edited and stored.
+"""Make and edit a network's weights, which are plain arrays by part and key (see ``schema``)."""
 
-Sizes are U inputs, k concepts, L outputs and S strata. Only ``gates`` and ``head`` are always there.
-
-======== ============================================================================================
-columns  ``values`` (U, slots): what each slot of a table column stands for
-gates    ``logits`` (U, k) of the masks
-linear   ``kernel`` (U, k) and ``bias`` (k): the coordinate of ρ that meets a constant in φ
-phi      ``kernel_0`` (U, width), ``bias_0`` (width), ``kernel_1``, ...: shared by all concepts;
-         ``centre_i`` and ``scale_i`` standardise the input of a layer that has them
-rho      ``kernel_0`` (U, k, width), ``bias_0`` (k, width), ``kernel_1`` (k, width, width), ...
-gain     ``log`` (k): a factor on each concept's logit
-cosine   ``threshold`` (1): scores are cosines, and 0 below this
-strata   ``offset`` (S, k) of the logits; ``kernel`` (S, k, L) and ``bias`` (S, L) of the outputs
-shortcut ``kernel_0`` (k, L) and ``bias_0`` (L): the label predictor's linear path
-head     ``kernel_0`` (k, width), ``bias_0`` (width), ``kernel_1``, ...: its ReLU path
-======== ============================================================================================
-"""
-
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-Arrays = dict[str, np.ndarray]
-Weights = dict[str, Arrays]
+from .schema import CONCEPTS, HARD, INPUTS, LABEL_PREDICTOR, Spec, specs
 
-# A logit this far from zero makes a gate exactly 0 or 1.
-HARD = 1e4
-# The arrays whose first axis runs over the inputs.
-BY_INPUT = frozenset(
-    {("columns", "values"), ("gates", "logits"), ("linear", "kernel"), ("rho", "kernel_0")}
-    | {("phi", key) for key in ("kernel_0", "centre_0", "scale_0")}
-)
+Arrays: TypeAlias = dict[str, np.ndarray]
+Weights: TypeAlias = dict[str, Arrays]
 
 
-def mapped(function: Callable[[str, str, np.ndarray], np.ndarray], weights: Weights) -> Weights:
-    """Apply a function of part, key and array to every array."""
-    return {
-        part: {key: function(part, key, array) for key, array in arrays.items()}
-        for part, arrays in weights.items()
-    }
+class Entry(NamedTuple):
+    part: str
+    key: str
+    array: np.ndarray
+    spec: Spec
+
+    @property
+    def is_by_input(self) -> bool:
+        return self.spec.axes[0] == INPUTS
+
+
+def entries(weights: Weights) -> Iterator[Entry]:
+    for part, arrays in weights.items():
+        described = specs(part, arrays)
+        for key, array in arrays.items():
+            yield Entry(part, key, array, described[key])
+
+
+def mapped(function: Callable[[Entry], np.ndarray], weights: Weights) -> Weights:
+    result: Weights = {part: {} for part in weights}
+    for entry in entries(weights):
+        result[entry.part][entry.key] = function(entry)
+    return result
+
+
+def gate_logits(weights: Weights) -> np.ndarray:
+    """Inputs × concepts."""
+    return weights["gates"]["logits"]
+
+
+def is_hard(weights: Weights) -> bool:
+    """Whether every gate is fixed at 0 or 1."""
+    return bool((np.abs(gate_logits(weights)) >= HARD).all())
 
 
 def random_stack(
     sizes: Sequence[int], rng: np.random.Generator, *, copies: int | None = None, last_gain: float = 1.0
 ) -> Arrays:
-    """Draw a ReLU network with the given input, hidden and output sizes, or one for each concept."""
-    lead = () if copies is None else (copies,)
+    """Draw a ReLU network with the given input, hidden and output sizes, or one for each concept.
+
+    A kernel has the variance 1 / inputs (LeCun et al. 1998), and the last is multiplied by ``last_gain``.
+    """
+    each = () if copies is None else (copies,)
+    last = len(sizes) - 2
     arrays = {}
-    for depth, (n_in, n_out) in enumerate(pairwise(sizes)):
-        gain = last_gain if depth == len(sizes) - 2 else 1.0
-        shape = (n_in, *lead, n_out) if depth == 0 else (*lead, n_in, n_out)
-        arrays[f"kernel_{depth}"] = rng.normal(0, gain / np.sqrt(n_in), shape).astype(np.float32)
-        arrays[f"bias_{depth}"] = np.zeros((*lead, n_out), np.float32)
+    for layer, (n_in, n_out) in enumerate(pairwise(sizes)):
+        gain = last_gain if layer == last else 1.0
+        shape = (n_in, *each, n_out) if layer == 0 else (*each, n_in, n_out)
+        arrays[f"kernel_{layer}"] = rng.normal(0, gain / np.sqrt(n_in), shape).astype(np.float32)
+        arrays[f"bias_{layer}"] = np.zeros((*each, n_out), np.float32)
     return arrays
 
 
 def with_arrays(weights: Weights, part: str, **arrays: np.ndarray) -> Weights:
-    return {**weights, part: {**weights.get(part, {}), **arrays}}
+    """Add or replace arrays of one part."""
+    single = {key: array.astype(np.float32, copy=False) for key, array in arrays.items()}
+    return {**weights, part: weights.get(part, {}) | single}
 
 
-def without(weights: Weights, *parts: str) -> Weights:
-    return {part: arrays for part, arrays in weights.items() if part not in parts}
+def without(weights: Weights, part: str) -> Weights:
+    return {name: arrays for name, arrays in weights.items() if name != part}
 
 
 def with_masks(weights: Weights, members: np.ndarray) -> Weights:
     """Fix every gate at 0 or 1."""
-    return with_arrays(weights, "gates", logits=np.where(members, HARD, -HARD).astype(np.float32))
+    return with_arrays(weights, "gates", logits=np.where(members, HARD, -HARD))
 
 
-def take_inputs(weights: Weights, inputs: np.ndarray) -> Weights:
-    return mapped(lambda part, key, array: array[inputs] if (part, key) in BY_INPUT else array, weights)
+def take(weights: Weights, axis: str, positions: np.ndarray) -> Weights:
+    """Keep some of the inputs, or of the concepts."""
+
+    def taken(entry: Entry) -> np.ndarray:
+        if axis not in entry.spec.axes:
+            return entry.array
+        return np.take(entry.array, positions, axis=entry.spec.axes.index(axis))
+
+    return mapped(taken, weights)
 
 
-def take_concepts(weights: Weights, concepts: np.ndarray) -> Weights:
-    def take(part: str, key: str, array: np.ndarray) -> np.ndarray:
-        if part in {"gates", "linear", "gain", "rho"}:
-            return np.take(array, concepts, axis=int((part, key) in BY_INPUT))
-        if part == "strata" and key != "bias":
-            return array[:, concepts]
-        return array[concepts] if part in {"shortcut", "head"} and key == "kernel_0" else array
+def with_more_inputs(weights: Weights, positions: np.ndarray, n_inputs: int) -> Weights:
+    """Put the present inputs at ``positions`` among ``n_inputs``. No concept reads the new ones."""
 
-    return mapped(take, weights)
+    def widened(entry: Entry) -> np.ndarray:
+        if not entry.is_by_input:
+            return entry.array
+        whole = np.full((n_inputs, *entry.array.shape[1:]), entry.spec.unread, np.float32)
+        whole[positions] = entry.array
+        return whole
+
+    return mapped(widened, weights)
+
+
+def with_fewer_concepts(weights: Weights, kept: np.ndarray, mean_scores: np.ndarray) -> Weights:
+    """Keep some concepts. The label predictor goes on as if the others were at their mean scores."""
+    dropped_means = mean_scores.copy()
+    dropped_means[kept] = 0
+    for part, (kernel, bias) in LABEL_PREDICTOR.items():
+        if part in weights:
+            absorbed = weights[part][bias] + dropped_means @ weights[part][kernel]
+            weights = with_arrays(weights, part, **{bias: absorbed})
+    return take(weights, CONCEPTS, kept)

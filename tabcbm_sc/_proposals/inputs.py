@@ -9,14 +9,15 @@ from scipy.special import expit
 
 from .._core.args import listing
 from .._core.codes import indicator
+from .._core.design import Design
 from .._core.features import Features
 from .._core.log import warn
 from .._data.columns import placed_values
-from .._data.reader import query_reader
+from .._data.reader import training_reader
 from .._data.splits import TRAIN, VALIDATION, split_rows
-from .._data.training import TrainingData, most_rows, read_training
+from .._data.training import Source, TrainingData, read_training
 from .bottleneck import PRIOR_SCALE, Task, with_intercept
-from .request import ProposalRequest, Source
+from .request import ProposalRequest
 
 _HELD_FRACTION = 0.25
 _MOST_TRAINED, _MOST_HELD = 10_000, 5000
@@ -63,13 +64,12 @@ class Inputs:
 
     def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Every row of the data, on the scale of ``x``."""
-        matrix, slots = self.source.matrix, self.data.slots
-        model = {"preprocessing": self.data.stored(self.screened), "inputs": self.columns}
-        reader = query_reader(model, matrix, np.arange(len(matrix.var)), None)
+        matrix, table = self.source.matrix, self.data.table
+        reader = training_reader(self.data.preprocessing.take(self.screened), matrix, self.columns)
         empty = np.zeros(len(matrix.obs_names), bool)
         for rows, chunk in matrix.chunks():
             x, empty[rows] = reader.read(rows, chunk)
-            yield rows, x if slots is None else placed_values(slots.plain[self.screened], x)
+            yield rows, x if table is None else placed_values(table.plain[self.screened], x)
         if empty.any():
             names = listing(matrix.obs_names[empty], most=3)
             warn(f"{empty.sum()} cells have no counts, so their concepts mean nothing: {names}.")
@@ -85,7 +85,7 @@ class Inputs:
 def read_inputs(request: ProposalRequest, rng: np.random.Generator) -> Inputs:
     source, codes = request.representation or request.features, request.labels.codes
     split = split_rows(codes, _HELD_FRACTION, rng, None if request.groups is None else request.groups.codes)
-    most = min(_MOST_TRAINED, most_rows(request.features.matrix, request.features.kind))
+    most = min(_MOST_TRAINED, request.features.most_rows)
     trained, held = (
         np.sort(rng.permutation(np.flatnonzero(split == part))[:size])
         for part, size in ((TRAIN, most), (VALIDATION, min(most, _MOST_HELD)))
@@ -102,14 +102,12 @@ def read_inputs(request: ProposalRequest, rng: np.random.Generator) -> Inputs:
 
 
 def _read(request: ProposalRequest, source: Source, rows: np.ndarray, training: np.ndarray) -> TrainingData:
-    codes, n_classes = request.labels.codes[rows], len(request.labels.classes)
+    design = Design(request.labels.codes[rows], len(request.labels.classes))
     return read_training(
-        source.matrix,
-        source.kind,
-        source.usable,
+        source,
         rows,
         training,
-        lambda some: np.eye(n_classes, dtype=np.float32)[codes[some]],
+        design,
         as_published=source.kind == "table",  # normal scores would bend straight boundaries
     )
 

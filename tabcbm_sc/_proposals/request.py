@@ -12,18 +12,11 @@ from .._data.annotations import read_annotations
 from .._data.groups import Factor, read_groups
 from .._data.labels import CONVENTIONAL, Labels, is_continuous, obs_columns, read_labels
 from .._data.matrix import Matrix, select_matrix, usable_features
-from .._data.training import resolve_kind
+from .._data.training import Source, resolve_kind
 from .bottleneck import MAX_CONCEPTS
 from .diversity import DISTANCES, SELECTIONS
 
 MAX_PROPOSALS = 200
-
-
-@dataclass(frozen=True)
-class Source:
-    matrix: Matrix
-    kind: str
-    usable: np.ndarray
 
 
 @dataclass(frozen=True)

@@ -3,39 +3,43 @@
 import os
 import zipfile
 import zlib
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from .._core.files import replacing
-from .._model.consistency import check_fit
+from .._model.model import FORMAT_VERSION, Model
 from .archive import MAX_BYTES, Packer, Unpacker
-from .read import FORMAT_VERSION
+from .slots import Uns
 
 _FORMAT = "tabcbm-model"
 # What a reference holds about its own cells only.
-NOT_CARRIED = ("obs_scores", "intervention", "intervention_curve", "source")
+_NOT_CARRIED = ("obs_scores", "intervention", "intervention_curve", "source")
 # zipfile reports encryption and unknown features as RuntimeError, and json deep nesting as a subclass.
 _DAMAGE = (ValueError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, OverflowError)
 
 
-def save_model(uns: Mapping[str, Any], path: Path) -> None:
+def carried(uns: Uns) -> Uns:
+    """The entries of a fit that go with its model to other cells."""
+    return {name: value for name, value in uns.items() if name not in _NOT_CARRIED}
+
+
+def save_model(uns: Uns, path: Path) -> None:
     packer = Packer()
-    content = packer.describe({name: one for name, one in uns.items() if name not in NOT_CARRIED}, "uns[key]")
+    content = packer.describe(carried(uns), "uns[key]")
     manifest = {"format": _FORMAT, "format_version": int(uns["format_version"]), "content": content}
     with replacing(path) as draft:
         try:
             with zipfile.ZipFile(draft, "w") as archive:
                 packer.write(archive, manifest)
             with zipfile.ZipFile(draft) as archive:  # a file that cannot be loaded must fail now
-                check_fit(Unpacker(archive).value(content))
+                _checked(Unpacker(archive).value(content))
         except ValueError as error:
             raise ValueError(
                 f"Cannot write the model to {path}: {error}. `write_h5ad` stores the fit as it is."
             ) from error
 
 
-def read_model(path: str | os.PathLike[str]) -> dict[str, Any]:
+def read_model(path: str | os.PathLike[str]) -> Uns:
     """Return a dict like ``uns[key]``, or raise an error that says what is wrong with the file."""
     path = Path(path).expanduser()
     if not path.is_file():
@@ -52,18 +56,24 @@ def read_model(path: str | os.PathLike[str]) -> dict[str, Any]:
             match unpacker.manifest():
                 case {"format": name, "format_version": int(version), **rest} if name == _FORMAT:
                     if version <= FORMAT_VERSION:
-                        return check_fit(unpacker.value(rest.get("content")))
+                        return _checked(unpacker.value(rest.get("content")))
                 case _:
                     raise ValueError("its manifest describes something else")
         except _DAMAGE as error:
-            raise damaged(path, str(error) or "it ends early") from error
+            raise _damaged(path, str(error) or "it ends early") from error
     raise ValueError(
         f"{path} has the newer format version {version}, and this release of tabcbm_sc reads up to "
         f"{FORMAT_VERSION}. Upgrade tabcbm_sc."
     )
 
 
-def damaged(path: str | os.PathLike[str], reason: str) -> ValueError:
+def _checked(content: object) -> Uns:
+    """Entries that prediction does not read are passed on as they are."""
+    Model.from_uns(content, checked=True)
+    return cast(Uns, content)
+
+
+def _damaged(path: str | os.PathLike[str], reason: str) -> ValueError:
     return ValueError(
         f"{path} is damaged or is not a model file: {reason}. "
         "Copy it again, or write it anew with `io.write_model`."

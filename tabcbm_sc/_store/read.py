@@ -1,18 +1,25 @@
 """Read a stored result, and refuse one that cannot be trusted."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from .._core.args import listing, whole_number
+from .._core.log import announce
 from .._data import storage
-from .slots import Slots, check_key
+from .._data.labels import Labels, obs_columns, reread_labels
+from .._model.bound import BoundModel
+from .._model.model import FORMAT_VERSION, Model
+from .._model.query import QueryOptions, bind, query_strata
+from .slots import Slots, Uns, check_key
 
-FORMAT_VERSION = 1
+_PREDICT_ANEW = "Score all cells with one model: `tl.predict(adata, reference)`."
+# A metric on fewer cells is mostly noise.
+_ENOUGH_TO_JUDGE = 50
 
 
 @dataclass(frozen=True)
@@ -21,10 +28,12 @@ class Result:
 
     adata: AnnData
     slots: Slots
-    uns: Mapping[str, Any]
+    uns: Uns
+    model: Model
 
     @property
     def names(self) -> list[str]:
+        """Of the concepts."""
         return self.uns["concepts"]["name"].astype(str).tolist()
 
     @property
@@ -32,47 +41,68 @@ class Result:
         return np.asarray(self.adata.obsm[self.slots.scores])
 
     @property
-    def features(self) -> np.ndarray:
-        """What to call each of the model's features: its symbol if it has one, else its name."""
-        return np.asarray(self.uns["model"]["features"]["symbol"], dtype=object)
-
-    @property
-    def masks(self) -> np.ndarray:
-        """The model's features × concepts, whatever genes the AnnData has kept."""
-        return np.asarray(self.uns["model"]["masks"])
-
-    @property
-    def loadings(self) -> np.ndarray:
-        return np.asarray(self.uns["model"]["loadings"])
-
-    @property
     def feature_noun(self) -> str:
-        return "feature" if self.uns["params"]["preprocess"] == "table" else "gene"
+        return "feature" if self.model.is_table else "gene"
 
     @property
     def row_noun(self) -> str:
-        return "cell" if self.feature_noun == "gene" else "row"
+        return "row" if self.model.is_table else "cell"
 
     @property
-    def is_published(self) -> bool:
-        """Whether the fit followed the paper's recipe."""
-        return self.uns["params"]["config"]["recipe"] == "paper"
+    def options(self) -> QueryOptions:
+        """How the matrix was read when these results were written."""
+        source = self.uns["source"]
+        return QueryOptions(**{name: source[name] for name in QueryOptions._fields if name in source})
+
+    @cached_property
+    def strata(self) -> np.ndarray | None:
+        return query_strata(self.model, self.adata.obs, self.options.within)
+
+    def strata_of(self, rows: np.ndarray) -> np.ndarray | None:
+        return None if self.strata is None else self.strata[rows]
+
+    def bound(self) -> BoundModel:
+        """The model, set up for the matrix as it was when it wrote these results."""
+        return bind(self.model, self.adata, self.options)
+
+    @property
+    def trained(self) -> np.ndarray:
+        """Marks the rows that were in the model's training split."""
+        split = self.adata.obs.get(self.slots("split"))
+        return np.zeros(self.adata.n_obs, bool) if split is None else (split == "train").to_numpy(bool)
 
     @property
     def training_rows(self) -> np.ndarray:
         """The rows that the model was trained on, or all rows if it was trained on none of them."""
-        rows = np.flatnonzero(self.adata.obs.get(self.slots("split"), pd.Series()) == "train")
+        rows = np.flatnonzero(self.trained)
         return rows if len(rows) else np.arange(self.adata.n_obs)
 
-    def positions(self, concepts: Any = None) -> list[int]:
+    def judged_rows(self, annotated: np.ndarray, *, enough: int = _ENOUGH_TO_JUDGE) -> np.ndarray:
+        """The ``annotated`` rows that were not trained on, or all of them if those are not ``enough``."""
+        held = annotated & ~self.trained
+        if held.sum() >= min(enough, annotated.sum()):
+            return np.flatnonzero(held)
+        announce(
+            f"Only {held.sum()} annotated cells were not trained on, so training cells count too and flatter "
+            "the result. Score other cells with `tl.predict` for a fair one."
+        )
+        return np.flatnonzero(annotated)
+
+    def true_labels(self, label_key: object = None) -> Labels | None:
+        """The label that the model predicts, from the fit's columns or the named ones, if obs has it."""
+        obs = self.adata.obs
+        keys = self.model.params.label_key if label_key is None else obs_columns(obs, "label_key", label_key)
+        return reread_labels(obs, keys, regression=self.model.is_regression)
+
+    def positions(self, concepts: object = None) -> list[int]:
         """Resolve one or several concept names or positions; ``None`` is all of them."""
         if concepts is None:
             return list(range(len(self.names)))
-        return [
-            self._position(one) for one in (concepts if pd.api.types.is_list_like(concepts) else [concepts])
-        ]
+        if isinstance(concepts, Iterable) and pd.api.types.is_list_like(concepts):
+            return [self._position(concept) for concept in concepts]
+        return [self._position(concepts)]
 
-    def _position(self, concept: Any) -> int:
+    def _position(self, concept: object) -> int:
         if not isinstance(concept, str):
             return whole_number("concept", concept, low=0, high=len(self.names) - 1)
         if concept not in self.names:
@@ -80,8 +110,8 @@ class Result:
         return self.names.index(concept)
 
 
-def read_uns(adata: AnnData, key: str) -> Mapping[str, Any]:
-    """Return ``uns[key]``, for callers that need the model and not the cells."""
+def read_uns(adata: AnnData, key: str) -> Uns:
+    """Return ``uns[key]``, for callers that need the fit and not the cells."""
     if not isinstance(adata, AnnData):
         raise TypeError(f"Expected a fitted AnnData, not {type(adata).__name__}.")
     uns = adata.uns.get(check_key("key", key))
@@ -106,24 +136,28 @@ def read_uns(adata: AnnData, key: str) -> Mapping[str, Any]:
     return uns
 
 
+def model_in(uns: Uns, key: str) -> Model:
+    try:
+        return Model.from_uns(uns)
+    except ValueError as error:
+        raise ValueError(f"The fit in uns[{key!r}] is damaged: {error}. Run `tl.tabcbm` again.") from error
+
+
 def read(adata: AnnData, key: str) -> Result:
-    uns, slots = read_uns(adata, key), Slots(key)
+    uns = read_uns(adata, key)
+    model = model_in(uns, key)
+    slots = Slots(key)
     fit = adata.obs.get(slots("fit"))
-    if fit is None or slots.scores not in adata.obsm or (fit.astype(object) != uns["model"]["id"]).any():
+    if fit is None or slots.scores not in adata.obsm or (fit.astype(object) != model.id).any():
         raise ValueError(
             f"Not all cells were scored by the model in uns[{key!r}]: they come from different fits, or "
             f"their results were removed. {_PREDICT_ANEW}"
         )
-    return Result(adata, slots, uns)
+    return Result(adata, slots, uns, model)
 
 
-def _is_fit(value: Any) -> bool:
-    """Concatenation may keep only those entries in which two fits agree."""
+def _is_fit(value: object) -> bool:
     if not (isinstance(value, Mapping) and "format_version" in value):
         return False
-    return value["format_version"] > FORMAT_VERSION or (
-        "concepts" in value and "id" in value.get("model", ())
-    )
-
-
-_PREDICT_ANEW = "Score all cells with one model: `tl.predict(adata, reference)`."
+    # A later format may look like anything.
+    return value["format_version"] > FORMAT_VERSION or ("concepts" in value and Model.is_in(value))

@@ -1,10 +1,12 @@
 """Where results live in an AnnData."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, TypeAlias
 
+# The content of ``uns[key]``: tables, arrays, scalars and dicts of them, as docs/format.md lists them.
+Uns: TypeAlias = Mapping[str, Any]
 DEFAULT_KEY = "tabcbm"
-# A feature belongs to a concept from this mask value up.
-MEMBER = 0.5
 # The row in which an explanation sums the terms that it does not list.
 REST = "(other)"
 

@@ -1,28 +1,23 @@
 """Put results into an AnnData. Everything is computed first, so a failure leaves it as it was."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData, ImplicitModificationWarning
 
-from .slots import Slots
+from .._model.bound import Scored
+from .._model.model import Model
+from .._model.query import QueryOptions
+from .slots import Slots, Uns
 
 UNASSIGNED = "Unassigned"
 # Every slot that a fit, or a tool that works on one, may have written.
 _OBS = ("pred", "confidence", "novelty", "split", "fit", "intervened", "intervened_confidence")
 _OBSM = ("proba", "intervened_proba")
 _VARM = ("masks", "loadings", "frequency")
-
-
-class Scored(NamedTuple):
-    scores: np.ndarray
-    predictions: np.ndarray  # probabilities, or one column of values
-    novelty: np.ndarray
-    empty: np.ndarray
 
 
 def check_writable(adata: AnnData, copy: bool) -> None:
@@ -35,7 +30,8 @@ def check_writable(adata: AnnData, copy: bool) -> None:
 
 def check_free(adata: AnnData, name: str, key: str) -> None:
     """A result may replace an earlier one, or what concatenation left of one, but nothing else."""
-    earlier, slots = adata.uns.get(key), Slots(key)
+    earlier = adata.uns.get(key)
+    slots = Slots(key)
     entries = earlier if isinstance(earlier, Mapping) else {}
     # Proposals mark their cells with a `fit` column too.
     is_ours = "format_version" in entries or (slots("fit") in adata.obs and "diagnostics" not in entries)
@@ -53,23 +49,24 @@ def editing(adata: AnnData) -> Iterator[None]:
         yield
 
 
-def update(adata: AnnData, key: str, **entries: Any) -> None:
+def update(adata: AnnData, key: str, **entries: object) -> None:
     """Change entries of ``uns[key]``. The old dict may be shared with another AnnData."""
     with editing(adata):
         adata.uns[key] = {**adata.uns[key], **entries}
 
 
-def labelled(classes: Any, predictions: np.ndarray, min_confidence: float | None = None) -> tuple[Any, Any]:
+def labelled(
+    model: Model, predictions: np.ndarray, min_confidence: float | None = None
+) -> tuple[pd.Categorical | np.ndarray, np.ndarray | None]:
     """The predicted label of each row and its confidence, which a regression does not have."""
-    if not len(classes):
+    if model.is_regression:
         return predictions[:, 0], None
-    codes, confidence, names = (
-        predictions.argmax(axis=1),
-        predictions.max(axis=1),
-        [str(one) for one in classes],
-    )
+    codes = predictions.argmax(axis=1)
+    confidence = predictions.max(axis=1)
+    names = [str(name) for name in model.classes]
     if min_confidence is not None:
-        names += [UNASSIGNED] * (UNASSIGNED not in names)
+        if UNASSIGNED not in names:
+            names.append(UNASSIGNED)
         codes[confidence < min_confidence] = names.index(UNASSIGNED)
     return pd.Categorical.from_codes(codes, names), confidence
 
@@ -77,37 +74,54 @@ def labelled(classes: Any, predictions: np.ndarray, min_confidence: float | None
 def write(
     adata: AnnData,
     key: str,
-    uns: Mapping[str, Any],
+    model: Model,
     scored: Scored,
-    features: np.ndarray,
     *,
-    split: Any = None,
+    uns: Uns,
+    features: np.ndarray,
+    options: QueryOptions,
+    split: pd.Categorical | None,
     min_confidence: float | None = None,
 ) -> None:
-    """Replace the result under ``key``. ``features`` has each ``var`` row's feature in the model, or -1."""
-    slots, model = Slots(key), uns["model"]
-    predicted, confidence = labelled(uns["classes"], scored.predictions, min_confidence)
-    fit = pd.Categorical.from_codes(np.zeros(adata.n_obs, np.int8), [model["id"]])
+    """Replace the result under ``key``.
+
+    ``features`` has each ``var`` row's feature in the model, or -1. ``options`` say how the matrix was read.
+    """
+    slots = Slots(key)
+    predicted, confidence = labelled(model, scored.predictions, min_confidence)
+    fit = pd.Categorical.from_codes(np.zeros(adata.n_obs, np.int8), [model.id])
     obs = {"pred": predicted, "confidence": confidence, "novelty": scored.novelty, "split": split, "fit": fit}
-    obsm = {"proba": None if confidence is None else scored.predictions}
-    varm = {name: model[name][features] * (features >= 0)[:, None] for name in _VARM if name in model}
+    obsm = {"proba": None if model.is_regression else scored.predictions}
+    by_feature = {"masks": model.masks, "loadings": model.loadings, "frequency": model.frequency}
+    is_known = (features >= 0)[:, None]
+    varm = {name: values[features] * is_known for name, values in by_feature.items() if values is not None}
+    source = {
+        name: np.array(value, object) if pd.api.types.is_list_like(value) else value
+        for name, value in options._asdict().items()
+        if value is not None
+    }
+
     earlier = adata.uns.get(key)
-    copied = earlier.get("obs_scores", ()) if isinstance(earlier, Mapping) else ()
+    copied_scores = earlier.get("obs_scores", ()) if isinstance(earlier, Mapping) else ()
     with editing(adata):
-        for name in copied:
+        for name in copied_scores:
             if name in adata.obs:
                 del adata.obs[name]
-        for store, names, values in (
-            (adata.obs, _OBS, obs),
-            (adata.obsm, _OBSM, obsm),
-            (adata.varm, _VARM, varm),
-        ):
-            for name in names:
-                if values.get(name) is not None:
-                    store[slots(name)] = values[name]
-                elif slots(name) in store:
-                    del store[slots(name)]
+        _replace_slots(adata.obs, slots, _OBS, obs)
+        _replace_slots(adata.obsm, slots, _OBSM, obsm)
+        _replace_slots(adata.varm, slots, _VARM, varm)
         for name in _OBS:  # scanpy keeps colours by position, and the classes may have changed
             adata.uns.pop(f"{slots(name)}_colors", None)
         adata.obsm[slots.scores] = scored.scores
-        adata.uns[key] = dict(uns)
+        adata.uns[key] = {**uns, "source": source}
+
+
+def _replace_slots(
+    store: MutableMapping[str, object], slots: Slots, names: Iterable[str], values: Mapping[str, object]
+) -> None:
+    """Write the named slots that have a value, and remove the others."""
+    for name in names:
+        if values.get(name) is not None:
+            store[slots(name)] = values[name]
+        elif slots(name) in store:
+            del store[slots(name)]

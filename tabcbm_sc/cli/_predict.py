@@ -16,8 +16,8 @@ from .. import tl
 from .._core.args import whole_number
 from .._core.files import replacing
 from .._core.log import announce
-from .._model.load import load_model
-from .._store.read import read, read_uns
+from .._store.model_file import read_model
+from .._store.read import model_in, read, read_uns
 from .._store.slots import Slots, check_key
 from ._csv import write_csv
 from ._input import read_input
@@ -38,7 +38,7 @@ def run(args: Namespace) -> None:
     if args.reasons is not None:
         whole_number("--reasons", args.reasons, high=100)
     uns = _fitted(args, check_key("key_added", args.key))
-    with read_input(args, partial(table_to_score, uns=uns)) as adata:
+    with read_input(args, partial(table_to_score, model=model_in(uns, args.key), uns=uns)) as adata:
         if adata.n_obs >= _MANY_ROWS:
             announce(f"Scoring {adata.n_obs:,} rows")
         tl.predict(
@@ -65,7 +65,7 @@ def run(args: Namespace) -> None:
 
 def _fitted(args: Namespace, key: str) -> Mapping[str, Any]:
     if not (args.model.suffix.lower() == ".h5ad" and h5py.is_hdf5(args.model)):
-        return load_model(args.model)
+        return read_model(args.model)
     with h5py.File(args.model, "r") as file:
         return read_uns(AnnData(uns=read_elem(file["uns"]) if "uns" in file else {}), key)
 
@@ -80,8 +80,8 @@ def _reasons(adata: AnnData, args: Namespace) -> dict[str, Any]:
 
     result, prefix = read(adata, args.key), _prefix(args)
     by_feature = (args.reason_level or result.feature_noun) == "feature"
-    classes = np.asarray(result.uns["classes"], object)
-    size = max(_BLOCK_VALUES // len(result.uns["model"]["inputs"] if by_feature else result.names), 1)
+    classes = np.asarray(result.model.classes, object)
+    size = max(_BLOCK_VALUES // len(result.model.inputs if by_feature else result.names), 1)
     parts = []
     blocks = np.split(np.arange(adata.n_obs), range(size, adata.n_obs, size))
     for rows in tqdm(blocks, "Finding reasons", leave=False, disable=args.quiet or len(blocks) == 1):
@@ -110,7 +110,7 @@ def _flat(adata: AnnData, args: Namespace, reasons: dict[str, Any]) -> pd.DataFr
     ]
     columns += reasons.items()
     if slots("proba") in adata.obsm:
-        names = [slots(f"proba_{label}") for label in result.uns["classes"]]
+        names = [slots(f"proba_{label}") for label in result.model.classes]
         columns += zip(names, np.asarray(adata.obsm[slots("proba")]).T, strict=True)
     columns += zip(result.names, result.scores.T, strict=True)
     return pd.concat([pd.Series(values, name=name) for name, values in columns], axis=1)

@@ -14,7 +14,9 @@ from .._core.args import listing
 from .._core.log import announce, warn
 from .._data.kinds import TRANSCRIPTOME
 from .._data.labels import CONVENTIONAL, is_continuous
-from .._data.table import CATEGORIES, listed, load_columns
+from .._data.preprocessing import TablePreprocessing
+from .._data.table import CATEGORIES, listed
+from .._model.model import Model
 from ..pp import from_dataframe
 from ..pp._columns import SpellingError
 from ._csv import LAYOUT, read_text, typed
@@ -58,17 +60,18 @@ def table_to_fit(args: Namespace) -> AnnData:
     return adata
 
 
-def table_to_score(args: Namespace, uns: Mapping[str, Any]) -> AnnData:
+def table_to_score(args: Namespace, model: Model, uns: Mapping[str, Any]) -> AnnData:
     """Columns that the model does not know are carried along, whatever they hold."""
-    model = uns["model"]
-    features, stored = model["features"], model["preprocessing"]
-    inputs = features["name"].to_numpy(object)[model["inputs"]]
-    fitted = dict(zip(inputs, load_columns(stored), strict=True)) if stored["kind"] == "table" else {}
+    features = model.features
+    inputs = features.names[model.inputs]
+    fitted = {}
+    if isinstance(model.preprocessing, TablePreprocessing):
+        fitted = dict(zip(inputs, model.preprocessing.columns, strict=True))
     coded = [name for name, column in fitted.items() if column.categories is not None]
     ids = np.ravel(uns["params"].get(ID_COLUMNS, [])).astype(str).tolist()
     # In a gene's name, unlike a column's, letter case tells the species.
-    table = _read(args, words=coded, ids=ids, features=list(features["name"]) if fitted else ())
-    known = {*features["name"], *features["symbol"]}
+    table = _read(args, words=coded, ids=ids, features=list(features.names) if fitted else ())
+    known = {*features.names, *features.symbols}
     if known.isdisjoint(table):
         raise ValueError(
             f"{args.input} has none of the model's columns, such as {inputs[0]!r}. {_header(table)}"
@@ -81,7 +84,7 @@ def table_to_score(args: Namespace, uns: Mapping[str, Any]) -> AnnData:
     roles = [
         name
         for option in ("batch_key", "within")
-        for name in getattr(args, option) or uns["params"].get(option, ())
+        for name in getattr(args, option) or getattr(model.params, option)
     ]
     aside = [name for name in table if name not in known or name in roles]
     adata = _annotated(table, args, aside, [name for name in coded if name in table], None)

@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._store.read import read
-from .._store.slots import DEFAULT_KEY, MEMBER
+from .._store.slots import DEFAULT_KEY
 
 
 def scores_df(adata: AnnData, *, key: str = DEFAULT_KEY) -> pd.DataFrame:
@@ -47,16 +47,16 @@ def features_df(
     """
     result = read(adata, key)
     positions = np.array(result.positions(concept), int)
-    order, features = np.nonzero(result.masks[:, positions].T >= MEMBER)
-    ranked = np.lexsort((-result.loadings[features, positions[order]], order))
+    order, features = np.nonzero(result.model.members[:, positions].T)
+    ranked = np.lexsort((-result.model.loadings[features, positions[order]], order))
     at = features[ranked], positions[order[ranked]]
     table = pd.DataFrame(
         {
             "concept": np.array(result.names, object)[at[1]],
-            "feature": result.features[at[0]],
-            "mask": result.masks[at],
-            "loading": result.loadings[at],
+            "feature": result.model.features.symbols[at[0]],
+            "mask": result.model.masks[at],
+            "loading": result.model.loadings[at],
         }
     )
-    model = result.uns["model"]
-    return table.assign(frequency=model["frequency"][at]) if "frequency" in model else table
+    frequency = result.model.frequency
+    return table if frequency is None else table.assign(frequency=frequency[at])

@@ -46,7 +46,7 @@ def write_gmt(
         Replace an existing file.
     """
     result = read(adata, key)
-    lists = gene_lists(result, direction)
+    lists = gene_lists(result.model, direction)
     target = check_target(path, overwrite=flag("overwrite", overwrite))
     lines, empty = {}, []
     for position, (concept, genes) in enumerate(zip(result.names, lists, strict=True)):
@@ -56,7 +56,7 @@ def write_gmt(
         name = _text(concept) or f"concept_{position}"
         while name in lines:  # two names may differ only in what was cleaned
             name += f" ({position})"
-        symbols = dict.fromkeys(_text(symbol) for symbol in result.features[genes])
+        symbols = dict.fromkeys(_text(symbol) for symbol in result.model.features.symbols[genes])
         lines[name] = "\t".join([name, f"TabCBM concept {position}, {direction}", *symbols]) + "\n"
     if not lines:
         raise ValueError(f"No concept lists a {result.feature_noun} with `direction={direction!r}`.")

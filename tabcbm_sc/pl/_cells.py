@@ -30,7 +30,7 @@ def is_query(result: Result) -> bool:
 
 
 def is_regression(result: Result) -> bool:
-    return not len(result.uns["classes"])
+    return not len(result.model.classes)
 
 
 def known_labels(result: Result, label_key: Any = None) -> Groups | None:
@@ -58,10 +58,14 @@ def label_in_strata(result: Result) -> list[str] | None:
 def read_groups(result: Result, groupby: Any = None) -> Groups:
     """Group cells by ``obs`` columns: by default the label, and without one the prediction."""
     obs = result.adata.obs
+    if groupby is not None or not len(obs):
+        return groups_in(obs, groupby)
+    return known_labels(result) or _groups(obs, [result.slots("pred")], is_regression(result))
+
+
+def groups_in(obs: pd.DataFrame, groupby: Any) -> Groups:
     if not len(obs):
         raise ValueError("`adata` has no cells to plot.")
-    if groupby is None:
-        return known_labels(result) or _groups(obs, [result.slots("pred")], is_regression(result))
     keys = obs_columns(obs, "groupby", groupby)
     groups = _groups(obs, keys, len(keys) == 1 and is_continuous(obs[keys[0]]))
     if not 0 < len(groups.names) <= MAX_CLASSES:

@@ -52,7 +52,7 @@ def confusion(
     result, normalize = read(adata, key), flag("normalize", normalize)
     if label_key is None and not is_query(result) and not is_regression(result):
         # The stored counts stay whole when cells are removed.
-        classes = list(result.uns["classes"])
+        classes = list(result.model.classes)
         counts = pd.DataFrame(result.uns["confusion"], index=classes, columns=classes)
         subject = f"{counts.to_numpy().sum():,} validation {result.row_noun}s"
         return finish(_heat_map(counts, subject, normalize, ax), show, return_fig)
@@ -88,7 +88,7 @@ def count_pairs(result: Result, truth: Groups, rows: np.ndarray) -> pd.DataFrame
     size = len(predicted.categories)
     counts = np.bincount(truth.codes[rows] * size + predicted.codes[rows], minlength=len(truth.names) * size)
     table = pd.DataFrame(counts.reshape(-1, size), index=truth.names, columns=predicted.categories)
-    shared = pd.Index(result.uns["classes"]).intersection(table.index, sort=False)
+    shared = pd.Index(result.model.classes).intersection(table.index, sort=False)
     called = table.columns[table.any()]
     return table.reindex(
         index=[*shared, *table.index.difference(shared, sort=False)],

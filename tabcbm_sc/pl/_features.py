@@ -10,9 +10,10 @@ import pandas as pd
 from anndata import AnnData
 
 from .._core.args import whole_number
+from .._model.model import MEMBER
 from .._store.gene_lists import gene_lists
 from .._store.read import Result, read
-from .._store.slots import DEFAULT_KEY, MEMBER
+from .._store.slots import DEFAULT_KEY
 from ._figure import Drawn, bars, documented, finish, label, notice, panel, panels
 from ._matrix import frame, heat_map
 from ._text import shorten, text_width, wrap
@@ -32,7 +33,7 @@ def chosen(result: Result, concepts: object) -> tuple[list[int], list[str]]:
 
 
 def _lists(result: Result, positions: list[int]) -> list[np.ndarray]:
-    lists = gene_lists(result, "both")
+    lists = gene_lists(result.model, "both")
     return [lists[position] for position in positions]
 
 
@@ -72,10 +73,10 @@ def masks(
     shown = pd.unique(np.concatenate([one[:most] for one in lists]))
     if not len(shown):
         return finish(notice(panel((3, 1), ax), f"No {noun}s are listed"), show, return_fig)
-    ax = frame(names, result.features[shown], ax, cell=(0.135, 0.19))
+    ax = frame(names, result.model.features.symbols[shown], ax, cell=(0.135, 0.19))
     stops = [(0, "white"), (MEMBER, "#CFCFCF"), (MEMBER, "#4A98C9"), (1, "#08306B")]
     colours = LinearSegmentedColormap.from_list("mask", stops)
-    heat_map(ax, result.masks[np.ix_(shown, positions)].T, "Mask", cmap=colours, vmin=0, vmax=1)
+    heat_map(ax, result.model.masks[np.ix_(shown, positions)].T, "Mask", cmap=colours, vmin=0, vmax=1)
     part = f"Leading {noun}s ({len(shown):,} of {n_listed:,} in masks)"
     label(ax, x=part if len(shown) < n_listed else f"{noun.capitalize()}s in masks")
     return finish(ax, show, return_fig)
@@ -113,9 +114,9 @@ def top_features(
     result, most = read(adata, key), whole_number("n_features", n_features)
     (positions, names), noun = chosen(result, concepts), result.feature_noun
     lists = _lists(result, positions)
-    features = result.features
+    features = result.model.features.symbols
     leading = [
-        one[np.argsort(-result.loadings[one[:most], position], kind="stable")]
+        one[np.argsort(-result.model.loadings[one[:most], position], kind="stable")]
         for one, position in zip(lists, positions, strict=True)
     ]
     labels = [shorten(features[one], 36) for one in leading]
@@ -129,7 +130,7 @@ def top_features(
         if not shown:
             notice(one, f"No {noun}s are listed")
             continue
-        bars(one, shown, result.loadings[leading[place], positions[place]])
+        bars(one, shown, result.model.loadings[leading[place], positions[place]])
         one.set_ylim(slots - 0.4, -0.6)
         one.xaxis.set_major_locator(MaxNLocator(3))
         label(one, x=f"Loading ({len(shown)} of {len(listed)} {noun}{'s' * (len(listed) > 1)})")

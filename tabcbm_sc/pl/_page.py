@@ -38,7 +38,7 @@ def contents(result: Result) -> dict[str, Any]:
     rows = sample(groups.codes, _MOST_POINTS)
     points, axis_names = layout(result, rows)
     canvas, colours = Canvas(points), colormaps[SEQUENTIAL].resampled(32)
-    means, lists = group_means(result.scores, groups), gene_lists(result, "both")
+    means, lists = group_means(result.scores, groups), gene_lists(result.model, "both")
     cards: list[dict[str, Any]] = []
     for position, scores in enumerate(result.scores[rows].T):
         picture = canvas.picture(colours(scores, bytes=True), scores)
@@ -84,11 +84,11 @@ def _figure(name: str, value: float) -> str:
 def _card(
     result: Result, position: int, listed: np.ndarray, groups: Groups, means: np.ndarray
 ) -> dict[str, Any]:
-    row, frequency = result.uns["concepts"].iloc[position], result.uns["model"].get("frequency")
+    row, frequency = result.uns["concepts"].iloc[position], result.model.frequency
     features = pd.DataFrame(
         {
-            "name": result.features[listed],
-            "loading": result.loadings[listed, position],
+            "name": result.model.features.symbols[listed],
+            "loading": result.model.loadings[listed, position],
             "frequency": None if frequency is None else frequency[listed, position],
         }
     )
@@ -138,7 +138,7 @@ def _warnings(result: Result, cards: list[dict[str, Any]]) -> list[str]:
 
 def _query_facts(result: Result) -> list[str]:
     facts = [one] if (one := _query_result(result)) else []
-    if UNASSIGNED not in list(result.uns["classes"]) and not is_regression(result):
+    if UNASSIGNED not in list(result.model.classes) and not is_regression(result):
         unassigned = (result.adata.obs[result.slots("pred")] == UNASSIGNED).to_numpy()
         if unassigned.any():
             facts.append(
@@ -166,7 +166,7 @@ def _classes(result: Result) -> list[dict[str, Any]]:
         return []
     errors = np.array(result.uns["confusion"])
     np.fill_diagonal(errors, 0)
-    mistaken = np.asarray(result.uns["classes"], object)[errors.argmax(axis=1)]
+    mistaken = np.asarray(result.model.classes, object)[errors.argmax(axis=1)]
     return result.uns["class_metrics"].assign(mistaken=mistaken, errors=errors.max(axis=1)).to_dict("records")
 
 
@@ -194,5 +194,5 @@ def _map(canvas: Canvas, rows: np.ndarray, groups: Groups) -> dict[str, Any]:
 def _settings(result: Result) -> dict[str, str]:
     params = result.uns["params"]
     shown = {name: one for name, one in params.items() if name != "config"}
-    shown |= {"recipe": params["config"]["recipe"], "model": result.uns["model"]["id"]}
+    shown |= {"recipe": params["config"]["recipe"], "model": result.model.id}
     return {name: ", ".join(map(str, np.atleast_1d(one))) for name, one in sorted(shown.items())}

@@ -10,9 +10,7 @@ from anndata import AnnData
 
 from .._core.args import whole_number
 from .._store.proposals import PROPOSALS_KEY, Proposals, read_proposals
-from .._store.read import Result
-from .._store.slots import Slots
-from ._cells import group_means, read_groups, sample
+from ._cells import group_means, groups_in, sample
 from ._figure import Drawn, documented, finish, label
 from ._matrix import frame, write_cells
 from ._text import PLAIN, shorten, text_width
@@ -62,7 +60,7 @@ def proposals(
     ends = ends[ends <= _MOST_ROWS]
     columns = np.concatenate(blocks[: len(ends)])
     groupby = list(stored.params["label_key"]) if groupby is None else groupby
-    groups = read_groups(Result(adata, Slots(key), adata.uns[key]), groupby)
+    groups = groups_in(adata.obs, groupby)
     rows = sample(groups.codes, _MOST_CELLS)
     on = stored.scores[np.ix_(rows, columns)] > 0.5
     shares = 100 * group_means(on, replace(groups, codes=groups.codes[rows])).T

@@ -66,17 +66,17 @@ def enrich(
     """
     result = read(adata, key)
     check_writable(adata, flag("copy", copy))
-    lists, features = gene_lists(result, direction), result.uns["model"]["features"]
-    usable = features["usable"].to_numpy(bool)
+    lists = gene_lists(result.model, direction)
+    usable = result.model.usable
     set_names, members = sparse_gene_sets(
-        gene_sets, features["name"].to_numpy(object), result.features, usable
+        gene_sets, result.model.features.names, result.model.features.symbols, usable
     )
-    listed = np.zeros(result.masks.shape, bool)
+    listed = np.zeros(result.model.masks.shape, bool)
     for concept, genes in enumerate(lists):
         listed[genes, concept] = True
     # Features that share a symbol are one gene.
     rows = np.flatnonzero(usable)
-    to_genes = indicator(pd.factorize(result.features[rows])[0])
+    to_genes = indicator(pd.factorize(result.model.features.symbols[rows])[0])
     table = over_representation(to_genes @ sparse.csr_array(listed[rows]) > 0, to_genes @ members[rows] > 0)
     table = table.assign(gene_set=np.array(set_names, object)[table["gene_set"]])
     table = table.sort_values(
@@ -123,7 +123,7 @@ def _names(
         if concept < n_supervised or not re.fullmatch(r"concept_\d+", plain[concept]):
             continue
         name = readable(gene_set) + suffix
-        marks = chain(result.features[lists[concept]], count(2))
+        marks = chain(result.model.features.symbols[lists[concept]], count(2))
         options = chain([name], (f"{name} ({mark})" for mark in marks))
         names[concept] = next(one for one in options if one.replace("/", "|") not in taken)
         taken.add(names[concept].replace("/", "|"))

@@ -9,19 +9,17 @@ from anndata import AnnData
 from .._core.args import listing
 from .._core.codes import look_up
 from .._core.rows import evenly_spaced
-from .._data.matching import likely_cause, match_features
-from .._data.matrix import Matrix
+from .._data.matching import FeatureNames, likely_cause, match_features
 from .._stats.correlation import correlations, match
 from .._store.read import Result, read
-from .._store.slots import DEFAULT_KEY, MEMBER
+from .._store.slots import DEFAULT_KEY
 
 _LEAST_CELLS, _MOST_CELLS = 10, 100_000
 
 
 class _Programs(NamedTuple):
     names: list[str]
-    genes: pd.Index
-    symbols: np.ndarray
+    features: FeatureNames
     loadings: np.ndarray
     members: np.ndarray | None  # None where there are only weights
 
@@ -67,16 +65,15 @@ def match_concepts(
     else:
         other, score_r = _of_table(b, first), None
 
-    features, members = first.uns["model"]["features"], first.masks >= MEMBER
-    offered = Matrix(None, pd.DataFrame(index=other.genes), pd.Index([]), "`b`")
-    columns = match_features(features, members.sum(axis=1) > 0, offered, other.symbols)
-    shared = (columns >= 0) & features["usable"].to_numpy(bool)
+    features, members = first.model.features, first.model.members
+    columns = match_features(features, other.features, needed=first.model.listed)
+    shared = (columns >= 0) & first.model.usable
     if not shared.any() and score_r is None:
         raise ValueError(
-            f"`a` and `b` share neither genes nor cells. {likely_cause(features, other.symbols)}"
+            f"`a` and `b` share neither genes nor cells. {likely_cause(features, other.features)}"
         )
     loadings, members = other.loadings[columns[shared]], members[shared]
-    loading_r = correlations(first.loadings[shared], loadings)
+    loading_r = correlations(first.model.loadings[shared], loadings)
     similarity = loading_r if score_r is None else loading_r + score_r
     ours, theirs = match(np.maximum(similarity, -similarity / 2))
 
@@ -99,17 +96,14 @@ def match_concepts(
 
 
 def _of_fit(result: Result) -> _Programs:
-    features = result.uns["model"]["features"]
-    usable = features["usable"].to_numpy(bool)
-    genes = pd.Index(features["name"].to_numpy(object)[usable])
-    return _Programs(
-        result.names, genes, result.features[usable], result.loadings[usable], result.masks[usable] >= MEMBER
-    )
+    model = result.model
+    usable = model.usable
+    return _Programs(result.names, model.features.take(usable), model.loadings[usable], model.members[usable])
 
 
 def _of_table(table: pd.DataFrame, fit: Result) -> _Programs:
     genes, names = table.index.astype(str), table.columns.astype(str)
-    known = np.concatenate([fit.features, fit.uns["model"]["features"]["name"].to_numpy(object)])
+    known = np.concatenate(fit.model.features)
     if names.isin(known).sum() > max(genes.isin(known).sum(), len(names) / 2):
         raise ValueError("`b` has genes as its columns. Pass `b.T`, with a row for each gene.")
     if text := [name for name, column in table.items() if not pd.api.types.is_numeric_dtype(column)]:
@@ -129,7 +123,12 @@ def _of_table(table: pd.DataFrame, fit: Result) -> _Programs:
         values = (values - np.median(values, axis=1, keepdims=True)) / np.sqrt(
             values.mean(axis=1, keepdims=True)
         ).clip(1e-150)
-    return _Programs(names.tolist(), genes, genes.to_numpy(object), values, values > 0 if is_list else None)
+    return _Programs(
+        names.tolist(),
+        FeatureNames(genes.to_numpy(object), genes.to_numpy(object)),
+        values,
+        values > 0 if is_list else None,
+    )
 
 
 def _score_correlations(first: Result, second: Result) -> np.ndarray | None:

@@ -9,10 +9,14 @@ import pandas as pd
 from anndata import AnnData
 
 from .._core.args import flag, number
+from .._core.codes import look_up
 from .._data.matrix import var_positions
-from .._store.model_file import NOT_CARRIED
-from .._store.read import read_uns
-from .._store.slots import DEFAULT_KEY, Slots, check_key
+from .._model.bound import BoundModel
+from .._model.model import Model
+from .._model.query import QueryOptions, bind
+from .._store.model_file import carried, read_model
+from .._store.read import model_in, read_uns
+from .._store.slots import DEFAULT_KEY, Slots, Uns, check_key
 from .._store.write import check_free, check_writable, write
 
 
@@ -60,53 +64,54 @@ def predict(
     ``uns[key]["concepts"]`` gains ``coverage``, the share of each concept's genes that the query has.
     ``metrics`` and ``alignment`` still describe the reference.
     """
-    check_key("key", key)
-    if isinstance(reference, AnnData):
-        uns = {
-            name: deepcopy(one) for name, one in read_uns(reference, key).items() if name not in NOT_CARRIED
-        }
-    elif isinstance(reference, str | PathLike):
-        from .._model.load import load_model
-
-        uns = load_model(reference)
-    else:
-        raise TypeError(
-            f"`reference` must be a fitted AnnData or a model file, not {type(reference).__name__}."
-        )
+    uns = _read_reference(reference, check_key("key", key))
+    model = model_in(uns, key)
     if min_confidence is not None:
         min_confidence = number("min_confidence", min_confidence, high=1)
-        if not len(uns["classes"]):
+        if model.is_regression:
             raise ValueError("`min_confidence` does not apply to a regression.")
-
-    from .._model.query import query_scorer
-
-    source = {
-        "layer": layer,
-        "use_raw": use_raw,
-        "gene_symbols": gene_symbols,
-        "batch_key": batch_key,
-        "within": within,
-    }
-    scorer = query_scorer(query, uns, **source)
+    options = QueryOptions(layer, use_raw, gene_symbols, batch_key, within)
+    bound = bind(model, query, options)
     check_writable(query, flag("copy", copy))
     check_free(query, "key", key)
-    scored = scorer.all_rows()
-    uns["concepts"] = uns["concepts"].assign(coverage=scorer.coverage)
-    uns["source"] = {
-        name: np.array(one, object) if pd.api.types.is_list_like(one) else one
-        for name, one in source.items()
-        if one is not None
-    }
+    scored = bound.score_all()
 
-    matched = np.flatnonzero(scorer.columns >= 0)
-    features = np.full(len(scorer.reader.matrix.var) + 1, -1)
-    features[scorer.columns[matched]] = matched
-    features = features[var_positions(query, scorer.reader.matrix)]
-    # Cells that this very model was trained on stay marked as such.
-    fit, split = (query.obs.get(Slots(key)(name)) for name in ("fit", "split"))
-    if fit is not None and split is not None:
-        split = split.where(fit.astype(object) == uns["model"]["id"])
-    kept = split.array if fit is not None and split is not None and split.notna().any() else None
     query = query.copy() if copy else query
-    write(query, key, uns, scored, features, split=kept, min_confidence=min_confidence)
+    write(
+        query,
+        key,
+        model,
+        scored,
+        uns={**uns, "concepts": uns["concepts"].assign(coverage=bound.coverage)},
+        features=_features_of_var(query, bound),
+        options=options,
+        split=_own_split(query, Slots(key), model),
+        min_confidence=min_confidence,
+    )
     return query if copy else None
+
+
+def _read_reference(reference: object, key: str) -> Uns:
+    if isinstance(reference, AnnData):
+        return deepcopy(carried(read_uns(reference, key)))
+    if isinstance(reference, str | PathLike):
+        return read_model(reference)
+    raise TypeError(f"`reference` must be a fitted AnnData or a model file, not {type(reference).__name__}.")
+
+
+def _features_of_var(query: AnnData, bound: BoundModel) -> np.ndarray:
+    """For each row of ``query.var``, the model's feature that it was matched with, or -1."""
+    matched = np.flatnonzero(bound.columns >= 0)
+    by_column = np.full(len(bound.matrix.var), -1)
+    by_column[bound.columns[matched]] = matched
+    return look_up(by_column, var_positions(query, bound.matrix))
+
+
+def _own_split(query: AnnData, slots: Slots, model: Model) -> pd.Categorical | None:
+    """Cells that this very model was trained on stay marked as such."""
+    fit = query.obs.get(slots("fit"))
+    split = query.obs.get(slots("split"))
+    if fit is None or split is None:
+        return None
+    split = split.where(fit.astype(object) == model.id)
+    return split.array if split.notna().any() else None

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from typing import Literal
 
@@ -15,7 +16,9 @@ from .._core.log import info, warn
 from .._data.matrix import var_positions
 from .._data.splits import SPLITS, UNLABELLED
 from .._fit.request import read_request
-from .._model.seen import seen_levels
+from .._model.bound import BoundModel
+from .._model.query import QueryOptions
+from .._model.seen import SeenLevels
 from .._store.slots import DEFAULT_KEY, Slots, check_key
 from .._store.write import check_free, check_writable, write
 from ._align.entries import THRESHOLD, aligned
@@ -121,7 +124,9 @@ def tabcbm(
         ``confusion``, and with ``within`` ``relevance_by_stratum``. Also ``alignment``, ``classes``,
         ``params``, ``history``, ``warnings``, ``model`` and ``format_version``.
     """
-    started, key, random = time.perf_counter(), check_key("key_added", key_added), generator(rng)
+    started = time.perf_counter()
+    key = check_key("key_added", key_added)
+    random = generator(rng)
     request = read_request(
         adata,
         label_key,
@@ -145,22 +150,30 @@ def tabcbm(
     check_writable(adata, flag("copy", copy))
     check_free(adata, "key_added", key)
 
-    # These load Keras, which bad arguments should not have to wait for.
+    # This loads Keras, which bad arguments should not have to wait for.
     from .._fit.run import fit
-    from .._model.score import training_scorer
 
-    fitted = fit(request, random)
-    scored = training_scorer(request.matrix, fitted.uns["model"], request.strata, request.batches).all_rows()
-    published = request.config.recipe == "paper"
-    uns = fitted.uns | aligned(scored.scores, request.programs, fitted.rows, THRESHOLD, published=published)
-    uns["model"]["seen"] = seen_levels(adata.obs[fitted.split != UNLABELLED])
-    uns["source"] = {name: one for name, one in uns["params"].items() if name in {"layer", "use_raw"}}
-    for message in uns["warnings"]:
+    model, report, split, trained = fit(request, random)
+    model = replace(model, seen=SeenLevels.of(adata.obs[split != UNLABELLED]))
+    matrix = request.source.matrix
+    scored = BoundModel.to_training_matrix(model, matrix, request.strata, request.batches).score_all()
+    alignment = aligned(
+        scored.scores, request.align_to, trained, THRESHOLD, published=model.params.is_published
+    )
+    for message in report.warnings:
         warn(message)
 
-    features = var_positions(adata, request.matrix)
     adata = adata.copy() if copy else adata
-    write(adata, key, uns, scored, features, split=pd.Categorical.from_codes(fitted.split, SPLITS))
+    write(
+        adata,
+        key,
+        model,
+        scored,
+        uns={**model.to_uns(), **report.to_uns(), **alignment},
+        features=var_positions(adata, matrix),
+        options=QueryOptions(model.params.layer, model.params.use_raw),
+        split=pd.Categorical.from_codes(split, SPLITS),
+    )
     seconds = time.perf_counter() - started
-    info(f"Stored {len(uns['concepts'])} concepts in obsm[{Slots(key).scores!r}] ({seconds:.1f} s).")
+    info(f"Stored {len(report.concepts)} concepts in obsm[{Slots(key).scores!r}] ({seconds:.1f} s).")
     return adata if copy else None

@@ -45,7 +45,9 @@ def align(
     result, threshold = read(adata, key), number("threshold", threshold, high=1)
     check_writable(adata, flag("copy", copy))
     table = read_annotations(adata, "programs", programs)
-    entries = aligned(result.scores, table, result.training_rows, threshold, published=result.is_published)
+    entries = aligned(
+        result.scores, table, result.training_rows, threshold, published=result.model.params.is_published
+    )
     adata = adata.copy() if copy else adata
     update(adata, key, **entries)
     return adata if copy else None

@@ -15,9 +15,9 @@ from ..._core.log import warn
 from ..._core.rows import evenly_spaced
 from ..._data.groups import Factor
 from ..._data.labels import combine
-from ..._model.seen import seen_samples
 from ..._store.read import Result
 from .association import association
+from .seen_samples import seen_samples
 
 # One of eight donors changing sides leaves a correlation of 0.77 with the label.
 _RELATED = 0.7
@@ -41,7 +41,7 @@ def is_known(values: np.ndarray) -> np.ndarray:
 def excluded_samples(result: Result, groupby: str, groups: np.ndarray, samples: Factor) -> Excluded | None:
     """The cells to leave out of a test of ``groupby``, whose codes or values are ``groups``, or ``None``."""
     obs, n_samples = result.adata.obs, len(samples.levels)
-    seen = seen_samples(result.uns, obs, samples.keys)
+    seen = seen_samples(result.model, obs, samples.keys)
     split = obs.get(result.slots("split"))
     trained = np.zeros(len(obs), bool) if split is None else split.isin(["train", "validation"]).to_numpy()
     rows = np.isin(samples.codes, np.unique(samples.codes[seen.rows | trained])) & (samples.codes < n_samples)

@@ -10,9 +10,8 @@ from fast_array_utils.conv import to_dense
 
 from ..._core.args import Seed, listing
 from ..._data.annotations import read_annotations
-from ..._data.matching import likely_cause, match_features
+from ..._data.matching import FeatureNames, likely_cause, match_features
 from ..._data.matrix import Matrix
-from ..._store.held_out import held_out_rows
 from ..._store.read import Result, read
 from ..._store.slots import DEFAULT_KEY
 from .score_metrics import concept_metrics as measure
@@ -57,7 +56,7 @@ def concept_metrics(
     table = read_annotations(adata, "truth", truth, binary=True)
     true_masks = _read_masks(adata, truth_masks, table.columns)
     masks = (None, None) if true_masks is None else _on_shared_features(result, true_masks)
-    rows = held_out_rows(result, table.notna().all(axis=1).to_numpy())
+    rows = result.judged_rows(table.notna().all(axis=1).to_numpy())
     return measure(result.scores[rows], table.iloc[rows], *masks, rng=rng)
 
 
@@ -94,12 +93,12 @@ def _read_masks(adata: AnnData, masks: Any, concepts: pd.Index) -> pd.DataFrame 
 
 
 def _on_shared_features(result: Result, true_masks: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
-    features, var = result.uns["model"]["features"], result.adata.var
+    features, var = result.model.features, result.adata.var
     own = true_masks.index.equals(var.index)
     named = Matrix(None, var if own else true_masks[[]], result.adata.obs_names, "truth_masks")
-    column = result.uns["source"].get("gene_symbols", result.uns["params"].get("gene_symbols"))
-    symbols = named.symbols(column if column in named.var else None)
-    rows = match_features(features, np.zeros(len(features), bool), named, symbols)
+    column = result.options.gene_symbols or result.model.params.gene_symbols
+    offered = FeatureNames(named.names, named.symbols(column if column in named.var else None))
+    rows = match_features(features, offered, needed=np.zeros(len(features.names), bool))
     if (rows < 0).all():
-        raise ValueError(f"`truth_masks` has none of the model's features. {likely_cause(features, symbols)}")
-    return result.masks[rows >= 0], true_masks.iloc[rows[rows >= 0]]
+        raise ValueError(f"`truth_masks` has none of the model's features. {likely_cause(features, offered)}")
+    return result.model.masks[rows >= 0], true_masks.iloc[rows[rows >= 0]]

@@ -62,7 +62,7 @@ def cross_validate(
     n_folds, random, sweep = whole_number("n_folds", n_folds, low=2), generator(rng), _read_sweep(n_concepts)
     # The smallest setting is the one that must have room for annotated concepts and gene sets.
     smallest = min((k for k in sweep if k is not None), default="auto")
-    request = read_request(adata, label_key, **_with_defaults(fit_options) | {"n_concepts": smallest})
+    request = read_request(adata, label_key, **_with_defaults(fit_options | {"n_concepts": smallest}))
     folds = assign_folds(request, n_folds, random)
     jobs = make_jobs(request, folds, [k or request.config.n_concepts for k in sweep], random)
     outcomes = on_workers(run_job, jobs)

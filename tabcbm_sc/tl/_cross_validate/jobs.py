@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._fit.request import Request
+from ..._model.bound import BoundModel
 from ..._stats.prediction import classification_metrics, regression_metrics
 from .folds import hiding
 
@@ -58,13 +59,14 @@ def _tabcbm(
     request: Request, rows: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, Any, list[str]]:
     from ..._fit.run import fit
-    from ..._model.score import training_scorer
 
-    uns = fit(request, rng).uns
-    scorer = training_scorer(request.matrix, uns["model"], request.strata, request.batches)
-    predictions = np.concatenate([scorer.chunk(*part).predictions for part in request.matrix.chunks(rows)])
-    sizes = uns["concepts"]["n_features"]
-    return predictions, ("tabcbm", len(sizes), sizes.median()), list(uns["warnings"])
+    fitted = fit(request, rng)
+    bound = BoundModel.to_training_matrix(
+        fitted.model, request.source.matrix, request.strata, request.batches
+    )
+    predictions = np.concatenate([bound.score_chunk(*part).predictions for part in bound.matrix.chunks(rows)])
+    sizes = fitted.report.concepts["n_features"]
+    return predictions, ("tabcbm", len(sizes), sizes.median()), list(fitted.report.warnings)
 
 
 def _baseline(

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from ..._core.codes import indicator
 from ..._core.design import Design
 from ..._data.splits import VALIDATION, bounded_sample, split_rows
-from ..._data.training import most_rows, read_training
+from ..._data.training import read_training
 from ..._fit.request import Request
 
 # Inverse penalties, from a middling one in either direction. The strongest take longest to converge.
@@ -27,7 +27,7 @@ def linear_predictions(
 ) -> tuple[np.ndarray, int]:
     """Train on the labelled rows and predict the sorted ``rows``. Also count the features that vary."""
     labels = request.labels
-    most = request.config.max_rows or most_rows(request.matrix, request.kind)
+    most = request.config.max_rows or request.source.most_rows
     labelled = np.flatnonzero(labels.codes >= 0)
     groups = None if request.groups is None else request.groups.codes
     split = split_rows(labels.codes, 0.2, rng, groups)
@@ -59,12 +59,12 @@ def _read(request: Request, trained: np.ndarray, tested: np.ndarray) -> tuple[An
     if labels.values is not None:
         values = (labels.values[rows] - labels.values[trained].mean()) / (labels.values[trained].std() or 1)
     design = Design(labels.codes[rows], int(labels.codes.max()) + 1, values)
-    data = read_training(
-        request.matrix, request.kind, request.usable, rows, training, lambda some: design.take(some).targets
-    )
+    data = read_training(request.source, rows, training, design)
     varying = np.flatnonzero(data.spread)
     x = data.features.values[:, varying]
-    if not sparse.issparse(x) or x.shape[0] * x.shape[1] <= min(_MOST_DENSE_VALUES, x.nnz / _LEAST_DENSITY):
+    if isinstance(x, np.ndarray) or x.shape[0] * x.shape[1] <= min(
+        _MOST_DENSE_VALUES, x.nnz / _LEAST_DENSITY
+    ):
         x = data.features.dense(varying)  # centring changes no prediction, but saves iterations
     if request.strata is not None:  # the TabCBM knows each row's stratum too
         strata = indicator(request.strata.codes[rows], len(request.strata.levels) + 1).T

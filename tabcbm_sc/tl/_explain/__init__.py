@@ -56,7 +56,7 @@ def explain(
     result = read(adata, key)
     by_feature = choice("level", level, ("concept", "feature")) == "feature"
     n_top = None if n_top is None else whole_number("n_top", n_top)
-    classes = np.asarray(result.uns["classes"], object)
+    classes = np.asarray(result.model.classes, object)
     chosen, against = _positions(adata.obs_names, cells), _class_code(classes, versus)
 
     from .contributions import explained

@@ -1,21 +1,37 @@
-"""Divide a change of the network's output among its scores or inputs, by integrated gradients.
+"""Divide a change of the network's output among its scores or inputs.
 
+The method is integrated gradients (Sundararajan et al. 2017): a term's contribution is its change from the
+baseline, times the mean slope along the straight path. autograd takes the slopes from the one forward pass.
 ``contrast`` is rows × outputs: the weights of the sum of outputs that is explained.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import autograd.numpy
 import numpy as np
+from autograd import make_vjp
+from autograd.extend import defvjp, primitive
 
-from ..._network import forward as network
-from ..._network.backend import ops, with_gradient
-from ..._network.inference import Predictor
+from ..._core.namespace import NUMPY, Tensor, numpy_like
+from ..._core.rows import blocks
+from ..._network import forward, inference
+from ..._network.weights import Weights
 
+# Points on a path. What the midpoint rule misses with so few is shared out afterwards.
 _STEPS = 16
-_BLOCK_VALUES = 2**21
+# Rows are taken in blocks of about this many values on all their paths, to bound memory.
+_BLOCK_VALUES = 2**19
+_LEAST_BLOCK_ROWS = 64
+_TYPICAL_HIDDEN_WIDTH = 64
 # Over a smaller change of a logit, rounding would decide the slope of its score.
 _LEAST_CHANGE = 1e-3
+
+_sigmoid = primitive(NUMPY.sigmoid)
+defvjp(_sigmoid, lambda result, _: lambda upstream: upstream * result * (1 - result))
+_relu = primitive(NUMPY.relu)
+defvjp(_relu, lambda _, x: lambda upstream: upstream * (x > 0))
+_AUTOGRAD = numpy_like(autograd.numpy, sigmoid=_sigmoid, relu=_relu)
 
 
 class Attribution(NamedTuple):
@@ -24,79 +40,86 @@ class Attribution(NamedTuple):
     end: np.ndarray
 
 
-def by_concept(
-    predictor: Predictor, scores: np.ndarray, baseline: np.ndarray, strata: Any, contrast: np.ndarray
-) -> Attribution:
-    slopes, start, end = _through_head(predictor, scores, baseline, strata, contrast)
-    return _completed(slopes, scores - baseline, start, end)
+class Path(NamedTuple):
+    """From each row's baseline to its own scores or inputs."""
+
+    start: np.ndarray
+    end: np.ndarray
+    strata: np.ndarray | None
 
 
-def by_input(
-    predictor: Predictor, x: np.ndarray, baseline: np.ndarray, strata: Any, contrast: np.ndarray
-) -> Attribution:
+def by_concept(weights: Weights, scores: Path, contrast: np.ndarray) -> Attribution:
+    slopes = _slopes_of_outputs(weights, scores, contrast)
+    return _completed(slopes, scores, *_explained_sums(weights, scores, contrast))
+
+
+def by_input(weights: Weights, inputs: Path, contrast: np.ndarray) -> Attribution:
     """Chain the mean slopes of the label predictor, of each score's sigmoid, and of its logit.
 
     One path through all three would need many more steps, since a sharp score changes in a few of them.
     """
-    weights = predictor.weights
-    (logits, scores), (base_logits, base_scores) = (_encoded(weights, one, strata) for one in (x, baseline))
-    slopes, start, end = _through_head(predictor, scores, base_scores, strata, contrast)
-    change = logits - base_logits
-    slopes *= np.divide(
-        scores - base_scores, change, out=scores * (1 - scores), where=np.abs(change) > _LEAST_CHANGE
-    )
-    steps = _STEPS if "rho" in weights or "cosine" in weights else 1  # else logits are linear in x
-    slopes = _mean_gradient(
-        lambda at, hot: network.encode(weights, at, hot).logits, weights, x, baseline, strata, slopes, steps
-    )
-    return _completed(slopes, x - baseline, start, end)
+    strata = forward.one_hot_strata(NUMPY, weights, inputs.strata)
+    start = forward.encode(NUMPY, weights, inputs.start, strata)
+    end = forward.encode(NUMPY, weights, inputs.end, strata)
+    scores = Path(start.scores, end.scores, inputs.strata)
+
+    change = end.logits - start.logits
+    tangents = end.scores * (1 - end.scores)
+    secants = np.divide(end.scores - start.scores, change, out=tangents, where=np.abs(change) > _LEAST_CHANGE)
+    by_logit = _slopes_of_outputs(weights, scores, contrast) * secants
+
+    def logits(x: Tensor, one_hot: np.ndarray | None) -> Tensor:
+        return forward.encode(_AUTOGRAD, weights, x, one_hot).logits
+
+    is_linear = "rho" not in weights and "cosine" not in weights
+    slopes = _mean_slopes(logits, weights, inputs, by_logit, is_linear=is_linear)
+    return _completed(slopes, inputs, *_explained_sums(weights, scores, contrast))
 
 
-def _encoded(weights: Any, x: np.ndarray, strata: Any) -> tuple[np.ndarray, np.ndarray]:
-    encoding = network.encode(weights, ops.convert_to_tensor(x), network.one_hot_strata(weights, strata))
-    return np.asarray(encoding.logits), np.asarray(encoding.scores)
+def _slopes_of_outputs(weights: Weights, scores: Path, contrast: np.ndarray) -> np.ndarray:
+    def outputs(at: Tensor, one_hot: np.ndarray | None) -> Tensor:
+        return forward.decide(_AUTOGRAD, weights, at, one_hot)
+
+    return _mean_slopes(outputs, weights, scores, contrast, is_linear="head" not in weights)
 
 
-def _through_head(
-    predictor: Predictor, scores: np.ndarray, baseline: np.ndarray, strata: Any, contrast: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mean slope for each score, and the explained sum at both ends."""
-    weights = predictor.weights
-    slopes = _mean_gradient(
-        lambda at, hot: network.decide(weights, at, hot), weights, scores, baseline, strata, contrast, _STEPS
-    )
-    start, end = ((predictor.outputs(one, strata) * contrast).sum(axis=1) for one in (baseline, scores))
-    return slopes, start, end
+def _explained_sums(weights: Weights, scores: Path, contrast: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The explained sum of outputs at both ends of the path."""
+    start = inference.outputs(weights, scores.start, scores.strata)
+    end = inference.outputs(weights, scores.end, scores.strata)
+    return (start * contrast).sum(axis=1), (end * contrast).sum(axis=1)
 
 
-def _mean_gradient(
-    function: Callable[[Any, Any], Any],
-    weights: Any,
-    end: np.ndarray,
-    start: np.ndarray,
-    strata: Any,
+def _mean_slopes(
+    function: Callable[[Tensor, np.ndarray | None], Tensor],
+    weights: Weights,
+    path: Path,
     factors: np.ndarray,
-    steps: int,
+    *,
+    is_linear: bool,
 ) -> np.ndarray:
-    """Average the gradient of a weighted sum of results over the straight path, by the midpoint rule."""
-    along = ((np.arange(steps, dtype=np.float32) + 0.5) / steps)[:, None, None]
+    """Average the gradient of Σ factors · results over the path, by the midpoint rule."""
+    n_rows, n_terms = path.end.shape
+    n_steps = 1 if is_linear else _STEPS
+    midpoints = (np.arange(n_steps, dtype=np.float32) + 0.5) / n_steps
+    width = max(n_terms, factors.shape[1], _TYPICAL_HIDDEN_WIDTH)
+    slopes = []
+    for rows in blocks(n_rows, max(_BLOCK_VALUES // (n_steps * width), _LEAST_BLOCK_ROWS)):
+        # Steps × rows × terms, which the network takes as one long batch.
+        points = path.start[rows] + midpoints[:, None, None] * (path.end[rows] - path.start[rows])
+        strata = None if path.strata is None else np.tile(path.strata[rows], n_steps)
+        one_hot = forward.one_hot_strata(NUMPY, weights, strata)
+        pull_back, _ = make_vjp(function)(points.reshape(-1, n_terms).astype(np.float32, copy=False), one_hot)
+        gradients = pull_back(np.tile(factors[rows].astype(np.float32), (n_steps, 1)))
+        slopes.append(gradients.reshape(points.shape).mean(axis=0))
+    return np.concatenate(slopes)
 
-    def block(rows: slice) -> np.ndarray:
-        path = start[rows] + along * (end[rows] - start[rows])
-        hot = None if strata is None else network.one_hot_strata(weights, np.tile(strata[rows], steps))
-        tiled = np.tile(factors[rows].astype(np.float32), (steps, 1))
-        at = ops.convert_to_tensor(path.reshape(-1, end.shape[1]), "float32")
-        gradient, _ = with_gradient(lambda at: (ops.sum(function(at, hot) * tiled), None), at)
-        return np.asarray(gradient).reshape(path.shape).mean(axis=0)
 
-    size = max(_BLOCK_VALUES // (steps * max(end.shape[1], factors.shape[1], 64)), 64)
-    return np.concatenate([block(slice(first, first + size)) for first in range(0, len(end), size)])
-
-
-def _completed(slopes: np.ndarray, moves: np.ndarray, start: np.ndarray, end: np.ndarray) -> Attribution:
+def _completed(slopes: np.ndarray, path: Path, start: np.ndarray, end: np.ndarray) -> Attribution:
     """Share out what the midpoint rule misses, in proportion to the size of each contribution."""
-    contributions = np.multiply(slopes, moves, dtype=float)
+    contributions = np.multiply(slopes, path.end - path.start, dtype=float)
+    missed = end - start - contributions.sum(axis=1)
     shares = np.abs(contributions)
     shares[~shares.any(axis=1)] = 1
-    shares *= ((end - start - contributions.sum(axis=1)) / shares.sum(axis=1))[:, None]
+    shares *= (missed / shares.sum(axis=1))[:, None]
     return Attribution(contributions + shares, start, end)

@@ -1,19 +1,20 @@
 """Explain the predictions of a stored model, one chunk of rows at a time."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._core.log import warn
-from ..._model.label_predictor import LabelPredictor
-from ..._model.query import own_scorer
-from ..._network.weights import HARD
+from ..._core.rows import blocks
+from ..._model.parts import Calibration
+from ..._network.weights import is_hard
 from ..._store.read import Result
-from ..._store.slots import MEMBER, REST
+from ..._store.slots import REST
 from . import attribution
+from .attribution import Path
 
-_CHUNK_ROWS = 16_384
+_CHUNK_ROWS = 16_384  # bounds the arrays of rows × classes
 # How far a score from the matrix may lie from the stored one before the user is told.
 _DRIFT = 0.05
 
@@ -29,75 +30,87 @@ class Explained(NamedTuple):
     contributions: np.ndarray
 
 
+class _Contrast(NamedTuple):
+    """Each row's log-odds of one class against another, as Σ weights · outputs + constant."""
+
+    predicted: np.ndarray
+    versus: np.ndarray
+    weights: np.ndarray
+    constant: np.ndarray
+
+
 def explained(
     result: Result, rows: np.ndarray, versus: int | None, n_top: int | None, *, by_feature: bool
 ) -> tuple[Explained, np.ndarray]:
     """Explain the sorted ``rows``. Also return the names of the terms."""
-    model = result.uns["model"]
+    model = result.model
     if by_feature:
-        names = result.features[model["inputs"]]
-        listed = (result.masks[model["inputs"]] >= MEMBER).any(axis=1)
+        names = model.features.symbols[model.inputs]
+        listed = np.flatnonzero(model.listed[model.inputs])
         # Soft masks let every feature through a little. With no mask at all, a cell still needs a row.
-        is_soft = (model["weights"]["gates"]["logits"][~listed] > -HARD).any()
-        has_rest, chunks = is_soft or not listed.any(), _by_feature(result, rows)
+        has_rest = len(listed) < len(names) and not (len(listed) and is_hard(model.weights))
+        paths = _paths_of_inputs(result, rows)
     else:
-        names, listed = np.array(result.names, object), np.ones(len(result.names), bool)
-        has_rest, chunks = False, _by_concept(result, rows)
-    parts = []
-    for attribute, predictor, some, values, baseline, strata in chunks:
-        outputs = predictor.outputs(result.scores[some], strata)
-        predicted, against, contrast, shift = _contrast(model["output"], outputs, versus)
-        contributions, start, end = attribute(predictor, values, baseline, strata, contrast)
-        ranked = _ranked(contributions, np.flatnonzero(listed), n_top, has_rest)
-        parts.append(Explained(predicted, against, start + shift, end + shift, *ranked))
-    return Explained(*(np.concatenate(one) for one in zip(*parts, strict=True))), np.append(names, REST)
+        names = np.array(result.names, object)
+        listed = np.arange(len(names))
+        has_rest = False
+        paths = _paths_of_scores(result, rows)
 
-
-def _by_concept(result: Result, rows: np.ndarray) -> Iterator[tuple[Any, ...]]:
-    head, means = LabelPredictor(result), np.asarray(result.uns["model"]["score_means"])
-    # A stratum without training rows has no mean of its own.
-    trained = means.any(axis=1, keepdims=True)
-    means = np.where(trained, means, means.sum(axis=0) / max(int(trained.sum()), 1))
-    for some in np.split(rows, range(_CHUNK_ROWS, len(rows), _CHUNK_ROWS)):
-        strata = None if head.strata is None else head.strata[some]
-        baseline = means[some * 0 if strata is None else strata]
-        yield attribution.by_concept, head.predictor, some, result.scores[some], baseline, strata
-
-
-def _by_feature(result: Result, rows: np.ndarray) -> Iterator[tuple[Any, ...]]:
-    scorer, means = own_scorer(result.adata, result.uns), np.asarray(result.uns["model"]["input_means"])
-    drifted = 0
-    for some, chunk in scorer.reader.matrix.chunks(rows):
-        x, strata = scorer.inputs(some, chunk).x, scorer.strata_of(some)
-        drifted += (
-            (np.abs(scorer.predictor.scores(x, strata) - result.scores[some]) > _DRIFT).any(axis=1).sum()
+    attribute = attribution.by_input if by_feature else attribution.by_concept
+    by_chunk = []
+    for some, path in paths:
+        contrast = _contrast(model.calibration, model.outputs(result.scores[some], path.strata), versus)
+        found = attribute(model.weights, path, contrast.weights)
+        terms, contributions = _ranked(found.contributions, listed, n_top, has_rest)
+        baseline = found.start + contrast.constant
+        log_odds = found.end + contrast.constant
+        by_chunk.append(
+            Explained(contrast.predicted, contrast.versus, baseline, log_odds, terms, contributions)
         )
-        yield (
-            attribution.by_input,
-            scorer.predictor,
-            some,
-            x,
-            means[some * 0 if strata is None else strata],
-            strata,
-        )
-    if drifted:
+    joined = Explained(*(np.concatenate(arrays) for arrays in zip(*by_chunk, strict=True)))
+    return joined, np.append(names, REST)
+
+
+def _from_means(means: np.ndarray, values: np.ndarray, strata: np.ndarray | None) -> Path:
+    """Each row's path starts at the mean of its stratum."""
+    codes = np.zeros(len(values), np.intp) if strata is None else strata
+    return Path(means[codes], values, strata)
+
+
+def _paths_of_scores(result: Result, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Path]]:
+    for block in blocks(len(rows), _CHUNK_ROWS):
+        some = rows[block]
+        yield some, _from_means(result.model.score_means, result.scores[some], result.strata_of(some))
+
+
+def _paths_of_inputs(result: Result, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Path]]:
+    bound = result.bound()
+    n_drifted = 0
+    for some, chunk in bound.matrix.chunks(rows):
+        x, _ = bound.inputs(some, chunk)
+        strata = bound.strata_of(some)
+        drift = np.abs(result.model.scores(x, strata) - result.scores[some])
+        n_drifted += (drift > _DRIFT).any(axis=1).sum()
+        yield some, _from_means(result.model.input_means, x, strata)
+    if n_drifted:
         warn(
-            f"{scorer.reader.matrix.source} no longer gives the stored scores for {drifted} of these "
+            f"{bound.matrix.source} no longer gives the stored scores for {n_drifted} of these "
             "cells, as happens when genes are removed or values changed. The log-odds are those of the "
             "matrix as it is now. `tl.predict(adata, adata)` brings the stored results up to date."
         )
 
 
-def _contrast(output: Any, outputs: np.ndarray, versus: int | None) -> tuple[np.ndarray, ...]:
-    """The two classes of each row, and its log-odds as weights of the outputs and a constant."""
-    scale, shift = np.asarray(output["scale"], float), np.asarray(output["shift"], float)
-    logits, rows = outputs * scale + shift, np.arange(len(outputs))
-    predicted, signs = logits.argmax(axis=1), np.zeros(outputs.shape)
+def _contrast(calibration: Calibration, outputs: np.ndarray, versus: int | None) -> _Contrast:
+    logits = calibration.apply(outputs)
+    rows = np.arange(len(outputs))
+    predicted = logits.argmax(axis=1)
     logits[rows, predicted] = -np.inf
     against = logits.argmax(axis=1) if versus is None else np.full(len(rows), versus)
+    signs = np.zeros(outputs.shape)
     signs[rows, predicted] = 1
-    signs[rows, against] -= outputs.shape[1] > 1  # a regression has its one value, against nothing
-    return predicted, against, signs * scale, signs @ shift
+    if outputs.shape[1] > 1:  # a regression has its one value, against nothing
+        signs[rows, against] -= 1
+    return _Contrast(predicted, against, signs * calibration.scale, (signs * calibration.shift).sum(axis=1))
 
 
 def _ranked(
@@ -106,10 +119,13 @@ def _ranked(
     """Order each row's listed terms by size. The sum of all others comes last."""
     terms = np.broadcast_to(listed, (len(contributions), len(listed)))
     if n_top is not None and n_top < len(listed):
-        terms, has_rest = listed[np.argpartition(-np.abs(contributions[:, listed]), n_top)[:, :n_top]], True
+        largest = np.argpartition(-np.abs(contributions[:, listed]), n_top)[:, :n_top]
+        terms = listed[largest]
+        has_rest = True
     values = np.take_along_axis(contributions, terms, axis=1)
     order = np.argsort(-np.abs(values), axis=1, kind="stable")
-    terms, values = (np.take_along_axis(one, order, axis=1) for one in (terms, values))
+    terms = np.take_along_axis(terms, order, axis=1)
+    values = np.take_along_axis(values, order, axis=1)
     if has_rest:
         terms = np.pad(terms, ((0, 0), (0, 1)), constant_values=-1)
         values = np.column_stack([values, contributions.sum(axis=1) - values.sum(axis=1)])

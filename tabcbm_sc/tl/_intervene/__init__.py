@@ -11,7 +11,6 @@ from ..._core.args import Seed, flag, generator, listing, number, whole_number
 from ..._core.codes import look_up
 from ..._data.labels import combine, obs_columns
 from ..._stats.prediction import regression_metrics
-from ..._store.held_out import held_out_rows
 from ..._store.read import Result, read
 from ..._store.slots import DEFAULT_KEY
 from ..._store.write import check_writable, editing, labelled, update
@@ -61,12 +60,10 @@ def intervene(
     check_writable(adata, flag("copy", copy))
     corrections = read_corrections(result, values, number("threshold", threshold, high=1))
 
-    from ..._model.label_predictor import LabelPredictor
-
     rows, scores = np.arange(adata.n_obs), result.scores.copy()
     corrections.apply(scores, rows, range(len(corrections.matches)))
-    predictions = LabelPredictor(result)(scores, rows)
-    predicted, confidence = labelled(result.uns["classes"], predictions)
+    predictions = result.model.predictions(scores, result.strata)
+    predicted, confidence = labelled(result.model, predictions)
 
     adata = adata.copy() if copy else adata
     with editing(adata):
@@ -123,23 +120,21 @@ def intervention_curve(
     check_writable(adata, flag("copy", copy))
     truth, name, measure = _read_truth(result, label_key)
     corrections = read_corrections(result, values, number("threshold", threshold, high=1))
-    rows = held_out_rows(result, np.isfinite(truth))
+    rows = result.judged_rows(np.isfinite(truth))
     if np.isnan(corrections.states[rows]).all():
         raise ValueError(
             f"`values` is missing for all {len(rows)} cells that the curve is measured on: those with a "
             "label that were not trained on. Annotate some of them."
         )
 
-    from ..._model.label_predictor import LabelPredictor
-
-    predict, truth, records = LabelPredictor(result), truth[rows], []
-    uncorrected = measure(truth, predict(result.scores[rows], rows))
+    predict, strata, truth, records = result.model.predictions, result.strata_of(rows), truth[rows], []
+    uncorrected = measure(truth, predict(result.scores[rows], strata))
     for trial in range(n_trials):
         scores = result.scores[rows]
         records.append((0, uncorrected, trial))
         for n_corrected, match in enumerate(random.permutation(len(corrections.matches)), 1):
             corrections.apply(scores, rows, [match])
-            records.append((n_corrected, measure(truth, predict(scores, rows)), trial))
+            records.append((n_corrected, measure(truth, predict(scores, strata)), trial))
 
     adata = adata.copy() if copy else adata
     update(adata, key, intervention_curve=pd.DataFrame(records, columns=["n_corrected", name, "trial"]))
@@ -148,7 +143,7 @@ def intervention_curve(
 
 def _read_truth(result: Result, label_key: Any) -> tuple[np.ndarray, str, Callable[..., float]]:
     """Each cell's class code or value, NaN without one; and the name and function of the metric."""
-    obs, classes = result.adata.obs, pd.Index(result.uns["classes"], dtype=object)
+    obs, classes = result.adata.obs, pd.Index(result.model.classes, dtype=object)
     keys = obs_columns(
         obs, "label_key", result.uns["params"]["label_key"] if label_key is None else label_key
     )

@@ -28,7 +28,7 @@ class Corrections:
 
 def read_corrections(result: Result, values: Any, threshold: float) -> Corrections:
     table = read_annotations(result.adata, "values", values, binary=True)
-    supervised = result.names[: result.uns["params"]["n_supervised"]]
+    supervised = result.names[: result.model.params.n_supervised]
     # A supervised concept is named after a program, which discovered concepts may follow too.
     programs = table[[name for name in table if name in supervised or name not in result.names]]
     # The column numbers of an unnamed table are not the reference's classes "0", "1", ...
@@ -55,7 +55,7 @@ def read_corrections(result: Result, values: Any, threshold: float) -> Correctio
 
 def _by_name(result: Result, columns: pd.Index) -> pd.DataFrame:
     concepts = np.flatnonzero(pd.Index(result.names).isin(columns))
-    off, on = np.asarray(result.uns["model"]["score_levels"])[:, concepts]
+    off, on = result.model.score_levels[:, concepts]
     names = np.array(result.names, object)[concepts]
     return pd.DataFrame(
         {"concept": concepts, "program": names, "r": np.nan, "off": off, "on": on, "matched_on": "name"}
@@ -70,7 +70,7 @@ def _pairs(result: Result, programs: pd.DataFrame, *, use_stored: bool) -> pd.Da
     sources = {"training rows": training} if len(training) < len(every) else {}
     for source, rows in (sources | {"all rows": every}).items():
         programs = programs.drop(columns=found[-1]["program"].unique())
-        pairs = program_levels(result.scores, programs, rows, published=result.is_published)
+        pairs = program_levels(result.scores, programs, rows, published=result.model.params.is_published)
         found.append(pairs.assign(matched_on=source))
     return _stacked(found)
 

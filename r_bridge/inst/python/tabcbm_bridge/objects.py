@@ -9,6 +9,7 @@ import pandas as pd
 from anndata import AnnData
 
 import tabcbm_sc as tcb
+from tabcbm_sc._model.model import Model
 
 # Whole numbers in columns of these names are positions, which R counts from 1.
 _POSITIONS = ("concept", "proposal", "fold", "trial")
@@ -60,8 +61,9 @@ def readable(adata: AnnData, key: str) -> dict[str, Any]:
     shown = {name: from_one(value) for name, value in uns.items() if name not in {"model", "source"}}
     if "concepts" in uns:
         shown["genes"] = tcb.get.features_df(adata, key=key)
-        shown["features"] = uns["model"]["features"]["name"].array
-        shown["id"] = uns["model"]["id"]
+        model = Model.from_uns(uns)
+        shown["features"] = model.features.names
+        shown["id"] = model.id
     return shown
 
 

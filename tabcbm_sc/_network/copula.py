@@ -1,19 +1,12 @@
-"""Relaxed Bernoulli gates, correlated like the features through a Gaussian copula."""
-
-from typing import Any
+"""Noise for the gates that is correlated like the features, by a Gaussian copula (Lee et al. 2021)."""
 
 import numpy as np
 from scipy.special import logit, ndtr
 
-from .backend import ops
-
 # The share of each gate's noise that is its own. It makes a singular correlation matrix usable.
 _INDEPENDENT = 0.02
-
-
-def relaxed_gates(logits: Any, noise: Any) -> Any:
-    """θ = σ(logit π + logit u). With u uniform, θ exceeds one half with probability π."""
-    return ops.sigmoid(logits + noise)
+# Further out, the normal distribution function rounds to 1 in single precision.
+_LARGEST_NORMAL = 5
 
 
 def copula_noise(x: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.ndarray:
@@ -24,8 +17,10 @@ def copula_noise(x: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.nd
     """
     centred = x - x.mean(axis=0)
     varies = np.ptp(x, axis=0) > 0
-    norm = np.where(varies, np.linalg.norm(centred, axis=0), 1)
+    norms = np.where(varies, np.linalg.norm(centred, axis=0), 1)
+    correlated = rng.standard_normal((n_draws, len(x)), np.float32) @ centred / norms
+    independent = rng.standard_normal(correlated.shape, np.float32)
     shared = np.where(varies, 1 - _INDEPENDENT, 0).astype(np.float32)
-    mixed = rng.standard_normal((n_draws, len(x)), np.float32) @ centred / norm
-    normal = np.sqrt(shared) * mixed + np.sqrt(1 - shared) * rng.standard_normal(mixed.shape, np.float32)
-    return logit(ndtr(normal.clip(-5, 5))).astype(np.float32)
+    normal = np.sqrt(shared) * correlated + np.sqrt(1 - shared) * independent
+    uniform = ndtr(normal.clip(-_LARGEST_NORMAL, _LARGEST_NORMAL))
+    return logit(uniform).astype(np.float32)

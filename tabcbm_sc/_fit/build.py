@@ -1,0 +1,156 @@
+"""Make a model of a trained network: calibrate it, and add the summaries that its tools need."""
+
+import hashlib
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from .._core.codes import centred_within, compact, means_by
+from .._core.design import Design
+from .._core.features import Features
+from .._model.model import MEMBER, Model
+from .._model.novelty import Novelty
+from .._model.parts import Batches
+from .._model.seen import SeenLevels
+from .._network import inference
+from .._network.weights import Weights, entries, gate_logits, with_arrays
+from .._stats.score_levels import score_levels
+from .calibration import calibrate
+from .draft import Draft
+from .problem import LEAST_ROWS_IN_A_MEAN, Problem
+from .request import Request
+
+_MOST_SUMMARISED_ROWS = 50_000  # bounds the dense inputs in memory; means gain nothing from more
+# A gene outside a list stays this far below the mask value of a member, whatever the case for it.
+_OUTSIDER_CEILING = 0.98 * MEMBER
+# Scores correlate, so their regression gets a ridge of this share of each one's sum of squares.
+_LOADING_RIDGE = 1e-2
+_ID_DIGITS = 16
+
+
+class FittedScores(NamedTuple):
+    rows: np.ndarray  # some training rows
+    training: np.ndarray  # their scores
+    validation: np.ndarray  # those of all validation rows
+
+
+def build_model(request: Request, problem: Problem, draft: Draft, device: str) -> tuple[Model, FittedScores]:
+    rows = problem.some_training(_MOST_SUMMARISED_ROWS)
+    features = problem.features.take(rows)
+    design = problem.design.take(rows)
+    held = problem.design.take(problem.validation)
+    x = draft.inputs_of(problem, rows)
+    held_x = draft.inputs_of(problem, problem.validation)
+    scores = inference.scores(draft.weights, x, design.strata)
+    held_scores = inference.scores(draft.weights, held_x, held.strata)
+
+    weights = draft.weights
+    if problem.table is not None and "columns" not in weights:
+        weights = with_arrays(weights, "columns", values=problem.table.plain[draft.inputs])
+    usable = request.source.usable
+    inputs = np.flatnonzero(usable)[draft.inputs]
+
+    def for_all_features(values: np.ndarray) -> np.ndarray:
+        whole = np.zeros((len(usable), draft.k), np.float32)
+        whole[usable] = values
+        return whole
+
+    is_table = problem.table is not None
+    loadings = _loadings(features, design, scores, problem.spread, one_sided=not is_table)
+    frequency = None
+    if draft.agreement is not None:
+        frequency = for_all_features(draft.agreement.frequency * draft.predictable)
+    profiles = _profiles(x, design)
+    bins = means_by(design.targets, design.codes, design.n_codes) if design.is_regression else None
+    model = Model(
+        id=_identifier(weights, inputs, request.labels.classes),
+        params=request.params,
+        device=device,
+        classes=np.array(request.labels.classes, object),
+        strata=None if request.strata is None else np.array(request.strata.levels, object),
+        batches=_batches(request, problem, features, draft.inputs),
+        features=request.features,
+        usable=usable,
+        masks=for_all_features(_masks(draft)),
+        loadings=for_all_features(loadings * draft.predictable),
+        frequency=frequency,
+        inputs=inputs,
+        preprocessing=problem.preprocessing.take(draft.inputs),
+        weights=weights,
+        calibration=calibrate(inference.outputs(weights, held_scores, held.strata), problem),
+        profiles=profiles,
+        input_means=_stratum_means(x, design),
+        score_means=_stratum_means(scores, design),
+        score_levels=score_levels(scores, scores > 0.5, published=request.params.is_published),
+        bin_values=None if bins is None else bins.means[:, 0],
+        novelty=Novelty.fit(profiles, x, design.stratum_classes, held_x, is_table=is_table),
+        seen=SeenLevels.of(pd.DataFrame()),  # a request does not carry obs, since it may travel to a worker
+    )
+    return model, FittedScores(rows, scores, held_scores)
+
+
+def _masks(draft: Draft) -> np.ndarray:
+    """Members lie from 0.5 up and the others below, each ranked by the case for it."""
+    if draft.is_hard:
+        of_members = MEMBER + (1 - MEMBER) * draft.strength
+        return np.where(draft.members, of_members, _OUTSIDER_CEILING * draft.strength)
+    masks = np.zeros(draft.strength.shape)
+    masks[draft.inputs] = expit(gate_logits(draft.weights))
+    return masks
+
+
+def _loadings(
+    features: Features, design: Design, scores: np.ndarray, spread: np.ndarray, *, one_sided: bool
+) -> np.ndarray:
+    """Regress each feature, in its standard deviations, on all scores at once: (SᵀWS + ridge)⁻¹ SᵀW(x − x₀).
+
+    Scores of identities add up to a constant, so with an intercept their effects would be arbitrary.
+    For one-sided programs the median class therefore takes its place as x₀.
+    """
+    row_weights = np.ones(len(scores))
+    if not isinstance(features.values, np.ndarray):  # a cell with more detected genes says more about each
+        row_weights = np.diff(features.values.indptr) + 1.0
+    if one_sided and scores.shape[1] > 1 and design.strata is None:
+        baseline = np.median(features.means(compact(design.codes)).means, axis=0)
+    else:
+        scores = centred_within(scores, design.stratum_codes)
+        baseline = features.means(np.zeros_like(design.codes)).means[0]
+    weighted = scores.T * (row_weights / row_weights.mean())
+    gram = weighted @ scores
+    ridge = np.diag(_LOADING_RIDGE * np.diag(gram) + 1e-6)
+    products = features.sums(weighted) - np.outer(weighted.sum(axis=1), baseline)
+    slopes = np.linalg.solve(gram + ridge, products).T
+    return slopes / np.where(spread > 0, spread, np.inf)[:, None]
+
+
+def _profiles(x: np.ndarray, design: Design) -> np.ndarray:
+    means, sizes = means_by(x, design.stratum_classes, design.n_stratum_classes)
+    return np.where(sizes[:, None] >= LEAST_ROWS_IN_A_MEAN, means, np.nan).astype(np.float32)
+
+
+def _stratum_means(values: np.ndarray, design: Design) -> np.ndarray:
+    """A stratum with too few rows gets the mean of the others."""
+    means, sizes = means_by(values, design.stratum_codes, design.n_strata)
+    is_large = sizes >= LEAST_ROWS_IN_A_MEAN
+    pooled = np.average(means, axis=0, weights=sizes * is_large if is_large.any() else sizes)
+    return np.where(is_large[:, None], means, pooled.astype(means.dtype))
+
+
+def _batches(request: Request, problem: Problem, features: Features, inputs: np.ndarray) -> Batches | None:
+    if request.batches is None or problem.batch_offsets is None:
+        return None
+    names = np.array(request.batches.levels, object)
+    sizes = np.bincount(features.batches)[: len(names)]
+    kept = np.flatnonzero(sizes >= LEAST_ROWS_IN_A_MEAN)
+    return Batches(names[kept], problem.batch_offsets[np.ix_(kept, inputs)])
+
+
+def _identifier(weights: Weights, inputs: np.ndarray, classes: list[str]) -> str:
+    """The same for the same model, so that one seed gives one result."""
+    digest = hashlib.sha256(repr(classes).encode())
+    for entry in entries(weights):
+        digest.update(entry.array.tobytes())
+    digest.update(inputs.tobytes())
+    return f"fit-{digest.hexdigest()[:_ID_DIGITS]}"

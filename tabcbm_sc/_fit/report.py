@@ -1,0 +1,149 @@
+"""Measure what a model and each of its concepts are worth, on the validation rows."""
+
+from dataclasses import dataclass
+from itertools import count, islice
+
+import numpy as np
+import pandas as pd
+
+from .._core.codes import centred_within, compact, means_by
+from .._core.design import Design
+from .._data.labels import SEPARATOR
+from .._model.model import Model
+from .._network.journal import history_table
+from .._stats.prediction import class_metrics, classification_metrics, confusion, regression_metrics
+from .build import FittedScores
+from .calibration import log_thinning
+from .draft import Draft
+from .problem import Problem
+from .request import Request
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """What users read in ``uns[key]``, under these names."""
+
+    concepts: pd.DataFrame
+    metrics: dict[str, float | str]
+    history: pd.DataFrame
+    warnings: np.ndarray
+    class_metrics: pd.DataFrame | None
+    confusion: np.ndarray | None
+    relevance_by_stratum: pd.DataFrame | None
+
+    def to_uns(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+def report(request: Request, problem: Problem, draft: Draft, model: Model, scores: FittedScores) -> Report:
+    design = problem.design.take(scores.rows)
+    held = problem.design.take(problem.validation)
+    predictions = model.calibration.predictions(model.outputs(scores.validation, held.strata))
+    # What the stratum alone says, or without strata the sizes of the classes.
+    uninformed = means_by(design.targets, design.stratum_codes, design.n_strata).means[held.stratum_codes]
+
+    by_class = counts = None
+    if model.is_regression:
+        truth = model.calibration.apply(held.targets)[:, 0]
+        metrics = regression_metrics(truth, predictions[:, 0])
+        metrics["baseline_r2"] = regression_metrics(truth, model.calibration.apply(uninformed)[:, 0])["r2"]
+    else:
+        metrics = classification_metrics(held.codes, predictions)
+        guessed = (uninformed * np.exp(log_thinning(problem))).argmax(axis=1)
+        metrics["baseline_accuracy"] = float((guessed == held.codes).mean())
+        counts = confusion(held.codes, predictions.argmax(axis=1), held.n_codes)
+        by_class = class_metrics(counts)
+        by_class.insert(0, "label", request.labels.classes)
+
+    lost = _lost_without_each_concept(model, scores, design, held)
+    concepts = pd.DataFrame(
+        {
+            "name": _names(request.asked, draft.k),
+            "n_features": model.members.sum(axis=0),
+            "relevance": lost.mean(axis=0),
+        }
+    )
+    if draft.agreement is not None:
+        concepts["stability"] = draft.agreement.stability * draft.predictable
+    if request.batches is not None:
+        concepts["batch_r2"] = _batch_r2(scores.training, design, problem.features.batches[scores.rows])
+    unit = None if request.groups is None else SEPARATOR.join(request.groups.keys)
+    return Report(
+        concepts=concepts,
+        metrics={
+            **metrics,
+            "n_train": len(scores.rows),
+            "n_validation": len(problem.validation),
+            "unit": "cell" if unit is None else unit,
+            "predictable": draft.predictable,
+        },
+        history=history_table(draft.records),
+        warnings=np.array([] if draft.predictable else [_not_predictable(unit)], object),
+        class_metrics=by_class,
+        confusion=counts,
+        relevance_by_stratum=None if model.strata is None else _by_stratum(lost, held, model.strata),
+    )
+
+
+def _not_predictable(unit: str | None) -> str:
+    condition = "" if unit is None else f" when {unit!r} is the unit"
+    return (
+        f"The label is not predictable beyond chance from these features{condition}, so no features are "
+        "listed and predictions follow the sizes of the classes."
+    )
+
+
+def _names(asked: list[str], k: int) -> np.ndarray:
+    numbered = (f"concept_{position}" for position in count(len(asked)))
+    free = (name for name in numbered if name not in asked)
+    return np.array([*asked, *islice(free, k - len(asked))], object)
+
+
+def _lost_without_each_concept(
+    model: Model, scores: FittedScores, design: Design, held: Design
+) -> np.ndarray:
+    """Validation rows × concepts: what a row loses when one score is set to its stratum's mean."""
+
+    def performance(held_scores: np.ndarray) -> np.ndarray:
+        """For each row: the probability of its class, or its share of R²."""
+        outputs = model.outputs(held_scores, held.strata)
+        if model.is_regression:
+            return -((outputs - held.targets)[:, 0] ** 2) / (held.targets.var() or 1.0)
+        return model.calibration.predictions(outputs)[np.arange(len(outputs)), held.codes]
+
+    neutral = means_by(scores.training, design.stratum_codes, design.n_strata).means[held.stratum_codes]
+    full = performance(scores.validation)
+    concepts = np.arange(neutral.shape[1])
+    muted = (np.where(concepts == concept, neutral, scores.validation) for concept in concepts)
+    return np.column_stack([full - performance(held_scores) for held_scores in muted])
+
+
+def _by_stratum(lost: np.ndarray, held: Design, names: np.ndarray) -> pd.DataFrame:
+    """A row for each concept in each named stratum that has validation rows."""
+    means, sizes = means_by(lost, held.stratum_codes, held.n_strata)
+    validated = np.flatnonzero(sizes[: len(names)])
+    k = lost.shape[1]
+    return pd.DataFrame(
+        {
+            "concept": np.tile(np.arange(k), len(validated)),
+            "stratum": np.repeat(names[validated], k),
+            "relevance": means[validated].ravel(),
+            "n_cells": np.repeat(sizes[validated], k),
+        }
+    )
+
+
+def _batch_r2(scores: np.ndarray, design: Design, batches: np.ndarray) -> np.ndarray:
+    """The share of each score's variance that batches explain beyond the label, less what chance would.
+
+    This is Kelley's (1935) ε²: (explained − added degrees of freedom · residual mean square) / total.
+    """
+    classes = compact(design.stratum_classes)
+    class_batches = compact(design.stratum_classes, batches)
+    left_by_classes = (centred_within(scores, classes) ** 2).sum(axis=0)
+    left_by_both = (centred_within(scores, class_batches) ** 2).sum(axis=0)
+    added_freedom = class_batches.max() - classes.max()
+    residual_freedom = max(len(scores) - class_batches.max() - 1, 1)
+    by_chance = left_by_both * added_freedom / residual_freedom
+    total = len(scores) * scores.var(axis=0)
+    return (left_by_classes - left_by_both - by_chance).clip(0) / (total + 1e-9)

@@ -1,0 +1,128 @@
+"""A model set up for one matrix, which it scores one chunk of rows at a time."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._core.args import listing
+from .._core.codes import means_by
+from .._core.features import DenseOrSparse
+from .._core.log import warn
+from .._core.rows import evenly_spaced
+from .._data.groups import Factor
+from .._data.matrix import Matrix
+from .._data.reader import Reader, training_reader
+from .._network import inference
+from .model import Model
+from .parts import Batches
+
+# A new batch's shift is a mean, for which these rows are enough.
+_MOST_BATCH_ROWS = 2000
+# It is shrunk as if this many more rows had none, or a batch of a few cells would lose its own biology.
+_BATCH_PRIOR_ROWS = 10
+# Classes and shift are estimated in turn. Few cells change their class after the first round.
+_BATCH_ROUNDS = 3
+
+
+class Scored(NamedTuple):
+    """Each array has a row for each cell."""
+
+    scores: np.ndarray
+    predictions: np.ndarray  # probabilities, or one column of values
+    novelty: np.ndarray
+    empty: np.ndarray  # the cells without counts
+
+
+@dataclass(frozen=True)
+class BoundModel:
+    model: Model
+    reader: Reader
+    columns: np.ndarray  # for each of the model's features its column in the matrix, or -1
+    strata: np.ndarray | None  # a code for each row of the matrix, as are the batches
+    batches: np.ndarray | None = None
+    offsets: np.ndarray | None = None  # batches × inputs
+
+    @classmethod
+    def to_training_matrix(
+        cls, model: Model, matrix: Matrix, strata: Factor | None, batches: Factor | None
+    ) -> "BoundModel":
+        """The matrix that a model was fitted on needs no matching."""
+        reader = training_reader(model.preprocessing, matrix, model.inputs)
+        bound = cls(model, reader, np.arange(len(matrix.var)), None if strata is None else strata.codes)
+        if batches is None or model.batches is None:
+            return bound
+        return bound.with_batches(model.batches, batches)
+
+    @property
+    def matrix(self) -> Matrix:
+        return self.reader.matrix
+
+    @property
+    def coverage(self) -> np.ndarray:
+        """The share of each concept's features that the matrix has."""
+        members = self.model.members
+        n_listed = members.sum(axis=0)
+        n_found = members[self.columns >= 0].sum(axis=0)
+        return np.where(n_listed > 0, n_found / n_listed.clip(1), 1.0)
+
+    def strata_of(self, rows: np.ndarray) -> np.ndarray | None:
+        return None if self.strata is None else self.strata[rows]
+
+    def inputs(self, rows: np.ndarray, chunk: DenseOrSparse) -> tuple[np.ndarray, np.ndarray]:
+        """Return rows × inputs as the gates see them, and which cells have no counts."""
+        x, empty = self.reader.read(rows, chunk)
+        x = inference.transform(self.model.weights, x)
+        if self.offsets is not None and self.batches is not None:
+            x = x - self.offsets[self.batches[rows]] * self.reader.present
+        return x, empty
+
+    def score_chunk(self, rows: np.ndarray, chunk: DenseOrSparse) -> Scored:
+        x, empty = self.inputs(rows, chunk)
+        strata = self.strata_of(rows)
+        scores = self.model.scores(x, strata)
+        predictions = self.model.predictions(scores, strata)
+        return Scored(scores, predictions, self.model.novelty(x, self.reader.present), empty)
+
+    def score_all(self) -> Scored:
+        by_chunk = self.matrix.map(self.score_chunk)
+        scored = Scored(*(np.concatenate(arrays) for arrays in zip(*by_chunk, strict=True)))
+        if scored.empty.any():
+            names = listing(self.matrix.obs_names[scored.empty][:4], most=3)
+            warn(f"{scored.empty.sum()} cells have no counts, so their scores mean nothing: {names}.")
+        return scored
+
+    def with_batches(self, fitted: Batches, batches: Factor) -> "BoundModel":
+        """Give each batch its fitted offsets. A new one's are estimated from its own cells."""
+        # Rows without a level are one more new batch.
+        positions = np.append(pd.Index(fitted.names).get_indexer(batches.levels), -1)
+        is_new = positions < 0
+        offsets = np.zeros((len(positions), len(self.model.inputs)), np.float32)
+        offsets[~is_new] = fitted.offsets[positions[~is_new]]
+        for batch in np.intersect1d(np.flatnonzero(is_new), batches.codes):
+            rows = np.flatnonzero(batches.codes == batch)
+            offsets[batch] = self._estimated_offset(evenly_spaced(rows, _MOST_BATCH_ROWS))
+        return replace(self, batches=batches.codes, offsets=offsets)
+
+    def _estimated_offset(self, rows: np.ndarray) -> np.ndarray:
+        """The mean difference of these rows from the profiles of their predicted classes."""
+        x = np.concatenate([self.inputs(*chunk)[0] for chunk in self.matrix.chunks(rows)])
+        profiles = self.model.profiles
+        has_profile = ~np.isnan(profiles[:, 0])
+        offset = np.zeros(x.shape[1], np.float32)
+        for _ in range(_BATCH_ROUNDS):
+            predicted = self._predicted_profiles(x - offset, self.strata_of(rows))
+            means, sizes = means_by(x, predicted, len(profiles))
+            sizes = sizes * has_profile
+            shift = sizes @ (means - np.nan_to_num(profiles)) / (sizes.sum() + _BATCH_PRIOR_ROWS)
+            offset = (shift * self.reader.present).astype(np.float32)
+        return offset
+
+    def _predicted_profiles(self, x: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
+        """For each row, the position of its stratum and predicted class among the model's profiles."""
+        closeness = self.model.outputs(self.model.scores(x, strata), strata)
+        if self.model.bin_values is not None:
+            closeness = -np.abs(closeness - self.model.bin_values)
+        classes = closeness.argmax(axis=1)
+        return classes if strata is None else strata * closeness.shape[1] + classes

@@ -1,0 +1,369 @@
+"""The fitted model. No other module knows the keys under which it is stored (see docs/format.md)."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from .._data.expression import GeneSummaries, Scaling
+from .._data.kinds import KINDS
+from .._data.matching import FeatureNames
+from .._data.preprocessing import ExpressionPreprocessing, Preprocessing, TablePreprocessing
+from .._data.table import Column
+from .._network import inference
+from .._network.schema import CONCEPTS, INPUTS, LARGEST, OUTPUTS, SLOTS, STRATA
+from .._network.weights import Weights
+from .entries import Entries
+from .novelty import MAX_AXES, Novelty
+from .parts import Batches, Calibration, Params
+from .seen import SeenLevels
+
+FORMAT_VERSION = 1
+# A feature belongs to a concept from this mask value up.
+MEMBER = 0.5
+# A bound on values in the data's own units, which leaves room below the limit of single precision.
+_HUGE = 1e30
+_FEATURES = "features"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Model:
+    """All that prediction needs. The *inputs* are those *features* of the matrix that the network reads."""
+
+    id: str
+    params: Params
+    device: str
+    classes: np.ndarray  # empty in a regression
+    strata: np.ndarray | None  # their names; the network has one more, for rows in none of them
+    batches: Batches | None
+
+    features: FeatureNames
+    usable: np.ndarray  # the features that the fit could choose from
+    masks: np.ndarray  # features × concepts, as are the next two
+    loadings: np.ndarray
+    frequency: np.ndarray | None  # the share of runs that list the feature
+
+    inputs: np.ndarray  # positions among the features
+    preprocessing: Preprocessing
+    weights: Weights
+    calibration: Calibration
+
+    profiles: np.ndarray  # (strata · classes) × inputs: mean rows, NaN where too few rows would show through
+    input_means: np.ndarray  # strata × inputs
+    score_means: np.ndarray  # strata × concepts
+    score_levels: np.ndarray  # 2 × concepts: off and on
+    bin_values: np.ndarray | None  # in a regression, the mean standardised label of each class-like bin
+    novelty: Novelty
+    seen: SeenLevels
+
+    @property
+    def is_regression(self) -> bool:
+        return not len(self.classes)
+
+    @property
+    def is_table(self) -> bool:
+        return isinstance(self.preprocessing, TablePreprocessing)
+
+    @cached_property
+    def members(self) -> np.ndarray:
+        """Features × concepts: the lists."""
+        return self.masks >= MEMBER
+
+    @property
+    def listed(self) -> np.ndarray:
+        """Marks the features that are in any list."""
+        return np.asarray(self.members.any(axis=1))
+
+    def scores(self, x: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
+        """Score rows × inputs, which :meth:`BoundModel.inputs` gives."""
+        return inference.scores(self.weights, x, strata)
+
+    def outputs(self, scores: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
+        """What the label predictor says before it is calibrated."""
+        return inference.outputs(self.weights, scores, strata)
+
+    def predictions(self, scores: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
+        """Probabilities, or one column with a regression's values."""
+        predictions = self.calibration.predictions(self.outputs(scores, strata))
+        return predictions if self.is_regression else predictions.astype(np.float32)
+
+    @staticmethod
+    def is_in(uns: Mapping[str, object]) -> bool:
+        """Concatenation keeps only those entries in which two fits agree, and so drops the identifier."""
+        stored = uns.get("model")
+        return isinstance(stored, Mapping) and "id" in stored
+
+    def to_uns(self) -> dict[str, object]:
+        """The model's share of ``uns[key]``."""
+        features = pd.DataFrame(
+            {"name": self.features.names, "symbol": self.features.symbols, "usable": self.usable},
+            index=np.arange(len(self.usable)).astype(str),
+        )
+        stored = {
+            "id": self.id,
+            "features": features,
+            "masks": self.masks,
+            "loadings": self.loadings,
+            "frequency": self.frequency,
+            "inputs": self.inputs,
+            "preprocessing": _stored_preprocessing(self.preprocessing),
+            "weights": self.weights,
+            "output": {"scale": self.calibration.scale, "shift": self.calibration.shift},
+            "profiles": self.profiles,
+            "input_means": self.input_means,
+            "score_means": self.score_means,
+            "score_levels": self.score_levels,
+            "bin_values": self.bin_values,
+            "strata": self.strata,
+            "batches": self.batches and {"names": self.batches.names, "offsets": self.batches.offsets},
+            "novelty": _stored_novelty(self.novelty),
+            "seen": {"columns": self.seen.columns, "sizes": self.seen.sizes, "digests": self.seen.digests},
+        }
+        params = asdict(self.params) | {"n_concepts": self.masks.shape[1], "device": self.device}
+        return {
+            "format_version": FORMAT_VERSION,
+            "params": _storable(params),
+            "classes": self.classes,
+            "model": _storable(stored),
+        }
+
+    @classmethod
+    def from_uns(cls, content: object, *, checked: bool = False) -> "Model":
+        """Read a fit of any format version. If ``checked``, refuse one that could make a prediction fail."""
+        uns = Entries(content, checked=checked)
+        uns.require(1 <= uns.scalar("format_version", int) <= FORMAT_VERSION, "format_version")
+        classes = uns.names("classes", "classes")
+        uns.require(len(classes) != 1, "classes")
+        uns.sizes[OUTPUTS] = len(classes) or 1
+        uns.require(isinstance(uns.values.get("concepts"), pd.DataFrame), "concepts", "is not a table")
+        uns.part("concepts").names("name", CONCEPTS)
+
+        params = _read_params(uns.part("params"))
+        model = uns.part("model")
+        features = model.part("features")
+        usable = features.array("usable", "b", _FEATURES)
+        model.require(usable.any(), "features")
+        inputs = model.array("inputs", "i", INPUTS)
+        model.require(len(inputs) == len(np.unique(inputs)) > 0, "inputs")
+        model.require(inputs.min() >= 0 and inputs.max() < len(usable), "inputs")
+        weights = model.part("weights").weights()
+        preprocessing = _read_preprocessing(model.part("preprocessing"), weights)
+
+        strata = model.names("strata", "levels") if "strata" in model else None
+        model.require((strata is not None) == bool(params.within), "strata")
+        n_strata = 1 if strata is None else len(strata) + 1
+        model.require(("strata" in weights) == (strata is not None), "strata")
+        model.require(uns.sizes.get(STRATA, 1) == n_strata, "strata")
+        bin_values = None if len(classes) else model.numbers("bin_values", "bins")
+        n_codes = len(classes if bin_values is None else bin_values)
+        profiles = model.array("profiles", "f", n_strata * n_codes, INPUTS)
+        model.require(not (np.abs(profiles) > LARGEST).any(), "profiles")
+        is_table = isinstance(preprocessing, TablePreprocessing)
+
+        def shares(name: str) -> np.ndarray:
+            return model.numbers(name, _FEATURES, CONCEPTS, low=0, high=1)
+
+        return cls(
+            id=model.scalar("id", str),
+            params=params,
+            device=uns.part("params").scalar("device", str),
+            classes=classes,
+            strata=strata,
+            batches=_read_batches(model.part("batches")) if params.batch_key else None,
+            features=FeatureNames(
+                features.array("name", "O", _FEATURES), features.array("symbol", "O", _FEATURES)
+            ),
+            usable=usable,
+            masks=shares("masks"),
+            loadings=model.numbers("loadings", _FEATURES, CONCEPTS),
+            frequency=shares("frequency") if "frequency" in model else None,
+            inputs=inputs,
+            preprocessing=preprocessing,
+            weights=weights,
+            calibration=_read_calibration(model.part("output")),
+            profiles=profiles,
+            input_means=model.numbers("input_means", n_strata, INPUTS),
+            score_means=model.numbers("score_means", n_strata, CONCEPTS),
+            score_levels=model.numbers("score_levels", 2, CONCEPTS),
+            bin_values=bin_values,
+            novelty=_read_novelty(model.part("novelty"), profiles, is_table=is_table),
+            seen=_read_seen(model.part("seen")),
+        )
+
+
+def _storable(entries: Mapping[str, object]) -> dict[str, object]:
+    """Files keep arrays, but not lists, tuples or, in every version of anndata, ``None``."""
+    stored: dict[str, object] = {}
+    for name, value in entries.items():
+        if isinstance(value, list | tuple):
+            value = np.array(value, object if isinstance(value[0], str) else int) if value else None
+        if value is not None:
+            stored[name] = _storable(value) if isinstance(value, Mapping) else value
+    return stored
+
+
+def _read_params(params: Entries) -> Params:
+    def columns(name: str) -> list[str]:
+        return params.names(name, name).tolist() if name in params else []
+
+    config = params.part("config")
+    config.scalar("recipe", str)
+    return Params(
+        label_key=columns("label_key"),
+        regression=params.scalar("regression", bool),
+        sparsity=params.scalar("sparsity", float),
+        layer=params.optional("layer", str),
+        use_raw=params.scalar("use_raw", bool),
+        gene_symbols=params.optional("gene_symbols", str),
+        preprocess=params.scalar("preprocess", str),
+        n_supervised=params.scalar("n_supervised", int),
+        n_runs=params.scalar("n_runs", int),
+        group_key=columns("group_key"),
+        batch_key=columns("batch_key"),
+        within=columns("within"),
+        config=config.values,
+    )
+
+
+def _stored_preprocessing(preprocessing: Preprocessing) -> dict[str, object]:
+    if isinstance(preprocessing, TablePreprocessing):
+        return {"kind": "table", **_stored_columns(preprocessing.columns)}
+    stored: dict[str, object] = {
+        "kind": preprocessing.kind,
+        "looked_like": preprocessing.looked_like,
+        "target": preprocessing.target,
+        "unit": preprocessing.unit,
+        "total": preprocessing.total,
+        "mean": preprocessing.scaling.mean,
+        "scale": preprocessing.scaling.scale,
+    }
+    if (genes := preprocessing.genes) is not None:
+        stored |= {"whole": genes.whole, "linear_mean": genes.linear_mean, "detected": genes.detected}
+    return stored
+
+
+def _read_preprocessing(stored: Entries, weights: Weights) -> Preprocessing:
+    kind = stored.scalar("kind", str)
+    stored.require(kind in KINDS, "kind")
+    stored.require((kind == "table") == ("columns" in weights), "kind", "does not suit the weights")
+    if kind == "table":
+        return TablePreprocessing(_read_columns(stored))
+    looked_like = stored.scalar("looked_like", str)
+    stored.require(looked_like in KINDS, "looked_like")
+    target = stored.scalar("target", float)
+    stored.require(kind == "scaled" or 0 < target < _HUGE, "target")
+    unit = stored.optional("unit", float)
+    stored.require(unit is None or (kind == "log" and 0.5 < unit < 3), "unit")  # from log 2 to log 10
+    total = stored.optional("total", float)
+    stored.require(total is None or 0 < total < _HUGE, "total")
+    scaling = Scaling(
+        mean=stored.numbers("mean", INPUTS, low=-_HUGE, high=_HUGE),
+        scale=stored.numbers("scale", INPUTS, low=1 / _HUGE, high=math.inf),
+    )
+    genes = None
+    if kind != "scaled":
+        genes = GeneSummaries(
+            whole=stored.scalar("whole", bool),
+            linear_mean=stored.numbers("linear_mean", _FEATURES, low=-1, high=_HUGE),
+            detected=stored.numbers("detected", _FEATURES, low=0, high=1),
+        )
+        stored.require(genes.linear_mean.sum() > 0, "linear_mean")
+    return ExpressionPreprocessing(
+        kind=kind,
+        looked_like=looked_like,
+        target=target,
+        unit=unit,
+        total=total,
+        scaling=scaling,
+        genes=genes,
+    )
+
+
+def _stored_columns(columns: list[Column]) -> dict[str, np.ndarray]:
+    most_knots = max(1, *(len(column.knots) for column in columns))
+    knots = np.full((len(columns), most_knots), np.nan)
+    for row, column in zip(knots, columns, strict=True):
+        row[: len(column.knots)] = column.knots
+    return {
+        "knots": knots,
+        "special_values": np.array([json.dumps(column.special) for column in columns], object),
+        "categories": np.array([json.dumps(column.categories) for column in columns], object),
+    }
+
+
+def _read_columns(stored: Entries) -> list[Column]:
+    described = zip(
+        stored.array("knots", "f", INPUTS, "knots"),
+        map(json.loads, stored.array("special_values", "O", INPUTS)),
+        map(json.loads, stored.array("categories", "O", INPUTS)),
+        strict=True,
+    )
+    columns = [Column(padded[~np.isnan(padded)], special, names) for padded, special, names in described]
+    for column in columns if stored.checked else ():
+        knots = column.knots
+        names = [] if column.categories is None else column.categories
+        stored.require(np.isfinite(knots).all() and (knots[1:] > knots[:-1]).all(), "knots")
+        stored.require(_is_list_of(column.special, float), "special_values")
+        stored.require(_is_list_of(names, str) and len(set(names)) == len(names), "categories")
+        stored.require(
+            column.n_slots <= stored.sizes[SLOTS], "knots", "need more slots than the weights have"
+        )
+    return columns
+
+
+def _is_list_of(values: object, kind: type) -> bool:
+    return isinstance(values, list) and all(isinstance(value, kind) for value in values)
+
+
+def _read_calibration(output: Entries) -> Calibration:
+    def by_output(name: str) -> np.ndarray:
+        values = output.numbers(name, name, low=-_HUGE, high=_HUGE)
+        output.require(len(values) in {1, output.sizes[OUTPUTS]}, name, "does not suit the classes")
+        return values
+
+    return Calibration(by_output("scale"), by_output("shift"))
+
+
+def _read_batches(batches: Entries) -> Batches:
+    offsets = batches.array("offsets", "f", "batches", INPUTS)  # there may be none
+    batches.require((np.abs(offsets) <= LARGEST).all(), "offsets")
+    return Batches(batches.names("names", "batches"), offsets)
+
+
+def _stored_novelty(novelty: Novelty) -> dict[str, np.ndarray]:
+    return {
+        "axes": novelty.axes,
+        "pooled": novelty.pooled_whitener,
+        "noise": novelty.noise,
+        "centres": novelty.centres,
+        "whiteners": novelty.whiteners,
+        "curve": novelty.curve,
+    }
+
+
+def _read_novelty(stored: Entries, profiles: np.ndarray, *, is_table: bool) -> Novelty:
+    known_profiles = Novelty.known(profiles)
+    axes = stored.numbers("axes", INPUTS, "axes", low=-2, high=2)  # of unit length
+    stored.require(axes.shape[1] <= MAX_AXES, "axes", "are too many")
+    return Novelty(
+        profiles=known_profiles,
+        is_table=is_table,
+        axes=axes,
+        pooled_whitener=stored.numbers("pooled", "axes", "axes"),
+        noise=stored.numbers("noise", INPUTS, low=0),
+        centres=stored.numbers("centres", len(known_profiles), "axes"),
+        whiteners=stored.numbers("whiteners", len(known_profiles), "axes", "axes"),
+        curve=stored.numbers("curve", 2),
+    )
+
+
+def _read_seen(seen: Entries) -> SeenLevels:
+    return SeenLevels(
+        columns=seen.array("columns", "O", "obs columns"),
+        sizes=seen.array("sizes", "i", "obs columns"),
+        digests=seen.array("digests", "i", "digests"),
+    )

@@ -1,0 +1,54 @@
+"""The small parts of a model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+
+@dataclass(frozen=True, kw_only=True)
+class Params:
+    """The arguments of a fit as they were resolved, under the names that ``tl.tabcbm`` gives them."""
+
+    label_key: list[str]
+    regression: bool
+    sparsity: float
+    layer: str | None
+    use_raw: bool
+    gene_symbols: str | None
+    preprocess: str
+    n_supervised: int
+    n_runs: int
+    group_key: list[str]  # empty if the fit had none, as are the next two
+    batch_key: list[str]
+    within: list[str]
+    config: Mapping[str, object]  # the fields of a Config, which differ between releases
+
+    @property
+    def is_published(self) -> bool:
+        """Whether the fit followed the paper's recipe."""
+        return self.config["recipe"] == "paper"
+
+
+class Calibration(NamedTuple):
+    """Turns the network's outputs into logits, or into the label's own unit in a regression."""
+
+    scale: np.ndarray  # one value, or one for each output; so is the shift
+    shift: np.ndarray
+
+    def apply(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs * self.scale + self.shift
+
+    def predictions(self, outputs: np.ndarray) -> np.ndarray:
+        """Probabilities, or one column with a regression's values."""
+        values = self.apply(outputs)
+        return values if values.shape[1] == 1 else softmax(values, axis=1)
+
+
+class Batches(NamedTuple):
+    """The shift that each training batch gave to each input."""
+
+    names: np.ndarray
+    offsets: np.ndarray  # batches × inputs

@@ -1,0 +1,88 @@
+"""What the loop is told to do, and the noise that it draws for that.
+
+All noise is drawn with NumPy, so a seed means the same on every backend and no global seed is touched.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from math import ceil
+from typing import TypeAlias
+
+import numpy as np
+
+from .._core.adam import Adam
+from .._core.rows import blocks
+from . import inference
+from .copula import copula_noise
+from .objective import Objective
+from .weights import Arrays, Weights, gate_logits, is_hard
+
+# A number or an array for each "part" or "part/key" of the weights.
+ByArray: TypeAlias = Mapping[str, float | np.ndarray]
+
+ADAM = Adam(beta_1=0.9, beta_2=0.999, floor=1e-14)  # Keras's defaults
+# Pools of gate noise, as draws and the rows that they are mixed from. A draw for each row needs more.
+_SHARED_POOL = (128, 512)
+_POOL_BY_ROW = (4096, 8192)
+_DROPOUT_POOL = 512
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    name: str
+    objective: Objective
+    loss_weights: Mapping[str, float]  # of each term of the objective
+    learning_rates: np.ndarray  # one for each step
+    batch_size: int
+    rates: ByArray = field(default_factory=dict)  # factors on the learning rate; 0 freezes
+    anchors: ByArray = field(default_factory=dict)  # penalties on the squared distance from the start
+    decays: ByArray = field(default_factory=dict)  # penalties on the squared distance from zero
+    constants: Arrays = field(default_factory=dict)  # join every batch as they are
+    jitter: float = 0.0  # the standard deviation of noise on the concepts' logits
+    dropout: float = 0.0  # the share of inputs that a row loses
+    gates_by_row: bool = False
+    check_every: int = 25  # steps
+    patience: int | None = None  # checks without a better validation loss; then the best weights return
+    validate: bool = True
+
+    @property
+    def n_steps(self) -> int:
+        return len(self.learning_rates)
+
+
+def noise_pools(stage: Stage, weights: Weights, x: np.ndarray, rng: np.random.Generator) -> Arrays:
+    """Noise does not depend on the weights, so steps take rows of it from a pool."""
+    n_rows, n_inputs = x.shape
+    pools = {"gate_noise": np.zeros((1, n_inputs), np.float32)}
+    if not is_hard(weights):
+        n_draws, n_mixed = _POOL_BY_ROW if stage.gates_by_row else _SHARED_POOL
+        mixed = rng.choice(n_rows, min(n_mixed, n_rows), replace=False)
+        pools["gate_noise"] = copula_noise(inference.transform(weights, x[mixed]), n_draws, rng)
+    if stage.dropout:
+        kept = rng.random((_DROPOUT_POOL, n_inputs), np.float32) >= stage.dropout
+        pools["dropout"] = kept.astype(np.float32) / (1 - stage.dropout)
+    return pools
+
+
+def plans(
+    stage: Stage, weights: Weights, n_rows: int, pools: Arrays, rng: np.random.Generator
+) -> Iterator[Arrays]:
+    """For the steps between two checks, what differs between them: rows, draws and Adam's step size."""
+    k = gate_logits(weights).shape[1]
+    size = stage.batch_size
+    step_sizes = ADAM.step_sizes(stage.learning_rates).astype(np.float32)
+    draws_a_step = {"gate_noise": (k, size) if stage.gates_by_row else (k,), "dropout": (size,)}
+    queue = np.empty(0, np.int32)
+    for steps in blocks(stage.n_steps, stage.check_every):
+        n_steps = len(step_sizes[steps])
+        n_needed = n_steps * size
+        if len(queue) < n_needed:
+            epochs = [rng.permutation(n_rows) for _ in range(ceil(n_needed / n_rows))]
+            queue = np.concatenate([queue, *epochs], dtype=np.int32)
+        plan = {"step_size": step_sizes[steps], "rows": queue[:n_needed].reshape(n_steps, size)}
+        queue = queue[n_needed:]
+        for name, pool in pools.items():
+            plan[name] = rng.integers(len(pool), size=(n_steps, *draws_a_step[name]), dtype=np.int32)
+        if stage.jitter:
+            plan["jitter"] = np.float32(stage.jitter) * rng.standard_normal((n_steps, size, k), np.float32)
+        yield plan
