@@ -63,7 +63,7 @@ def test_categories_spikes_codes_and_missing_values_carry_signal():
 def test_published_recipe_learns_synth_linear():
     config = replace(
         tcb.Config.paper("synth_linear"),
-        epochs=80,
+        epochs=160,
         specificity=1,
         pretraining_epochs=5,
         learning_rate=0.01,
