@@ -81,6 +81,27 @@ def test_importing_starts_neither_tensorflow_nor_r():
     assert python(script) == "[]"
 
 
+def test_a_stored_fit_is_used_without_tensorflow(tmp_path):
+    fixtures = Path(__file__).parent / "fixtures" / "format_1"
+    script = f"""if True:
+        import sys, anndata, tabcbm_sc as tcb
+        from tabcbm_sc.cli import main
+        for name in ("expression", "table", "paper"):
+            stem = {str(fixtures)!r} + "/" + name
+            adata = anndata.read_h5ad(stem + ".h5ad")
+            tcb.tl.predict(adata, stem + ".tabcbm")
+            tcb.tl.explain(adata)
+            tcb.tl.explain(adata, level="feature")
+            adata.obs["concept_0"] = 1
+            tcb.tl.intervene(adata, "concept_0")
+            out = {str(tmp_path)!r} + "/" + name + ".csv"
+            files = [stem + ".h5ad", "--model", stem + ".tabcbm", "--out", out]
+            assert main(["predict", *files, "--reasons", "2"]) == 0
+        print(sorted({{"tensorflow", "keras", "jax", "scanpy", "sklearn"}} & set(sys.modules)))
+    """
+    assert python(script) == "[]"
+
+
 def test_nothing_global_changes(fitted):
     import keras
     from keras.src.random.seed_generator import global_seed_generator

@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._core.namespace import NUMPY
 from .._core.rows import blocks
 from . import forward
 from .weights import Weights, gate_logits
 
 # Rows are taken in blocks of about this many inputs or hidden units, to stay in cache.
-_BLOCK_VALUES = 2**21
+_BLOCK_VALUES = 2**17
 # Each block gates the kernels anew, which should be little beside its own products.
 _LEAST_BLOCK_ROWS = 1024
 
@@ -18,42 +19,17 @@ def transform(weights: Weights, x: np.ndarray) -> np.ndarray:
     """Give the places of a table their learnt values. Expression passes through."""
     if "columns" not in weights:
         return x
-    from .backend import keras, ops
-
-    return _in_blocks(
-        lambda block, _: forward.transform(
-            ops, keras.tree.map_structure(ops.convert_to_tensor, weights), block
-        ),
-        weights,
-        x,
-        None,
-    )
+    return _in_blocks(lambda block, _: forward.transform(NUMPY, weights, block), weights, x, None)
 
 
 def scores(weights: Weights, x: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
     """Score transformed inputs."""
-    from .backend import keras, ops
-
-    return _in_blocks(
-        lambda *block: (
-            forward.encode(ops, keras.tree.map_structure(ops.convert_to_tensor, weights), *block).scores
-        ),
-        weights,
-        x,
-        strata,
-    )
+    return _in_blocks(lambda *block: forward.encode(NUMPY, weights, *block).scores, weights, x, strata)
 
 
 def outputs(weights: Weights, scores: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
     """The label predictor's uncalibrated logits, or its standardised value in a regression."""
-    from .backend import keras, ops
-
-    return _in_blocks(
-        lambda *block: forward.decide(ops, keras.tree.map_structure(ops.convert_to_tensor, weights), *block),
-        weights,
-        scores,
-        strata,
-    )
+    return _in_blocks(lambda *block: forward.decide(NUMPY, weights, *block), weights, scores, strata)
 
 
 def _in_blocks(
@@ -62,19 +38,11 @@ def _in_blocks(
     x: np.ndarray,
     strata: np.ndarray | None,
 ) -> np.ndarray:
-    from .backend import ops
-
     n_inputs, k = gate_logits(weights).shape
     n_hidden = weights["rho"]["bias_0"].size if "rho" in weights else k
     size = max(_BLOCK_VALUES // max(n_inputs, n_hidden), _LEAST_BLOCK_ROWS)
     results = []
     for rows in blocks(len(x), size):
-        one_hot = (
-            None
-            if strata is None
-            else forward.one_hot_strata(
-                ops, keras.tree.map_structure(ops.convert_to_tensor, weights), strata[rows]
-            )
-        )
-        results.append(np.asarray(function(ops.convert_to_tensor(x[rows], "float32"), one_hot)))
+        one_hot = None if strata is None else forward.one_hot_strata(NUMPY, weights, strata[rows])
+        results.append(function(x[rows].astype(np.float32, copy=False), one_hot))
     return np.concatenate(results)
