@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._stats.correlation import correlations, match
-from .discover.programs import SIGNIFICANT, strength_of
+from .discover.programs import CLEAR, strength_of
 from .draft import Agreement, Draft, ranks_from_top
 from .problem import Problem
 from .start import evidence_bar
@@ -24,7 +24,7 @@ _SAME = 0.7
 # Mean evidence, from 0 to 1, orders a list, since a few votes are coarse. Votes only break its near ties.
 _VOTE_WEIGHT = 0.02
 # Borderline genes come and go with the cells drawn, so a consensus asks for more than a run does.
-_CONSENSUS_Z = SIGNIFICANT + 1
+_CONSENSUS_Z = CLEAR
 # With "auto", a concept stays if one run in so many has it.
 _ONE_RUN_IN = 3
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._network.stage import Stage
 from .discover.expression import expression_programs
+from .discover.programs import LEAST_FEATURES
 from .draft import Draft
 from .off_levels import relevelled
 from .problem import Problem
@@ -24,8 +25,7 @@ from .stages import (
 )
 from .start import complete, warm_start, with_relu_coordinates
 
-# A list that a person can read, and the shortest that can be called a program.
-_MOST_GENES, _LEAST_GENES = 80, 3
+_MOST_GENES = 80  # a list that a person can read
 _LOSS_OF_AN_OPEN_GATE = 5e-6  # in nats a cell: enough to shut the gates of genes that add nothing
 _BATCH_ROWS = 256
 _CHECK_EVERY = 50  # steps
@@ -59,14 +59,14 @@ def train(trainer: Trainer, n_directions: int) -> Draft:
         features, design, n_directions=n_directions, n_concepts=problem.n_concepts, n_asked=problem.n_asked
     )
     programs = complete(found, problem, trainer.rng)
-    most = max(round(_MOST_GENES / problem.sparsity), _LEAST_GENES)
+    most = max(round(_MOST_GENES / problem.sparsity), LEAST_FEATURES)
     spread = _regularisation(problem).spread
-    draft = warm_start(programs, problem, trainer.rng, most=most, least=_LEAST_GENES, spread=spread)
+    draft = warm_start(programs, problem, trainer.rng, most=most, least=LEAST_FEATURES, spread=spread)
 
     soft, hard = _stages(problem, draft)
     draft = trainer.run(draft, soft)
     if hard.n_steps:
-        draft = relevelled(draft.hardened(_LEAST_GENES, most), problem)
+        draft = relevelled(draft.hardened(LEAST_FEATURES, most), problem)
     if problem.n_concepts is None:
         draft = without_duplicates(draft, problem)
     return trainer.run(draft, hard)

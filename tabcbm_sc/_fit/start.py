@@ -10,8 +10,9 @@ from .._core.codes import centred_within, means_by
 from .._core.design import Design
 from .._network.schema import HARD, n_layers
 from .._network.weights import Arrays, Weights, gate_logits, random_stack, with_arrays
-from .discover.programs import SIGNIFICANT, Programs, strength_of, subcluster_programs
-from .discover.seeds import seeded
+from .discover.asked import asked_and_free
+from .discover.programs import SIGNIFICANT, Programs, strength_of
+from .discover.subclusters import subcluster_programs
 from .draft import Draft
 from .off_levels import stratum_offsets
 from .problem import Problem
@@ -34,7 +35,7 @@ _TINY = 1e-6
 def complete(found: Programs, problem: Problem, rng: np.random.Generator) -> Programs:
     """Put the programs that the user asked for first, and trim or fill the rest to the number wanted."""
     features, design = problem.sample
-    asked, free = seeded(found, features, design.known, problem.priors)
+    asked, free = asked_and_free(found, features, design.known, problem.priors)
     programs = asked + free
     k = len(programs) if problem.n_concepts is None else problem.n_concepts
     if len(programs) < k:

@@ -1,5 +1,7 @@
 """Spend more programs where classes are still confused."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..._core.codes import compact, means_by
@@ -7,46 +9,54 @@ from ..._core.design import Design
 from ..._core.features import Features
 from ..._stats.prediction import confusion
 from .contrasts import Contrasts
-from .programs import SIGNIFICANT, Programs
+from .programs import CLEAR, SIGNIFICANT, Programs, towards_heavier_tail
 
 # A pair is worth a program if this share of its rows is confused, and some feature would help.
 _CONFUSED = 0.05
-_SHARED = 3  # pairs with no class in common
+# So many pairs with no class in common, all told apart by one found program, show that it is a shared one.
+_PAIRS_OF_A_SHARED_PROGRAM = 3
+_TINY = 1e-9
+
+
+class _Pair(NamedTuple):
+    classes: tuple[int, int]
+    z: np.ndarray  # of their difference, for each feature
+    likest: int  # the found program that is most like that difference
 
 
 def close_class_programs(
     found: Programs, features: Features, design: Design, contrasts: Contrasts
 ) -> Programs:
-    """For the most confused pairs of classes, the difference that the found programs do not cover."""
+    """The differences of the most confused pairs of classes, where the found programs do not cover them.
+
+    There are at most half as many as were found.
+    """
+    if len(contrasts) <= 2:
+        return Programs.blank(features.n_features, 0)
     codes = compact(design.codes)
-    z: list[np.ndarray] = []
-    if len(contrasts.z) <= 2:
-        return found.take(slice(0))
-    sizes, mistakes = np.bincount(codes), _confusion(found.project(features), codes)
-    mistakes = np.triu(mistakes + mistakes.T, 1)
-    effects = contrasts.z / np.sqrt(contrasts.sizes)[:, None]
-    covered = found.z * (found.top(100) & (found.evidence > SIGNIFICANT))
-    pairs: list[tuple[np.intp, np.intp]] = []
-    nearest: list[np.intp] = []
-    for pair in np.argsort(-mistakes, axis=None)[: len(sizes)]:
-        a, b = np.unravel_index(pair, mistakes.shape)
-        if len(z) >= max(len(found) // 2, 1) or mistakes[a, b] < _CONFUSED * (sizes[a] + sizes[b]):
-            continue
-        difference = (effects[a] - effects[b]) / np.sqrt(1 / sizes[a] + 1 / sizes[b])
-        left = difference - covered @ np.linalg.lstsq(covered, difference)[0]
-        if (np.minimum(np.abs(left), np.abs(difference)) > SIGNIFICANT + 1).any():
-            theirs = found.z[clear := np.abs(difference) > SIGNIFICANT]
-            nearest.append(
-                (np.abs(difference[clear] @ theirs) / (np.linalg.norm(theirs, axis=0) + 1e-9)).argmax()
-            )
-            pairs.append((a, b))
-            z.append(difference * np.sign((difference**3).sum()))
-            covered = np.column_stack([covered, difference * clear])
-    # A weak program that all types share confuses a pair inside each type, and is still one program.
-    alike = [np.array(pairs)[np.equal(nearest, one)] for one in nearest]
-    shared = [len(some) >= _SHARED and len(np.unique(some)) == some.size for some in alike]
-    z = [one for one, repeats in zip(z, shared, strict=True) if not repeats]
-    return Programs.of(np.array(z).reshape(-1, len(found.z)).T, one_sided=False)
+    sizes = np.bincount(codes)
+    effects = contrasts.effects
+    covered = found.z * found.leading()
+    most = max(len(found) // 2, 1)
+    pairs: list[_Pair] = []
+    for a, b in _confused_pairs(found.project(features), codes):
+        z = (effects[a] - effects[b]) / np.sqrt(1 / sizes[a] + 1 / sizes[b])
+        if len(pairs) < most and _has_uncovered_feature(z, covered):
+            pairs.append(_Pair((a, b), z, _likest(found, z)))
+            covered = np.column_stack([covered, z * (np.abs(z) > SIGNIFICANT)])
+    differences = [pair.z for pair in pairs if not _repeats_shared_program(pair, pairs)]
+    z = np.reshape(differences, (-1, features.n_features)).T
+    return Programs.of(towards_heavier_tail(z), one_sided=False)
+
+
+def _confused_pairs(scores: np.ndarray, codes: np.ndarray) -> list[tuple[int, int]]:
+    """Those that a linear discriminant of the scores confuses, worst first; at most one for each class."""
+    sizes = np.bincount(codes)
+    counts = _confusion(scores, codes)
+    mistakes = np.triu(counts + counts.T, 1)
+    worst = np.argsort(-mistakes, axis=None)[: len(sizes)]
+    pairs = zip(*np.unravel_index(worst, mistakes.shape), strict=True)
+    return [(a, b) for a, b in pairs if mistakes[a, b] >= _CONFUSED * (sizes[a] + sizes[b])]
 
 
 def _confusion(scores: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -57,3 +67,24 @@ def _confusion(scores: np.ndarray, codes: np.ndarray) -> np.ndarray:
     kernel = np.linalg.solve(residuals.T @ residuals / len(codes) + 1e-3 * np.eye(scores.shape[1]), means.T)
     nearest = (scores @ kernel - (means.T * kernel).sum(axis=0) / 2).argmax(axis=1)
     return confusion(codes, nearest, len(sizes))
+
+
+def _has_uncovered_feature(z: np.ndarray, covered: np.ndarray) -> bool:
+    """Whether a feature clearly differs, and still does once the ``covered`` programs are regressed out."""
+    coefficients, *_ = np.linalg.lstsq(covered, z)
+    residuals = z - covered @ coefficients
+    return bool(((np.abs(z) > CLEAR) & (np.abs(residuals) > CLEAR)).any())
+
+
+def _likest(found: Programs, z: np.ndarray) -> int:
+    """The program with the largest cosine to ``z``, over the features that are significant there."""
+    significant = np.abs(z) > SIGNIFICANT
+    theirs = found.z[significant]
+    return int((np.abs(z[significant] @ theirs) / (np.linalg.norm(theirs, axis=0) + _TINY)).argmax())
+
+
+def _repeats_shared_program(pair: _Pair, pairs: list[_Pair]) -> bool:
+    """A weak program that all types share confuses a pair inside each type, and is still one program."""
+    alike = [other.classes for other in pairs if other.likest == pair.likest]
+    are_disjoint = len(np.unique(alike)) == 2 * len(alike)
+    return len(alike) >= _PAIRS_OF_A_SHARED_PROGRAM and are_disjoint

@@ -1,6 +1,7 @@
 """Differences between class means, as z-scores."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,8 +9,18 @@ from ..._core.codes import compact
 from ..._core.design import Design
 from ..._core.features import Features
 
+# An effect is shrunk to nothing below this z-score, but for a small share that keeps weak programs in view.
+_NOISE_Z, _UNSHRUNK_SHARE = 2, 0.05
 # The most sums by class and group that are held at once. Pooling groups leaves their variance unbiased.
-_UNITS = 1000
+_MOST_UNITS = 1000
+_LEAST_GROUPS = 4  # after pooling, however many classes there are
+# Features have unit variance overall. One that hardly varies in a stratum must not get a huge z-score there.
+_LEAST_STRATUM_VARIANCE = 0.5
+# In a stratum of a few cells, one odd cell would pass for a program. A contrast of so many rows counts half.
+_ROWS_FOR_HALF_TRUST = 3
+# A batch's shift is shrunk as if this many more rows had none, which also makes the equations solvable.
+_BATCH_PRIOR_ROWS = 2.0
+_TINY = 1e-6
 
 
 @dataclass(frozen=True)
@@ -17,60 +28,106 @@ class Contrasts:
     z: np.ndarray  # contrasts × features
     sizes: np.ndarray  # the number of rows that each contrast is worth
 
+    def __len__(self) -> int:
+        return len(self.z)
+
     @property
     def effects(self) -> np.ndarray:
-        """Effect sizes without most of the noise that would dominate the rows of small classes."""
-        return self.z * (1.05 - 4 / np.maximum(self.z**2, 4)) / np.sqrt(self.sizes)[:, None]
+        """In standard deviations."""
+        return self.z / np.sqrt(self.sizes)[:, None]
+
+    @property
+    def shrunk_effects(self) -> np.ndarray:
+        """Without most of the noise that would dominate the rows of small classes.
+
+        The factor is that of the non-negative garrote (Breiman 1995), 1 − (t / z)² from |z| = t up.
+        """
+        removed = _NOISE_Z**2 / np.maximum(self.z**2, _NOISE_Z**2)
+        return self.z * (1 + _UNSHRUNK_SHARE - removed) / np.sqrt(self.sizes)[:, None]
 
 
-def noise(features: Features, codes: np.ndarray, groups: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """Each feature's variance within classes, and the factor by which groups inflate that of a mean."""
+class Noise(NamedTuple):
+    """For each feature."""
+
+    variance: np.ndarray  # within classes
+    design_effect: np.ndarray  # the factor by which groups inflate the variance of a mean (Kish 1965)
+
+
+def noise(features: Features, codes: np.ndarray, groups: np.ndarray | None) -> Noise:
+    """From an analysis of variance with groups nested in classes.
+
+    The design effect is the mean square between the groups of a class over that between its rows.
+    """
     codes = compact(codes)
-    means, sizes = features.means(codes)
-    between = sizes @ means.astype(float) ** 2
-    variance = (features.squares - between).clip(0) / max(len(codes) - len(sizes), 1)
-    if groups is not None:
-        unit_means, unit_sizes = features.means(compact(codes, groups % max(_UNITS // len(sizes), 4)))
-        if len(unit_sizes) > len(sizes):
-            by_unit = (unit_sizes @ unit_means.astype(float) ** 2 - between) / (len(unit_sizes) - len(sizes))
-            return variance, (by_unit / (variance + 1e-6)).clip(1)
-    return variance, np.ones_like(variance)
+    by_classes, n_classes = _explained_squares(features, codes)
+    variance = (features.squares - by_classes).clip(0) / max(len(codes) - n_classes, 1)
+    independent = Noise(variance, np.ones_like(variance))
+    if groups is None:
+        return independent
+    pooled_groups = groups % max(_MOST_UNITS // n_classes, _LEAST_GROUPS)
+    by_units, n_units = _explained_squares(features, compact(codes, pooled_groups))
+    if n_units == n_classes:
+        return independent
+    between_groups = (by_units - by_classes) / (n_units - n_classes)
+    return Noise(variance, (between_groups / (variance + _TINY)).clip(1))
 
 
 def class_contrasts(features: Features, design: Design, *, from_median: bool) -> Contrasts:
     """Compare each class with the others of its stratum: with their median, or else their mean."""
-    z, worth = [np.zeros((0, features.values.shape[1]))], [np.zeros(0)]
-    for stratum in np.unique(design.stratum_codes):
-        rows = np.flatnonzero(design.stratum_codes == stratum)
-        inside, part = (
-            (features, design) if design.strata is None else (features.take(rows), design.take(rows))
-        )
-        means, sizes = inside.means(compact(part.codes))
-        if len(sizes) < 2:
-            continue
-        if len(sizes) == 2:
-            effects, n = means[1:] - means[:1], 1 / (1 / sizes).sum(keepdims=True)
-        elif from_median:
-            effects, n = means - np.median(means, axis=0), 1 / (1 / sizes + np.median(1 / sizes) / len(sizes))
-        else:
-            effects, n = means - sizes @ means / sizes.sum(), sizes
-        spread = 1.0
-        if design.groups is not None or design.strata is not None:
-            variance, inflation = noise(inside, part.codes, part.groups)
-            # Features have unit variance overall. In one stratum they may have much more, or hardly any.
-            spread = np.sqrt(inflation if design.strata is None else (variance * inflation).clip(0.5))
-        # In a stratum of a few cells, one odd cell would pass for a program.
-        trust = np.ones_like(n) if design.strata is None else n / (n + 3)
-        z.append(effects * (trust * np.sqrt(n))[:, None] / spread)
-        worth.append(n)
-    return Contrasts(np.concatenate(z), np.concatenate(worth))
+    if design.strata is None:
+        parts = [_in_one_stratum(features, design, from_median)]
+    else:
+        by_stratum = (np.flatnonzero(design.strata == stratum) for stratum in np.unique(design.strata))
+        parts = [_in_one_stratum(features.take(rows), design.take(rows), from_median) for rows in by_stratum]
+    z = np.concatenate([part.z for part in parts], dtype=float)
+    return Contrasts(z, np.concatenate([part.sizes for part in parts], dtype=float))
 
 
-def batch_offsets(features: Features, cells: np.ndarray, batches: np.ndarray, n_batches: int) -> np.ndarray:
-    """Each batch's shift of each feature, net of which classes it holds. Small batches shrink to zero."""
-    cells = compact(cells)
-    (cell_means, cell_sizes), (batch_means, sizes) = features.means(cells), features.means(batches, n_batches)
-    table = np.bincount(batches * len(cell_sizes) + cells, minlength=n_batches * len(cell_sizes))
-    table = table.reshape(n_batches, -1)
-    normal = np.diag(sizes + 2.0) - table / cell_sizes @ table.T
-    return np.linalg.solve(normal, sizes[:, None] * batch_means - table @ cell_means).astype(np.float32)
+def batch_offsets(features: Features, classes: np.ndarray, batches: np.ndarray, n_batches: int) -> np.ndarray:
+    """Each batch's shift of each feature, net of which classes it holds. Small batches shrink to zero.
+
+    This solves row = class mean + batch shift by ridge regression, with the class means eliminated.
+    """
+    classes = compact(classes)
+    class_means, class_sizes = features.means(classes)
+    batch_means, batch_sizes = features.means(batches, n_batches)
+    counts = np.zeros((n_batches, len(class_sizes)), int)
+    np.add.at(counts, (batches, classes), 1)
+    normal_matrix = np.diag(batch_sizes + _BATCH_PRIOR_ROWS) - counts / class_sizes @ counts.T
+    residual_sums = batch_sizes[:, None] * batch_means - counts @ class_means
+    return np.linalg.solve(normal_matrix, residual_sums).astype(np.float32)
+
+
+def _explained_squares(features: Features, codes: np.ndarray) -> tuple[np.ndarray, int]:
+    """Σ size · mean² over the codes, and their number."""
+    means, sizes = features.means(codes)
+    return sizes @ means.astype(float) ** 2, len(sizes)
+
+
+def _in_one_stratum(features: Features, design: Design, from_median: bool) -> Contrasts:
+    """z = difference · √n / deviation, where n is the number of rows that the difference is worth."""
+    means, sizes = features.means(compact(design.codes))
+    if len(sizes) == 1:
+        return Contrasts(means[:0], sizes[:0])
+    if len(sizes) == 2:
+        differences = means[1:] - means[:1]
+        worth = 1 / (1 / sizes).sum(keepdims=True)
+    elif from_median:
+        differences = means - np.median(means, axis=0)
+        variance_of_median = np.median(1 / sizes) / len(sizes)
+        worth = 1 / (1 / sizes + variance_of_median)
+    else:
+        differences = means - sizes @ means / sizes.sum()
+        worth = sizes
+    trust = 1.0 if design.strata is None else worth / (worth + _ROWS_FOR_HALF_TRUST)
+    z = differences * (trust * np.sqrt(worth))[:, None] / _deviation(features, design)
+    return Contrasts(z, worth)
+
+
+def _deviation(features: Features, design: Design) -> np.ndarray | float:
+    if design.groups is None and design.strata is None:
+        return 1.0
+    variance, design_effect = noise(features, design.codes, design.groups)
+    if design.strata is None:
+        return np.sqrt(design_effect)
+    return np.sqrt((variance * design_effect).clip(_LEAST_STRATUM_VARIANCE))

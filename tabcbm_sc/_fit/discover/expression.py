@@ -5,10 +5,14 @@ import numpy as np
 from ..._core.design import Design
 from ..._core.features import Features
 from .close import close_class_programs
-from .contrasts import class_contrasts
-from .programs import SIGNIFICANT, Programs, count_solid, factorise, split_sides, used_alike
+from .contrasts import Contrasts, class_contrasts
+from .factors import factorise, usage_of
+from .programs import CLEAR, LEAST_FEATURES, SIGNIFICANT, Programs
 
-_LEAST_GENES = 3
+# A solid program's z-scores exceed the clear bar by this much in all, as five genes at z = 8 do.
+_SOLID = 20
+# With such a cosine between two programs' usages, the data hardly say which gene is whose.
+_USED_ALIKE = 0.85
 
 
 def expression_programs(
@@ -18,24 +22,55 @@ def expression_programs(
 
     ``n_asked`` of the concepts will come from annotations and gene sets.
     """
-    by_strata = design.strata is not None
-    contrasts = class_contrasts(features, design, from_median=not by_strata)
-    if not len(contrasts.z):
-        return Programs.of(np.zeros((features.n_features, 1)), one_sided=False)
-    # Classes that are identities differ in one direction fewer than they have programs.
-    wanted = max(n_directions, 1) + (not by_strata and n_directions > 1)
-    if n_concepts is not None:
-        wanted = max(n_concepts, wanted if n_asked else 1)
-    z = factorise(contrasts, wanted)
-    if n_concepts is None and (n_solid := count_solid(z)) < z.shape[1]:
-        z = factorise(contrasts, n_solid)
-    while n_concepts is None and by_strata and z.shape[1] > 2 and used_alike(contrasts, z):
-        z = factorise(contrasts, z.shape[1] - 1)
+    # Without strata, classes are taken to be identities, each with a program that the median class lacks.
+    are_identities = design.strata is None
+    contrasts = class_contrasts(features, design, from_median=are_identities)
+    if not len(contrasts):
+        return Programs.blank(features.n_features, 1)
+    # Identities differ in one direction fewer than they have programs.
+    n_shown = n_directions + 1 if are_identities and n_directions > 1 else max(n_directions, 1)
+    if n_concepts is None:
+        z = _well_founded_factors(contrasts, n_shown, merge=not are_identities)
+    else:
+        # What was asked for may be any of the programs, so all must be there to be recognised.
+        z = factorise(contrasts, max(n_concepts, n_shown) if n_asked else n_concepts)
+
+    is_one_difference = are_identities and z.shape[1] == 1
+    if is_one_difference and _has_two_sides(z) and n_concepts != 1 and not n_asked:
+        sides = np.hstack([z, -z]).clip(0)
+        return Programs.of(sides, one_sided=True)
     # A program that rises lowers the share of every other gene.
-    found = Programs.of(z, one_sided=z.shape[1] > 1 or by_strata)
-    two_sided = min((z > SIGNIFICANT + 1).sum(), (z < -SIGNIFICANT - 1).sum()) >= _LEAST_GENES
-    if z.shape[1] == 1 and two_sided and not by_strata and n_concepts != 1 and not n_asked:
-        found = split_sides(z)
-    elif n_concepts is None and not by_strata and design.values is None:
+    found = Programs.of(z, one_sided=not is_one_difference)
+    if n_concepts is None and are_identities and not design.is_regression:
         found += close_class_programs(found, features, design, contrasts)
     return found
+
+
+def _well_founded_factors(contrasts: Contrasts, most: int, *, merge: bool) -> np.ndarray:
+    """Factorise into as many programs as are solid and, if ``merge``, are not used alike."""
+    z = factorise(contrasts, most)
+    n_solid = _count_solid(z)
+    if n_solid < z.shape[1]:
+        z = factorise(contrasts, n_solid)
+    while merge and z.shape[1] > 2 and _are_used_alike(contrasts, z):
+        z = factorise(contrasts, z.shape[1] - 1)
+    return z
+
+
+def _count_solid(z: np.ndarray) -> int:
+    """How many programs rest on more than a few borderline features, or on half of what is typical."""
+    excess = (np.abs(z) - CLEAR).clip(0).sum(axis=0)
+    return int((excess >= min(_SOLID, np.median(excess) / 2)).sum())
+
+
+def _are_used_alike(contrasts: Contrasts, z: np.ndarray) -> bool:
+    """Whether two programs go together in nearly all contrasts, so that their split is arbitrary."""
+    usage = usage_of(contrasts, z * (np.abs(z) > SIGNIFICANT))
+    usage /= np.linalg.norm(usage, axis=0) + 1e-9
+    cosines = np.triu(usage.T @ usage, 1)
+    return bool(cosines.max() > _USED_ALIKE)
+
+
+def _has_two_sides(z: np.ndarray) -> bool:
+    """Whether the genes that go up, and those that go down, could each be a program."""
+    return bool(min((z > CLEAR).sum(), (z < -CLEAR).sum()) >= LEAST_FEATURES)

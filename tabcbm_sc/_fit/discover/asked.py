@@ -1,0 +1,104 @@
+"""Programs that the user asks for: annotated concepts and gene sets."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._core.features import Features
+from ..._stats.correlation import correlations, match
+from .programs import SIGNIFICANT, Programs
+
+# A found program is an annotated concept from this |r| up. A rare concept correlates weakly even with its own
+# best score, so this share of that r is enough too.
+_SAME, _SAME_SHARE = 0.7, 0.95
+# A found program is net of the others, so it is preferred even if it reaches only this share of that r.
+_GOOD_ENOUGH_SHARE = 0.9
+
+# Outsiders join a set that the label does not explain only if they reach twice this quantile of its members.
+_MEMBER_QUANTILE, _OUTSIDER_FACTOR = 0.9, 2
+_LEAST_MEMBER_EVIDENCE = 1e-3  # keeps every member a candidate
+# A found program is a gene set if its best rising genes hold a tenth of the set, twice what chance would.
+_COMPARED_GENES = 300
+_LEAST_SHARE_OF_SET, _LEAST_ENRICHMENT, _LEAST_OVERLAP = 0.1, 2, 2
+_MEMBER_BONUS = 1.5  # on the evidence of the set's genes in such a program: z = 2 is then significant
+_TINY = 1e-9
+
+
+class _Start(NamedTuple):
+    programs: Programs
+    recognised: np.ndarray  # the positions of the found programs that are among them
+
+
+def asked_and_free(
+    found: Programs, features: Features, known: np.ndarray | None, priors: np.ndarray | None
+) -> tuple[Programs, Programs]:
+    """Return the programs that were asked for, annotated ones first, and the found ones that are left.
+
+    A found program that is one of them stands in for it, since it is already net of the others.
+    """
+    asked = Programs.blank(features.n_features, 0)
+    for given, start_from in ((known, _from_annotations), (priors, _from_gene_sets)):
+        if given is not None:
+            start = start_from(found, features, given)
+            asked += start.programs
+            found = found.take(np.setdiff1d(np.arange(len(found)), start.recognised))
+    return asked, found
+
+
+def _association(features: Features, values: np.ndarray) -> np.ndarray:
+    """Features × columns: the z-score r · √n of each correlation, over the rows where the column is known."""
+    is_known = ~np.isnan(values)
+    means = np.nansum(values, axis=0) / is_known.sum(axis=0).clip(1)
+    centred = np.where(is_known, values - means, 0)
+    of_unit_length = centred / (np.linalg.norm(centred, axis=0) + _TINY)
+    return features.sums(of_unit_length.T).T.astype(float)
+
+
+def _from_annotations(found: Programs, features: Features, known: np.ndarray) -> _Start:
+    programs = Programs.of(_association(features, known), one_sided=False)
+    own_r = np.abs(np.diag(correlations(programs.project(features), known)))
+    r = correlations(found.project(features), known)
+    recognised = []
+    for program, concept in zip(*match(r), strict=True):
+        size = abs(r[program, concept])
+        if size < min(_SAME, _SAME_SHARE * own_r[concept]):
+            continue
+        recognised.append(program)
+        if size >= _GOOD_ENOUGH_SHARE * own_r[concept]:
+            programs.z[:, concept] = found.z[:, program] * np.sign(r[program, concept])
+            programs.evidence[:, concept] = found.evidence[:, program]
+    return _Start(programs, np.array(recognised, int))
+
+
+def _from_gene_sets(found: Programs, features: Features, priors: np.ndarray) -> _Start:
+    programs = _coexpressed_with(priors, features)
+    recognised, gene_sets = _overlapping(found, priors)
+    bonus = np.where(priors[:, gene_sets], _MEMBER_BONUS, 1)
+    programs.z[:, gene_sets] = found.z[:, recognised]
+    programs.evidence[:, gene_sets] = found.evidence[:, recognised] * bonus
+    return _Start(programs, recognised)
+
+
+def _coexpressed_with(priors: np.ndarray, features: Features) -> Programs:
+    """Weigh each gene by how it rises with the sum of a set's other genes."""
+    sums = features.project(priors)
+    # A gene correlates with any sum that it is part of.
+    own_share = features.squares[:, None] / (np.linalg.norm(sums - sums.mean(axis=0), axis=0) + _TINY)
+    rise = (_association(features, sums) - priors * own_share).clip(0)
+    by_set = zip(rise.T, priors.T, strict=True)
+    of_members = np.array([np.quantile(column[members], _MEMBER_QUANTILE) for column, members in by_set])
+    outsiders_bar = _OUTSIDER_FACTOR * of_members.clip(SIGNIFICANT)
+    evidence = np.where(priors, rise + _LEAST_MEMBER_EVIDENCE, rise * SIGNIFICANT / outsiders_bar)
+    return Programs.of(evidence, one_sided=False)
+
+
+def _overlapping(found: Programs, priors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Match programs and gene sets one to one; return the positions of the pairs that share enough genes."""
+    rising = (found.z > SIGNIFICANT) & found.top(_COMPARED_GENES)
+    set_sizes = priors.sum(axis=0)
+    overlap = rising.T.astype(float) @ priors
+    expected = np.outer(rising.mean(axis=0), set_sizes)
+    programs, gene_sets = match((overlap - expected).clip(0) / np.sqrt(expected + 1))  # Poisson z-scores
+    needed = np.maximum(_LEAST_ENRICHMENT * expected, _LEAST_SHARE_OF_SET * set_sizes).clip(_LEAST_OVERLAP)
+    is_same = (overlap >= needed)[programs, gene_sets]
+    return programs[is_same], gene_sets[is_same]

@@ -1,0 +1,78 @@
+"""Factorise class contrasts as usage × loadings, with sparse loadings."""
+
+import numpy as np
+
+from .contrasts import Contrasts
+from .programs import SIGNIFICANT, towards_heavier_tail
+
+# Varimax sees this many of the features for each factor. The rest hardly moves its criterion.
+_ROTATED_FEATURES = 150
+_MOST_ROTATIONS, _ROTATION_TOLERANCE = 100, 1e-5
+_REGRESSION_ROUNDS = 10  # the result is only a start, so it need not converge
+# A program without a significant feature keeps those that reach this share of its best.
+_SHARE_OF_BEST = 0.7
+# As a share of the diagonal, so that two factors that have become one can still be solved for.
+_RIDGE = 1e-4
+_TINY = 1e-12
+
+
+def factorise(contrasts: Contrasts, k: int) -> np.ndarray:
+    """Return the z-scores of at most k programs, strongest first, each pointing to its heavier tail."""
+    return sparsified(contrasts, varimax(leading_directions(contrasts.shrunk_effects, k)))
+
+
+def leading_directions(rows: np.ndarray, k: int) -> np.ndarray:
+    """The first right singular vectors, as features × at most k."""
+    values, vectors = np.linalg.eigh(rows @ rows.T)
+    directions = rows.T @ vectors[:, ::-1][:, : min(k, max((values > 1e-9 * values[-1]).sum(), 1))]
+    return directions / (np.linalg.norm(directions, axis=0) + 1e-12)
+
+
+def varimax(loadings: np.ndarray) -> np.ndarray:
+    """Rotate so that each feature loads on few columns (Kaiser 1958).
+
+    The criterion is the variance of each column's squared loadings, summed. Each step takes the
+    rotation that is nearest to its gradient.
+    """
+    n_features, k = loadings.shape
+    by_size = np.argsort(-np.linalg.norm(loadings, axis=1))
+    strong = loadings[by_size[: _ROTATED_FEATURES * k]]
+    rotation = np.eye(k)
+    reached = 0.0
+    for _ in range(_MOST_ROTATIONS):
+        turned = strong @ rotation
+        squares = turned**2
+        gradient = strong.T @ (turned * (squares - squares.sum(axis=0) / n_features))
+        left, values, right = np.linalg.svd(gradient)
+        rotation = left @ right
+        if values.sum() <= reached * (1 + _ROTATION_TOLERANCE):
+            break
+        reached = values.sum()
+    return loadings @ rotation
+
+
+def sparsified(contrasts: Contrasts, loadings: np.ndarray) -> np.ndarray:
+    """Regress in turn on loadings and on usage, dropping loadings that are not significant; return their z.
+
+    The contrasts have unit variance, so a loading's variance is on the diagonal of (usageᵀ usage)⁻¹.
+    """
+    for _ in range(_REGRESSION_ROUNDS):
+        usage = usage_of(contrasts, loadings)
+        covariance = _inverse_gram(usage)
+        loadings = contrasts.z.T @ (usage @ covariance)
+        z = loadings / np.sqrt(np.diag(covariance))
+        size = np.abs(z)
+        bar = np.minimum(SIGNIFICANT, _SHARE_OF_BEST * size.max(axis=0))
+        loadings = loadings * (size >= bar)
+    strength = (z**2 - SIGNIFICANT**2).clip(0).sum(axis=0)
+    return towards_heavier_tail(z)[:, np.argsort(-strength, kind="stable")]
+
+
+def usage_of(contrasts: Contrasts, loadings: np.ndarray) -> np.ndarray:
+    """Contrasts × programs, by least squares."""
+    return contrasts.z @ loadings @ _inverse_gram(loadings)
+
+
+def _inverse_gram(columns: np.ndarray) -> np.ndarray:
+    gram = columns.T @ columns
+    return np.linalg.inv(gram + np.diag(_RIDGE * np.diag(gram) + _TINY))
