@@ -6,10 +6,11 @@ import numpy as np
 from scipy.special import expit
 
 from .._config import Config
-from .._core.codes import centred_within, means_by
+from .._core.codes import centred_within
 from .._core.design import Design
+from .._core.linear import LinearModel, discriminant, least_squares
 from .._network.schema import HARD, n_layers
-from .._network.weights import Arrays, Weights, gate_logits, random_stack, with_arrays
+from .._network.weights import Weights, gate_logits, random_stack, with_arrays
 from .discover.asked import asked_and_free
 from .discover.programs import SIGNIFICANT, Programs, strength_of
 from .discover.subclusters import subcluster_programs
@@ -28,7 +29,6 @@ _OFF_AND_ON_PERCENTILES = (2, 98)
 _CLASS_RIDGE, _VALUE_RIDGE = 0.05, 0.002
 # Scores are far from Gaussian, so the discriminant's log-odds would be too sure by about this factor.
 _OVERCONFIDENCE = 2
-_ROWS_OF_AN_ABSENT_CLASS = 0.01  # keeps its log prior finite
 _TINY = 1e-6
 
 
@@ -143,32 +143,18 @@ def _with_linear_path(weights: Weights, scores: np.ndarray, design: Design) -> W
     """Start the label predictor at a linear model of the scores, or with strata at one for each."""
     pooled = _linear_model(scores, design)
     if design.strata is None:
-        return with_arrays(weights, "shortcut", kernel_0=pooled["kernel"], bias_0=pooled["bias"])
+        return with_arrays(weights, "shortcut", kernel_0=pooled.kernel, bias_0=pooled.bias)
     models = []
     for stratum in range(design.n_strata):
         rows = np.flatnonzero(design.strata == stratum)
         models.append(_linear_model(scores[rows], design.take(rows)) if len(rows) > 1 else pooled)
-    kernels = np.stack([model["kernel"] for model in models])
-    biases = np.stack([model["bias"] for model in models])
+    kernels = np.stack([model.kernel for model in models])
+    biases = np.stack([model.bias for model in models])
     return with_arrays(weights, "strata", kernel=kernels, bias=biases)
 
 
-def _linear_model(scores: np.ndarray, design: Design) -> Arrays:
-    centre, ridge = scores.mean(axis=0), np.eye(scores.shape[1])
-    centred = scores - centre
-    if design.values is not None:
-        kernel = np.linalg.solve(
-            centred.T @ centred + _VALUE_RIDGE * len(scores) * ridge, centred.T @ design.targets
-        )
-        return {"kernel": kernel, "bias": design.values.mean() - centre @ kernel}
-    means, sizes = means_by(centred, design.codes, design.n_codes)
-    residuals = centred - means[design.codes]
-    kernel = (
-        np.linalg.solve(residuals.T @ residuals / len(scores) + _CLASS_RIDGE * ridge, means.T)
-        / _OVERCONFIDENCE
-    )
-    bias = (
-        np.log((sizes + _ROWS_OF_AN_ABSENT_CLASS) / len(scores)) / _OVERCONFIDENCE
-        - (means.T * kernel).sum(axis=0) / 2
-    )
-    return {"kernel": kernel, "bias": bias - centre @ kernel}
+def _linear_model(scores: np.ndarray, design: Design) -> LinearModel:
+    if design.is_regression:
+        return least_squares(scores, design.targets, _VALUE_RIDGE)
+    kernel, bias = discriminant(scores, design.codes, design.n_codes, _CLASS_RIDGE)
+    return LinearModel(kernel / _OVERCONFIDENCE, bias / _OVERCONFIDENCE)

@@ -19,6 +19,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from .._core.codes import centred_within, means_by
+from .._core.linear import leading_directions
 from .._core.rows import evenly_spaced
 
 # Two classes give one axis, too few to tell a mixture; with many, a class's covariance would need many rows.
@@ -151,22 +152,14 @@ def _directions(points: np.ndarray) -> np.ndarray:
 
 def _axes(x: np.ndarray, profiles: np.ndarray) -> np.ndarray:
     """Orthonormal inputs × axes."""
-    between = _leading(profiles - profiles.mean(axis=0), min(len(profiles) - 1, MAX_AXES))
+    between = leading_directions(profiles - profiles.mean(axis=0), min(len(profiles) - 1, MAX_AXES))
     # Components of hardly more rows than axes would be those rows.
     n_axes = min(_LEAST_AXES, x.shape[1], max(len(x) // _LEAST_SCATTER_ROWS, 1))
     if n_axes <= between.shape[1]:
         return between
     rest = x - x.mean(axis=0)
     rest -= rest @ between @ between.T
-    return np.linalg.qr(np.hstack([between, _leading(rest, n_axes - between.shape[1])])).Q
-
-
-def _leading(rows: np.ndarray, n: int) -> np.ndarray:
-    """The first right singular vectors, by subspace iteration, which spares a fit sklearn's import."""
-    basis = np.random.default_rng(0).standard_normal((rows.shape[1], n + 8), np.float32)
-    for _ in range(3):
-        basis = np.linalg.qr(rows.T @ (rows @ basis))[0]
-    return basis @ np.linalg.svd(rows @ basis, full_matrices=False)[2][:n].T
+    return np.linalg.qr(np.hstack([between, leading_directions(rest, n_axes - between.shape[1])])).Q
 
 
 def _residuals(points: np.ndarray, classes: np.ndarray) -> np.ndarray:

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.codes import compact, means_by
+from ..._core.codes import compact
 from ..._core.design import Design
 from ..._core.features import Features
+from ..._core.linear import discriminant
 from ..._stats.prediction import confusion
 from .contrasts import Contrasts
 from .programs import CLEAR, SIGNIFICANT, Programs, towards_heavier_tail
@@ -15,6 +16,7 @@ from .programs import CLEAR, SIGNIFICANT, Programs, towards_heavier_tail
 _CONFUSED = 0.05
 # So many pairs with no class in common, all told apart by one found program, show that it is a shared one.
 _PAIRS_OF_A_SHARED_PROGRAM = 3
+_RIDGE = 1e-3  # of a score's variance: only so that two equal scores can be solved for
 _TINY = 1e-9
 
 
@@ -61,11 +63,11 @@ def _confused_pairs(scores: np.ndarray, codes: np.ndarray) -> list[tuple[int, in
 
 def _confusion(scores: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """Count true × nearest classes, by Mahalanobis distance."""
-    scores = scores / (scores.std(axis=0) + 1e-9)
-    means, sizes = means_by(scores, codes)
-    residuals = scores - means[codes]
-    kernel = np.linalg.solve(residuals.T @ residuals / len(codes) + 1e-3 * np.eye(scores.shape[1]), means.T)
-    nearest = (scores @ kernel - (means.T * kernel).sum(axis=0) / 2).argmax(axis=1)
+    sizes = np.bincount(codes)
+    scores = scores / (scores.std(axis=0) + _TINY)
+    kernel, bias = discriminant(scores, codes, len(sizes), _RIDGE)
+    # Without the priors, so that a rare class is not lost in a large one.
+    nearest = (scores @ kernel + bias - np.log(sizes)).argmax(axis=1)
     return confusion(codes, nearest, len(sizes))
 
 

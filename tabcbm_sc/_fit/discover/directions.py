@@ -7,8 +7,8 @@ import numpy as np
 from ..._core.codes import centred_within, compact, means_by
 from ..._core.design import Design
 from ..._core.features import Features
+from ..._core.linear import leading_directions
 from .contrasts import class_contrasts, noise
-from .factors import leading_directions
 
 # The z-score from which a direction counts as a concept. Noise passes in 1 of 3 million.
 _REPRODUCED = 5.0

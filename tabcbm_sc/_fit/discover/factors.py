@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..._core.linear import leading_directions
 from .contrasts import Contrasts
 from .programs import SIGNIFICANT, towards_heavier_tail
 
@@ -19,13 +20,6 @@ _TINY = 1e-12
 def factorise(contrasts: Contrasts, k: int) -> np.ndarray:
     """Return the z-scores of at most k programs, strongest first, each pointing to its heavier tail."""
     return sparsified(contrasts, varimax(leading_directions(contrasts.shrunk_effects, k)))
-
-
-def leading_directions(rows: np.ndarray, k: int) -> np.ndarray:
-    """The first right singular vectors, as features × at most k."""
-    values, vectors = np.linalg.eigh(rows @ rows.T)
-    directions = rows.T @ vectors[:, ::-1][:, : min(k, max((values > 1e-9 * values[-1]).sum(), 1))]
-    return directions / (np.linalg.norm(directions, axis=0) + 1e-12)
 
 
 def varimax(loadings: np.ndarray) -> np.ndarray:

@@ -11,9 +11,10 @@ from sklearn.decomposition import FastICA
 from ..._core.codes import compact
 from ..._core.design import Design
 from ..._core.features import Features
+from ..._core.linear import leading_directions
 from .contrasts import Contrasts, class_contrasts
 from .directions import count_reproduced, reproduction
-from .factors import factorise, leading_directions, sparsified
+from .factors import factorise, sparsified
 from .products import telling_products
 from .programs import CLEAR, SIGNIFICANT, Programs
 

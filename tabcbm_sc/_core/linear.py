@@ -1,0 +1,73 @@
+"""Linear methods that a fit takes from scikit-learn. A prediction must not wait for that import."""
+
+import warnings
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+# Random directions beyond those wanted, and the passes that refine them unless they span all rows anyway.
+_SPARE_DIRECTIONS, _POWER_ITERATIONS = 10, 2
+_LEAST_SINGULAR_SHARE = 3e-5  # of the largest value; smaller ones are rounding in single precision
+_ROWS_OF_AN_ABSENT_CLASS = 0.01  # keeps its log prior finite
+
+
+class LinearModel(NamedTuple):
+    kernel: np.ndarray  # columns × outputs
+    bias: np.ndarray
+
+
+def leading_directions(rows: np.ndarray, k: int) -> np.ndarray:
+    """The first right singular vectors, as columns × at most k (Halko, Martinsson and Tropp 2011)."""
+    from sklearn.utils.extmath import randomized_svd
+
+    n_spare = int(np.clip(min(rows.shape) - k, 0, _SPARE_DIRECTIONS))
+    n_iter = 0 if k + n_spare >= min(rows.shape) else _POWER_ITERATIONS
+    _, values, directions = randomized_svd(
+        rows, max(k, 1), n_oversamples=n_spare, n_iter=n_iter, flip_sign=False, random_state=0
+    )
+    rank = max(np.count_nonzero(values > _LEAST_SINGULAR_SHARE * values[0]), 1)
+    return directions[: min(k, rank)].T
+
+
+def least_squares(points: np.ndarray, targets: np.ndarray, ridge: float) -> LinearModel:
+    """Regress rows × outputs on the points, with ``ridge`` added to each column's variance."""
+    from sklearn.linear_model import Ridge
+
+    fitted = Ridge(alpha=ridge * len(points)).fit(points, targets)
+    return LinearModel(np.atleast_2d(fitted.coef_).T, fitted.intercept_)
+
+
+def discriminant(points: np.ndarray, codes: np.ndarray, n_codes: int, ridge: float) -> LinearModel:
+    """The classes' logits, if they are Gaussian with one covariance (Fisher 1936), which gets the ridge."""
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+    present, sizes = np.unique_counts(codes)
+    kernel = np.zeros((points.shape[1], n_codes))
+    bias = np.full(n_codes, np.log(_ROWS_OF_AN_ABSENT_CLASS / len(points)))
+    bias[present] = 0
+    if len(present) == 1 or sizes.max() == 1:
+        return LinearModel(kernel, bias)
+    # Measured from the centre, some class's logit is always above that of the absent ones.
+    centre = points.mean(axis=0)
+    analysis = LinearDiscriminantAnalysis(solver="lsqr", covariance_estimator=_RidgedCovariance(ridge))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        analysis.fit(points - centre, codes)
+    # Of two classes, scikit-learn describes only the second, against the first.
+    described = present[-len(analysis.coef_) :]
+    kernel[:, described] = analysis.coef_.T
+    bias[described] = analysis.intercept_
+    return LinearModel(kernel, bias - centre @ kernel)
+
+
+@dataclass
+class _RidgedCovariance:
+    """scikit-learn's own shrinkage is relative to the variance, and so vanishes for saturated scores."""
+
+    ridge: float
+
+    def fit(self, points: np.ndarray) -> Self:
+        centred = points - points.mean(axis=0)
+        self.covariance_ = centred.T @ centred / len(points) + self.ridge * np.eye(points.shape[1])
+        return self
