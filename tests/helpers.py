@@ -4,7 +4,7 @@ from functools import cache
 
 import tabcbm_sc as tcb
 
-QUICK = tcb.Config(steps=60, embedding_size=0)
+QUICK = tcb.Config(steps=60)
 
 
 @cache

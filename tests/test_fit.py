@@ -82,6 +82,16 @@ def test_validation_cells_do_not_shape_the_network(fitted):
     np.testing.assert_allclose(fit(adata).obsm["X_tabcbm"][~held], fitted.obsm["X_tabcbm"][~held], atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("settings", "has_relu"),
+    [({}, False), ({"embedding_size": 2}, True), ({"scoring": "cosine"}, True)],
+)
+def test_expression_gets_relu_coordinates_only_on_request(settings, has_relu):
+    uns = fit(small_counts(), config=tcb.Config(steps=QUICK.steps, **settings)).uns["tabcbm"]
+    assert ("rho" in uns["model"]["weights"]) == has_relu
+    assert ("ReLU coordinates" in set(uns["history"]["stage"])) == has_relu
+
+
 def test_larger_sparsity_gives_shorter_lists(fitted):
     sizes = [
         one.uns["tabcbm"]["concepts"]["n_features"].sum() for one in (fit(small_counts(), sparsity=8), fitted)
@@ -106,7 +116,7 @@ def test_fit_survives_h5ad_and_predicts_the_same_in_a_new_process(fitted, tmp_pa
 def test_regression_on_a_continuous_label():
     adata = small_counts(1500)
     adata.obs["dose"] = 100 + 50 * adata.obs["activity_usage"]
-    fit(adata, "dose", n_concepts="auto", config=tcb.Config(embedding_size=0))
+    fit(adata, "dose", n_concepts="auto", config=None)
     assert adata.uns["tabcbm"]["metrics"]["r2"] > 0.7
     assert np.abs(adata.obs["tabcbm_pred"] - adata.obs["dose"]).mean() < 5
     assert adata.varm["concept_masks"][adata.varm["tabcbm_loadings"][:, 0].argmax(), -1]

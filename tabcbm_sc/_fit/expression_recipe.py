@@ -12,16 +12,15 @@ from .draft import Draft
 from .off_levels import relevelled
 from .problem import Problem
 from .pruning import without_duplicates
+from .request import asks_for_relu
 from .stages import (
     LINEAR_PATH,
     Trainer,
     batch_size,
-    clearly_lower,
     cosine_decay,
     loss_weights,
     objective,
     soft_and_hard,
-    validation_errors,
 )
 from .start import complete, warm_start, with_relu_coordinates
 
@@ -36,6 +35,12 @@ _CELLS_A_CHECK, _LEAST_CHECKS, _MOST_CHECKS = 650, 6, 16
 _GATE_RATE, _CLASSIFIER_RATE = 1.5, 16
 _HARD_JITTER = 0.1  # small, so that the label predictor ends on scores like those that it will see
 _FEW_CELLS, _MANY_CELLS = 300, 2500
+
+# ReLU coordinates only correct a trained linear score, so they are few, start near zero and train briefly.
+_EMBEDDING_SIZE, _RELU_WIDTH, _RELU_GAIN = 4, 4, 0.05
+_STEPS_FOR_A_RELU_STEP = 10
+_FIRST_LAYER_RATE = 0.5  # these kernels hold most of the weights, and would overfit first
+_RELU_DECAYS = {"rho": 1e-3, "phi": 1e-4}
 
 
 class _Regularisation(NamedTuple):
@@ -80,27 +85,25 @@ def retrain(trainer: Trainer, draft: Draft) -> Draft:
 
 
 def finish(trainer: Trainer, draft: Draft) -> Draft:
-    """Add ReLU coordinates and free the label predictor's ReLU path, if validation or the user asks."""
+    """If the user asks, add ReLU coordinates and the label predictor's ReLU path, and train them briefly."""
     problem = trainer.problem
     config = problem.config
-    if config.embedding_size == 0:
+    if not asks_for_relu(config):
         return draft
-    stage = _stages(problem, draft)[1]
-    wider = with_relu_coordinates(draft, config, trainer.rng, width=4, size=4, gain=0.05)
-    stage = replace(
-        stage,
-        name="ReLU coordinates",
-        loss_weights=loss_weights(problem, wider, specificity=0.0),
-        learning_rates=cosine_decay(config.learning_rate / 2, max(_n_steps(problem) // 10, 1)),
-        rates={**stage.rates, "head": 1, "rho/kernel_0": 0.5, "phi/kernel_0": 0.5},
-        decays={"rho": 1e-3, "phi": 1e-4},
+    draft = with_relu_coordinates(
+        draft, config, trainer.rng, width=_RELU_WIDTH, size=_EMBEDDING_SIZE, gain=_RELU_GAIN
     )
-    wider = trainer.run(wider, stage)
-    errors = (validation_errors(one, problem) for one in (wider, draft))
-    # They cost time and make a score harder to read, so a small gain does not pay for them.
-    if config.embedding_size or clearly_lower(*errors, z=2, share=0.2):
-        return wider
-    return replace(draft, records=wider.records)
+    _, hard = _stages(problem, draft)
+    n_steps = max(_n_steps(problem) // _STEPS_FOR_A_RELU_STEP, 1)
+    stage = replace(
+        hard,
+        name="ReLU coordinates",
+        loss_weights=loss_weights(problem, draft, specificity=0.0),
+        learning_rates=cosine_decay(config.learning_rate / 2, n_steps),
+        rates={**hard.rates, "head": 1, "rho/kernel_0": _FIRST_LAYER_RATE, "phi/kernel_0": _FIRST_LAYER_RATE},
+        decays=_RELU_DECAYS,
+    )
+    return trainer.run(draft, stage)
 
 
 def _n_steps(problem: Problem) -> int:

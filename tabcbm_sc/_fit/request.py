@@ -131,6 +131,13 @@ def read_request(
     return request
 
 
+def asks_for_relu(config: Config) -> bool:
+    """Whether expression gets ReLU coordinates. Without any, a cosine would only be a sign."""
+    if config.embedding_size is None:
+        return config.scoring == "cosine"
+    return config.embedding_size > 0
+
+
 def _read_config(config: object) -> Config:
     if config is None:
         return Config()

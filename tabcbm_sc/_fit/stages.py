@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._config import Config
-from .._network import inference
 from .._network.backend import device
 from .._network.journal import Journal
 from .._network.loop import row_losses, train
@@ -75,17 +74,3 @@ def batch_size(problem: Problem, on_cpu: int) -> int:
 
 def validation_losses(draft: Draft, problem: Problem) -> np.ndarray:
     return row_losses(draft.weights, draft.rows_of(problem, problem.validation))
-
-
-def validation_errors(draft: Draft, problem: Problem) -> np.ndarray:
-    """Unlike the loss, these do not fall when a network merely grows surer."""
-    if problem.design.values is not None:
-        return validation_losses(draft, problem)
-    held = problem.design.take(problem.validation)
-    outputs = inference.outputs(draft.weights, draft.scores_of(problem, problem.validation), held.strata)
-    return (outputs.argmax(axis=1) != held.codes) * 1.0
-
-
-def clearly_lower(new: np.ndarray, old: np.ndarray, *, z: float, share: float = 0.0) -> bool:
-    """Whether the mean over the same rows is lower by ``z`` standard errors, and by this share of itself."""
-    return bool((old - new).mean() > max(z * (old - new).std() / np.sqrt(len(old)), share * old.mean()))

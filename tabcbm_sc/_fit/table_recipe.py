@@ -19,7 +19,6 @@ from .stages import (
     LINEAR_PATH,
     Trainer,
     batch_size,
-    clearly_lower,
     cosine_decay,
     loss_weights,
     objective,
@@ -104,7 +103,7 @@ def train(trainer: Trainer, _n_directions: int) -> Draft:
             trainer, replace(_prepared(trainer, trial, start, best), records=latest.records), trial
         )
         losses = validation_losses(latest, problem)
-        if is_required or clearly_lower(losses, best_losses, z=_BETTER_Z):
+        if is_required or _is_clearly_lower(losses, best_losses):
             best, best_losses = latest, losses
     best = replace(best, records=latest.records)
     return without_idle(best, problem) if problem.n_concepts is None else best
@@ -114,6 +113,12 @@ def retrain(trainer: Trainer, draft: Draft) -> Draft:
     config = trainer.problem.config
     rates = cosine_decay(config.learning_rate / 2, config.steps or _CONSENSUS.steps)
     return trainer.run(draft, _stage(trainer.problem, draft, _CONSENSUS, rates))
+
+
+def _is_clearly_lower(new: np.ndarray, old: np.ndarray) -> bool:
+    """A paired test of the same rows' losses."""
+    gains = old - new
+    return bool(gains.mean() > _BETTER_Z * gains.std() / np.sqrt(len(gains)))
 
 
 def _is_nearly_perfect(losses: np.ndarray, problem: Problem) -> bool:
