@@ -88,7 +88,8 @@ def test_validation_cells_do_not_shape_the_network(fitted):
 )
 def test_expression_gets_relu_coordinates_only_on_request(settings, has_relu):
     uns = fit(small_counts(), config=tcb.Config(steps=QUICK.steps, **settings)).uns["tabcbm"]
-    assert ("rho" in uns["model"]["weights"]) == has_relu
+    parts = {"gates", "linear", "gain", "shortcut"} | ({"rho", "phi", "head"} if has_relu else set())
+    assert uns["model"]["weights"].keys() - {"cosine"} == parts
     assert ("ReLU coordinates" in set(uns["history"]["stage"])) == has_relu
 
 

@@ -179,6 +179,6 @@ def test_bad_arguments_of_other_functions(call, message, fitted):
 
 
 def test_a_newer_format_is_refused(fitted):
-    fitted.uns["tabcbm"] = {"format_version": 2}
-    with refused(fitted, "version 2.*Upgrade"):
+    fitted.uns["tabcbm"] = {"format_version": 99}
+    with refused(fitted, "version 99.*Upgrade"):
         tcb.get.scores_df(fitted)

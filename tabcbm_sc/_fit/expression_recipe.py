@@ -22,7 +22,7 @@ from .stages import (
     objective,
     soft_and_hard,
 )
-from .start import complete, warm_start, with_relu_coordinates
+from .start import complete, warm_start, with_relu_coordinates, with_relu_head
 
 _MOST_GENES = 80  # a list that a person can read
 _LOSS_OF_AN_OPEN_GATE = 5e-6  # in nats a cell: enough to shut the gates of genes that add nothing
@@ -66,7 +66,7 @@ def train(trainer: Trainer, n_directions: int) -> Draft:
     programs = complete(found, problem, trainer.rng)
     most = max(round(_MOST_GENES / problem.sparsity), LEAST_FEATURES)
     spread = _regularisation(problem).spread
-    draft = warm_start(programs, problem, trainer.rng, most=most, least=LEAST_FEATURES, spread=spread)
+    draft = warm_start(programs, problem, most=most, least=LEAST_FEATURES, spread=spread)
 
     soft, hard = _stages(problem, draft)
     draft = trainer.run(draft, soft)
@@ -93,6 +93,7 @@ def finish(trainer: Trainer, draft: Draft) -> Draft:
     draft = with_relu_coordinates(
         draft, config, trainer.rng, width=_RELU_WIDTH, size=_EMBEDDING_SIZE, gain=_RELU_GAIN
     )
+    draft = with_relu_head(draft, problem, trainer.rng)
     _, hard = _stages(problem, draft)
     n_steps = max(_n_steps(problem) // _STEPS_FOR_A_RELU_STEP, 1)
     stage = replace(
@@ -100,7 +101,7 @@ def finish(trainer: Trainer, draft: Draft) -> Draft:
         name="ReLU coordinates",
         loss_weights=loss_weights(problem, draft, specificity=0.0),
         learning_rates=cosine_decay(config.learning_rate / 2, n_steps),
-        rates={**hard.rates, "head": 1, "rho/kernel_0": _FIRST_LAYER_RATE, "phi/kernel_0": _FIRST_LAYER_RATE},
+        rates={**hard.rates, "rho/kernel_0": _FIRST_LAYER_RATE, "phi/kernel_0": _FIRST_LAYER_RATE},
         decays=_RELU_DECAYS,
     )
     return trainer.run(draft, stage)
@@ -124,9 +125,7 @@ def _stages(problem: Problem, draft: Draft) -> tuple[Stage, Stage]:
     soft_rates, hard_rates = soft_and_hard(problem.config, _n_steps(problem))
     linear_path_rate = 1 if problem.design.is_regression else _CLASSIFIER_RATE
     # The strata's offsets are set, not learnt: see `off_levels`.
-    rates = {"gates": _GATE_RATE, "head": 0, "strata/offset": 0} | dict.fromkeys(
-        LINEAR_PATH, linear_path_rate
-    )
+    rates = {"gates": _GATE_RATE, "strata/offset": 0} | dict.fromkeys(LINEAR_PATH, linear_path_rate)
     # The specificity loss is a mean over all gates.
     specificity = _LOSS_OF_AN_OPEN_GATE * len(draft.inputs) * draft.k
     soft = Stage(

@@ -7,8 +7,7 @@ import numpy as np
 from .._core.design import Design
 from .._network import inference
 from .._network.loop import output_losses
-from .._network.schema import LABEL_PREDICTOR, n_layers
-from .._network.weights import mapped
+from .._network.weights import with_arrays, without
 from .._stats.correlation import correlations
 from .draft import Draft
 from .problem import Problem
@@ -56,14 +55,15 @@ def emptied(draft: Draft, problem: Problem) -> Draft:
     members = draft.members
     members[:, problem.n_supervised :] = False
     draft = draft.with_members(members)
-    silenced = mapped(lambda entry: entry.array * (entry.part not in LABEL_PREDICTOR), draft.weights)
-    draft = replace(draft, weights=silenced, predictable=False)
-
+    weights = without(draft.weights, "head")
     guess = _uninformed_outputs(problem.design.take(problem.training))
-    if "strata" in silenced:
-        return draft.with_arrays("strata", bias=guess)
-    part = "head"
-    return draft.with_arrays(part, **{f"bias_{n_layers(silenced[part]) - 1}": guess[0]})
+    if "strata" in weights:
+        silent = {key: np.zeros_like(array) for key, array in weights["strata"].items()}
+        weights = with_arrays(weights, "strata", **silent | {"bias": guess})
+    else:
+        kernel = np.zeros((draft.k, problem.design.n_outputs))
+        weights = with_arrays(weights, "shortcut", kernel_0=kernel, bias_0=guess[0])
+    return replace(draft, weights=weights, predictable=False)
 
 
 def _only(draft: Draft, kept: np.ndarray, mean_scores: np.ndarray) -> Draft:

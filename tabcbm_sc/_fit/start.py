@@ -29,6 +29,7 @@ _OFF_AND_ON_PERCENTILES = (2, 98)
 _CLASS_RIDGE, _VALUE_RIDGE = 0.05, 0.002
 # Scores are far from Gaussian, so the discriminant's log-odds would be too sure by about this factor.
 _OVERCONFIDENCE = 2
+_HEAD_GAIN = 0.05  # so that a new ReLU path hardly disturbs the trained linear one
 _TINY = 1e-6
 
 
@@ -55,9 +56,7 @@ def evidence_bar(z: float, sparsity: float) -> float:
     return z * sparsity**0.25
 
 
-def warm_start(
-    programs: Programs, problem: Problem, rng: np.random.Generator, *, most: int, least: int, spread: float
-) -> Draft:
+def warm_start(programs: Programs, problem: Problem, *, most: int, least: int, spread: float) -> Draft:
     """Open the gates of each program's significant features, from ``least`` to ``most`` of them.
 
     Each concept's logit starts as the sum of those features by their z-scores, with ``spread`` as its
@@ -88,8 +87,7 @@ def warm_start(
         offsets = stratum_offsets(logits, design)
         weights = with_arrays(weights, "strata", offset=offsets)
         logits = logits + offsets[design.strata]
-    head = random_stack((len(programs), *problem.config.head_hidden, design.n_outputs), rng, last_gain=0.05)
-    weights = _with_linear_path(weights | {"head": head}, expit(logits), design)
+    weights = _with_linear_path(weights, expit(logits), design)
     return Draft(with_scoring(weights, problem.config), inputs, strength_of(programs.evidence))
 
 
@@ -119,6 +117,12 @@ def with_relu_coordinates(
     # With φ near a constant unit vector, ρ has a gradient from the first step.
     phi[f"bias_{n_layers(phi) - 1}"] += size**-0.5
     return replace(draft, weights={**draft.weights, "rho": rho, "phi": phi})
+
+
+def with_relu_head(draft: Draft, problem: Problem, rng: np.random.Generator) -> Draft:
+    """Add the label predictor's ReLU path, which starts near zero."""
+    sizes = (draft.k, *problem.config.head_hidden, problem.design.n_outputs)
+    return draft.with_arrays("head", **random_stack(sizes, rng, last_gain=_HEAD_GAIN))
 
 
 def _candidates(programs: Programs, problem: Problem) -> np.ndarray:

@@ -25,7 +25,7 @@ from .stages import (
     soft_and_hard,
     validation_losses,
 )
-from .start import GATE_REACH, complete, warm_start, with_relu_coordinates
+from .start import GATE_REACH, complete, warm_start, with_relu_coordinates, with_relu_head
 
 # Penalties, in nats of the whole training set: they matter less as rows are added.
 _OPEN_GATE = 3
@@ -91,7 +91,7 @@ def train(trainer: Trainer, _n_directions: int) -> Draft:
     features, design = problem.sample
     found = table_programs(features, design, None if problem.n_asked else problem.n_concepts, rng)
     programs = complete(found, problem, rng)
-    start = warm_start(programs, problem, rng, most=problem.config.n_candidates, least=1, spread=1)
+    start = warm_start(programs, problem, most=problem.config.n_candidates, least=1, spread=1)
 
     best = latest = _run_trial(trainer, start, _SUMS)
     best_losses = validation_losses(best, problem)
@@ -139,7 +139,7 @@ def _prepared(trainer: Trainer, trial: _Trial, start: Draft, best: Draft) -> Dra
         draft = with_relu_coordinates(
             draft, problem.config, trainer.rng, width=width, size=_EMBEDDING_SIZE, gain=_RELU_GAIN
         )
-    return draft
+    return with_relu_head(draft, problem, trainer.rng) if trial.head_rate else draft
 
 
 def _reopened(draft: Draft, start: Draft, problem: Problem) -> Draft:

@@ -22,7 +22,8 @@ from .novelty import MAX_AXES, Novelty
 from .parts import Batches, Calibration, Params
 from .seen import SeenLevels
 
-FORMAT_VERSION = 1
+# Every fit of format 1 is a valid one of format 2, so there is nothing to migrate.
+FORMAT_VERSION = 2
 # A feature belongs to a concept from this mask value up.
 MEMBER = 0.5
 # A bound on values in the data's own units, which leaves room below the limit of single precision.
