@@ -10,7 +10,7 @@ import numpy as np
 from .._core.parallel import on_workers
 from .._model.model import Model
 from .._network.backend import device, warn_if_card_unused
-from .._network.journal import Journal
+from .._network.journal import Journal, Record
 from . import expression_recipe, paper_recipe, table_recipe
 from .build import build_model
 from .consensus import join, resampled_rows
@@ -21,7 +21,7 @@ from .problem import Problem, draw, pose
 from .pruning import emptied
 from .report import Report, report
 from .request import Request
-from .stages import Trainer
+from .stages import Trainer, validation_losses
 
 
 class Fit(NamedTuple):
@@ -46,6 +46,7 @@ def fit(request: Request, rng: np.random.Generator) -> Fit:
         draft = _train(Trainer(problem, rng, journal), count_reproduced(z), request.params.n_runs)
     if not is_predictable(draft, problem, z, rng):
         draft = emptied(draft, problem)
+    draft = _with_last_record(draft, problem)
     model, scores = build_model(request, problem, draft, device())
     return Fit(model, report(request, problem, draft, model, scores), drawn.split, drawn.rows[drawn.training])
 
@@ -72,3 +73,11 @@ def _train(trainer: Trainer, n_directions: int, n_runs: int) -> Draft:
 def _train_on_rows(trainer: Trainer, n_directions: int, rows: np.ndarray, rng: np.random.Generator) -> Draft:
     problem = replace(trainer.problem, training=rows)
     return _recipe(problem).train(Trainer(problem, rng, trainer.journal), n_directions)
+
+
+def _with_last_record(draft: Draft, problem: Problem) -> Draft:
+    """Dropping concepts or lists changes the network after its last step, and the history must say so."""
+    loss = float(validation_losses(draft, problem).mean())
+    if draft.records and np.isclose(loss, draft.records[-1].validation_loss):
+        return draft
+    return replace(draft, records=[*draft.records, Record("pruned", 0, {}, loss)])

@@ -93,19 +93,17 @@ def train(trainer: Trainer, _n_directions: int) -> Draft:
     programs = complete(found, problem, rng)
     start = warm_start(programs, problem, most=problem.config.n_candidates, least=1, spread=1)
 
-    best = latest = _run_trial(trainer, start, _SUMS)
+    best = _run_trial(trainer, start, _SUMS)
     best_losses = validation_losses(best, problem)
     for trial in _TRIALS:
         is_required = trial.relu and bool(problem.config.embedding_size) and "rho" not in best.weights
         if _is_nearly_perfect(best_losses, problem) and not is_required:
             continue
-        latest = _run_trial(
-            trainer, replace(_prepared(trainer, trial, start, best), records=latest.records), trial
-        )
-        losses = validation_losses(latest, problem)
+        tried = _run_trial(trainer, _prepared(trainer, trial, start, best), trial)
+        losses = validation_losses(tried, problem)
         if is_required or _is_clearly_lower(losses, best_losses):
-            best, best_losses = latest, losses
-    best = replace(best, records=latest.records)
+            best = tried
+            best_losses = losses
     return without_idle(best, problem) if problem.n_concepts is None else best
 
 

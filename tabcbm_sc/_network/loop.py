@@ -57,7 +57,10 @@ _State: TypeAlias = tuple[list[_Variable], Terms]
 def train(
     weights: Weights, rows: Arrays, held: Arrays, stage: Stage, rng: np.random.Generator, journal: Journal
 ) -> tuple[Weights, list[Record]]:
-    """Run one stage on ``rows``, and validate on ``held``. Their arrays have one entry for each row."""
+    """Run one stage on ``rows``, and validate on ``held``. Their arrays have one entry for each row.
+
+    Return the weights, and the records of the steps that led to them.
+    """
     packing = Packing.of(weights)
     pools = noise_pools(stage, weights, rows["x"], rng)
     loss_weights = {name: np.float32(weight) for name, weight in stage.loss_weights.items()}
@@ -88,7 +91,7 @@ def train(
             n_kept = len(records)
         elif len(records) - n_kept >= stage.patience:
             break
-    return weights, records
+    return weights, records[:n_kept]
 
 
 def row_losses(weights: Weights, rows: Arrays) -> np.ndarray:
