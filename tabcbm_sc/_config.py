@@ -1,7 +1,6 @@
 """Settings of the network and its training."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
 
 from ._core.args import choice, flag, number, whole_number
 from ._paper_settings import EVERY_TASK, TASKS
@@ -10,6 +9,8 @@ from ._paper_settings import EVERY_TASK, TASKS
 @dataclass(frozen=True, kw_only=True)
 class Config:
     """Architecture, loss weights and schedule. A setting left at ``None`` is chosen from the data.
+
+    A fit warns of a setting that can have no effect on it.
 
     Parameters
     ----------
@@ -23,12 +24,13 @@ class Config:
     phi_hidden, rho_hidden
         Hidden widths of the shared network φ and of each concept's ρ, where they have ReLU coordinates.
     embedding_size
-        The number of ReLU coordinates of φ and ρ. By default a few are tried, and kept if they help on
-        validation rows. A number is always used. With 0, every logit is a sum over its features. The
-        paper's recipe needs at least 1, and has 16 by default.
+        The number of ReLU coordinates of φ and ρ. By default expression has none, unless scores are
+        cosines, and a table tries a few and keeps them if they help on validation rows. A number is always
+        used. With 0, every logit is a sum over its features. The paper's recipe needs at least 1, and has
+        16 by default.
     head_hidden
-        Hidden widths of the label predictor. The default recipe trains its linear path first, and these
-        layers only in a last trial.
+        Hidden widths of the label predictor's ReLU path. In the default recipe, expression has that path
+        only together with ReLU coordinates, and a table tries it last.
     coherence, diversity, specificity, supervision
         Weights of those losses, beside 1 for the task loss. The first two act on ReLU coordinates only.
         ``sparsity`` multiplies ``specificity``.
@@ -104,9 +106,20 @@ class Config:
             raise ValueError("The paper's recipe has no linear path, so `embedding_size` cannot be 0.")
 
 
-_WHOLE = {"embedding_size": 0, "pretraining_epochs": 0, "max_rows": 10} | dict.fromkeys(
-    ("n_concepts", "n_candidates", "steps", "batch_size", "epochs", "patience", "coherence_rows"), 1
-)
+# The least value of each setting that is a whole number.
+_WHOLE = {
+    "n_concepts": 1,
+    "n_candidates": 1,
+    "embedding_size": 0,
+    "steps": 1,
+    "batch_size": 1,
+    "max_rows": 10,
+    "epochs": 1,
+    "patience": 1,
+    "pretraining_epochs": 0,
+    "coherence_rows": 1,
+}
+# Any other number may be anything from 0 up.
 _BOUNDS = {
     "learning_rate": (1e-8, 1.0),
     "hard_fraction": (0.0, 1.0),
@@ -116,7 +129,7 @@ _BOUNDS = {
 _CHOICES = {"recipe": ("default", "paper"), "scoring": ("sigmoid", "cosine")}
 
 
-def _checked(name: str, value: Any) -> Any:
+def _checked(name: str, value: object) -> object:
     if name.endswith("_hidden"):
         widths = value if isinstance(value, tuple | list) else [value]
         if not widths:

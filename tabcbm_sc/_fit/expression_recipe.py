@@ -9,10 +9,10 @@ from .._network.stage import Stage
 from .discover.expression import expression_programs
 from .discover.programs import LEAST_FEATURES
 from .draft import Draft
+from .idle_settings import asks_for_relu
 from .off_levels import relevelled
 from .problem import Problem
 from .pruning import without_duplicates
-from .request import asks_for_relu
 from .stages import (
     LINEAR_PATH,
     Trainer,

@@ -19,6 +19,7 @@ from .._data.matching import FeatureNames
 from .._data.matrix import Matrix, select_matrix, usable_features, var_positions
 from .._data.training import Source, resolve_kind
 from .._model.parts import Params
+from .idle_settings import warn_of_idle_settings
 
 # Limits that turn a slip, such as a seed in the wrong argument, into an error and not into hours of work.
 MAX_CONCEPTS = 1000
@@ -128,14 +129,8 @@ def read_request(
         params=params,
     )
     _check_asked(request)
+    warn_of_idle_settings(config, is_table=kind == "table", is_supervised=known is not None, n_concepts=k)
     return request
-
-
-def asks_for_relu(config: Config) -> bool:
-    """Whether expression gets ReLU coordinates. Without any, a cosine would only be a sign."""
-    if config.embedding_size is None:
-        return config.scoring == "cosine"
-    return config.embedding_size > 0
 
 
 def _read_config(config: object) -> Config:
