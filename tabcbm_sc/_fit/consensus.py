@@ -96,7 +96,8 @@ def _tally(typical: Draft, runs: list[Draft], with_each_run: list[np.ndarray]) -
         ours, theirs = match(r)
         if run is not typical:
             same = np.abs(r[ours, theirs]) >= _SAME
-            ours, theirs = ours[same], theirs[same]
+            ours = ours[same]
+            theirs = theirs[same]
         n_found[ours] += 1
         listed[:, ours] = run.members[:, theirs]
         strengths[:, ours] += run.strength[:, theirs]

@@ -29,15 +29,21 @@ _LOSS_OF_AN_OPEN_GATE = 5e-6  # in nats a cell: enough to shut the gates of gene
 _BATCH_ROWS = 256
 _CHECK_EVERY = 50  # steps
 # About twenty passes over the cells, but enough steps for few to settle, and no more than pay with many.
-_CELLS_A_CHECK, _LEAST_CHECKS, _MOST_CHECKS = 650, 6, 16
+_CELLS_A_CHECK = 650
+_LEAST_CHECKS = 6
+_MOST_CHECKS = 16
 # Factors on the learning rate. Gates have to cross several logits, and the label predictor's weights, which
 # read scores from 0 to 1, have to reach several nats; a regression's stay near 1.
-_GATE_RATE, _CLASSIFIER_RATE = 1.5, 16
+_GATE_RATE = 1.5
+_CLASSIFIER_RATE = 16
 _HARD_JITTER = 0.1  # small, so that the label predictor ends on scores like those that it will see
-_FEW_CELLS, _MANY_CELLS = 300, 2500
+_FEW_CELLS = 300
+_MANY_CELLS = 2500
 
 # ReLU coordinates only correct a trained linear score, so they are few, start near zero and train briefly.
-_EMBEDDING_SIZE, _RELU_WIDTH, _RELU_GAIN = 4, 4, 0.05
+_EMBEDDING_SIZE = 4
+_RELU_WIDTH = 4
+_RELU_GAIN = 0.05
 _STEPS_FOR_A_RELU_STEP = 10
 _FIRST_LAYER_RATE = 0.5  # these kernels hold most of the weights, and would overfit first
 _RELU_DECAYS = {"rho": 1e-3, "phi": 1e-4}

@@ -24,11 +24,13 @@ from .start import with_scoring
 
 # Where `Config` leaves them open, the settings of the paper's synthetic tasks.
 _EMBEDDING_SIZE = 16
-_PHI_HIDDEN, _RHO_HIDDEN = (16, 16), (64,)
+_PHI_HIDDEN = (16, 16)
+_RHO_HIDDEN = (64,)
 _BATCH_ROWS = 1024
 _SPECIFICITY = 5.0
 
-_RATE_DECAY, _STEPS_A_DECAY = 0.9, 10_000
+_RATE_DECAY = 0.9
+_STEPS_A_DECAY = 10_000
 _ADAPTER_WIDTH = 500  # of the layer that takes the scores to the pre-trained label predictor
 _PRETRAINING_MASKS = (0.4, 0.6)  # the range of their values
 _GATE_LOSS_WEIGHT = 10  # beside 1 for rebuilding the input
@@ -91,7 +93,8 @@ def _pretrain_phi(trainer: Trainer, k: int) -> Draft:
 
 def _pretrain_rho(trainer: Trainer, draft: Draft) -> Draft:
     """Train each ρ without the label, behind random masks."""
-    problem, rng = trainer.problem, trainer.rng
+    problem = trainer.problem
+    rng = trainer.rng
     n_inputs = len(draft.inputs)
     size = _embedding_size(problem)
     masks = rng.uniform(*_PRETRAINING_MASKS, (n_inputs, draft.k))

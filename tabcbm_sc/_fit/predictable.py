@@ -14,7 +14,9 @@ from .problem import Problem
 _PREDICTABLE = 3.5
 
 # The permutation test lets one rival tie or win, which is p ≤ 0.01, and ≤ 0.02 with the fewest rivals.
-_PERMUTATIONS, _ENOUGH_RIVALS, _MOST_BETTER_RIVALS = 199, 100, 1
+_PERMUTATIONS = 199
+_ENOUGH_RIVALS = 100
+_MOST_BETTER_RIVALS = 1
 # With fewer rivals no rank is rare enough, so the label must outdo the best of them by this factor.
 _DWARFS = 2
 _DECIMALS = 4  # permutations that agree this far are the same split

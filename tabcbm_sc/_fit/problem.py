@@ -122,7 +122,8 @@ def draw(request: Request, rng: np.random.Generator) -> DrawnRows:
 def pose(request: Request, drawn: DrawnRows) -> Problem:
     """Read the drawn rows, and standardise them on the training rows."""
     design = _design(request, drawn.rows)
-    mean, deviation = 0.0, 1.0
+    mean = 0.0
+    deviation = 1.0
     if design.values is not None:
         mean = design.values[drawn.training].mean()
         deviation = design.values[drawn.training].std() or 1.0

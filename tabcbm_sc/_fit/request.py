@@ -24,7 +24,8 @@ from .idle_settings import warn_of_idle_settings
 # Limits that turn a slip, such as a seed in the wrong argument, into an error and not into hours of work.
 MAX_CONCEPTS = 1000
 MAX_RUNS = 100
-_LEAST_SPARSITY, _MOST_SPARSITY = 0.01, 100
+_LEAST_SPARSITY = 0.01
+_MOST_SPARSITY = 100
 
 
 @dataclass(frozen=True, kw_only=True)

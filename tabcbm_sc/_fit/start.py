@@ -26,7 +26,8 @@ _BAR_MARGIN = 0.9
 # A score's off and on levels start around these percentiles, which leave out stray cells.
 _OFF_AND_ON_PERCENTILES = (2, 98)
 # Ridges on the scores' covariance: for the discriminant, and for least squares in a regression.
-_CLASS_RIDGE, _VALUE_RIDGE = 0.05, 0.002
+_CLASS_RIDGE = 0.05
+_VALUE_RIDGE = 0.002
 # Scores are far from Gaussian, so the discriminant's log-odds would be too sure by about this factor.
 _OVERCONFIDENCE = 2
 _HEAD_GAIN = 0.05  # so that a new ReLU path hardly disturbs the trained linear one

@@ -31,27 +31,37 @@ from .start import GATE_REACH, complete, warm_start, with_relu_coordinates, with
 _OPEN_GATE = 3
 _ROUGHNESS = 12  # of a column's transform
 _MOVED_CATEGORY = 2  # times the square of the move
-_RELU_DECAY, _HEAD_DECAY = 10, 2
+_RELU_DECAY = 10
+_HEAD_DECAY = 2
 _SOFT_DECAY_DIVISOR = 3  # ReLU coordinates start near zero, where the full decay would hold them
 # A value that recurs exactly may have a meaning of its own, so it is tied less to its neighbours.
 _DISCRETE_STIFFNESS = 0.15
 
 # Factors on the learning rate. Gates have to cross several logits, and the label predictor's weights, which
 # read scores from 0 to 1, have to reach several nats; a regression's stay near 1.
-_GATE_RATE, _CLASSIFIER_RATE = 5, 6
+_GATE_RATE = 5
+_CLASSIFIER_RATE = 6
 _JITTER = 0.1  # keeps the label predictor from reading meaning into a score's last digits
-_BATCHES_AN_EPOCH, _LEAST_BATCH_ROWS, _MOST_BATCH_ROWS = 100, 256, 1024
-_CHECKS_A_STAGE, _LEAST_STEPS_A_CHECK = 8, 25
+_BATCHES_AN_EPOCH = 100
+_LEAST_BATCH_ROWS = 256
+_MOST_BATCH_ROWS = 1024
+_CHECKS_A_STAGE = 8
+_LEAST_STEPS_A_CHECK = 25
 
 # Steps grow with the root of the rows, as a multiple of this many. A small table would be learnt by heart,
 # and a large one keeps gaining, but for long only with ReLU coordinates.
 _USUAL_ROWS = 10_000
-_LEAST_MULTIPLE, _MOST_MULTIPLE, _MOST_RELU_MULTIPLE = 0.05, 4, 100
+_LEAST_MULTIPLE = 0.05
+_MOST_MULTIPLE = 4
+_MOST_RELU_MULTIPLE = 100
 _RETRAINING_STEPS = 400  # at half the learning rate, since the weights are near their end
 
 # The ReLU coordinates: how many, how far from zero they start, and their hidden width, for few and many rows.
-_EMBEDDING_SIZE, _RELU_GAIN = 8, 0.1
-_NARROW, _WIDE, _ROWS_FOR_WIDE = 16, 48, 200_000
+_EMBEDDING_SIZE = 8
+_RELU_GAIN = 0.1
+_NARROW = 16
+_WIDE = 48
+_ROWS_FOR_WIDE = 200_000
 
 # So many of the strongest columns get another chance in each trial.
 _SPARE_INPUTS = 32
@@ -87,7 +97,8 @@ _CONSENSUS = _Trial("consensus", _RETRAINING_STEPS)
 
 def train(trainer: Trainer, _n_directions: int) -> Draft:
     """Products of columns show more directions than the columns do, so this recipe counts its own."""
-    problem, rng = trainer.problem, trainer.rng
+    problem = trainer.problem
+    rng = trainer.rng
     features, design = problem.sample
     found = table_programs(features, design, None if problem.n_asked else problem.n_concepts, rng)
     programs = complete(found, problem, rng)

@@ -23,7 +23,8 @@ from .._core.linear import leading_directions
 from .._core.rows import evenly_spaced
 
 # Two classes give one axis, too few to tell a mixture; with many, a class's covariance would need many rows.
-_LEAST_AXES, MAX_AXES = 8, 32
+_LEAST_AXES = 8
+MAX_AXES = 32
 _MOST_AXIS_ROWS = 4000  # enough for a few leading components
 # A class's covariance is shrunk toward the pooled one, which counts as this many rows.
 _PRIOR_ROWS = 30
@@ -33,7 +34,8 @@ _RIDGE = 1e-3
 _LEAST_SCATTER_ROWS = 10
 # Fewer validation rows have no usable 95th percentile, so training rows join them.
 _LEAST_HELD_ROWS = 40
-_TYPICAL_QUANTILE, _HIGH_QUANTILE = 0.5, 0.95
+_TYPICAL_QUANTILE = 0.5
+_HIGH_QUANTILE = 0.95
 _RISE = logit(0.9)  # of the curve's logit between the two: from a novelty of 0.1 to 0.5
 _LEAST_RUN = 0.1  # bounds the curve's slope if all validation rows are alike
 _TINY = 1e-6

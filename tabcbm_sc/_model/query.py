@@ -19,7 +19,8 @@ from .bound import BoundModel
 from .model import Model
 
 # Shares of the listed features that a query must have.
-_REFUSE_BELOW, _WARN_BELOW = 0.5, 0.8
+_REFUSE_BELOW = 0.5
+_WARN_BELOW = 0.8
 
 
 class QueryOptions(NamedTuple):

@@ -16,7 +16,8 @@ from .._data.table import category_name
 
 SAMPLE_WORDS = (*SAMPLES, "library")
 # These bound the size of a model. A column that is named like samples may have more levels than another.
-_MOST_SAMPLES, _MOST_OTHER_LEVELS = 100_000, 5000
+_MOST_SAMPLES = 100_000
+_MOST_OTHER_LEVELS = 5000
 _UNRECORDED = -1
 
 

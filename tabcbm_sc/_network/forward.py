@@ -14,7 +14,8 @@ Part: TypeAlias = Mapping[str, Tensor]
 Tensors: TypeAlias = Mapping[str, Part]
 
 # Makes a cosine the logit that supervision acts on: -4 at 0, and 4 at 1.
-_COSINE_SLOPE, _COSINE_MIDDLE = 8, 0.5
+_COSINE_SLOPE = 8
+_COSINE_MIDDLE = 0.5
 _LEAST_SQUARED_LENGTH = 1e-6
 
 
@@ -166,7 +167,8 @@ def _from_gated_rows(xp: Namespace, weights: Tensors, gated: Tensor) -> _Coordin
 def _thresholded_cosine(xp: Namespace, weights: Tensors, coordinates: _Coordinates) -> Encoding:
     """The cosine of (linear, ρ) and (1, φ), or 0 where that is below the threshold."""
     linear, rho, phi = coordinates
-    own, shared = [], []
+    own = []
+    shared = []
     if "linear" in weights:
         own.append(xp.transpose(linear)[..., None])
         shared.append(xp.ones_like(own[0]))

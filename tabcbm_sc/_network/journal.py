@@ -11,7 +11,8 @@ from .._core.parallel import in_task
 
 TERMS = ("task", "coherence", "diversity", "specificity", "supervision")
 # Seconds between two updates of the bar. A log file keeps every one.
-_PAUSE_ON_SCREEN, _PAUSE_IN_LOG = 0.1, 5
+_PAUSE_ON_SCREEN = 0.1
+_PAUSE_IN_LOG = 5
 
 
 class Record(NamedTuple):

@@ -32,7 +32,8 @@ class Packing:
 
     @classmethod
     def of(cls, weights: Weights) -> "Packing":
-        by_input, others = [], []
+        by_input = []
+        others = []
         for entry in entries(weights):
             if entry.is_by_input:
                 by_input.append(_Piece(entry.part, entry.key, entry.array.shape[1:]))

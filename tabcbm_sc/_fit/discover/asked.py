@@ -10,16 +10,20 @@ from .programs import SIGNIFICANT, Programs
 
 # A found program is an annotated concept from this |r| up. A rare concept correlates weakly even with its own
 # best score, so this share of that r is enough too.
-_SAME, _SAME_SHARE = 0.7, 0.95
+_SAME = 0.7
+_SAME_SHARE = 0.95
 # A found program is net of the others, so it is preferred even if it reaches only this share of that r.
 _GOOD_ENOUGH_SHARE = 0.9
 
 # Outsiders join a set that the label does not explain only if they reach twice this quantile of its members.
-_MEMBER_QUANTILE, _OUTSIDER_FACTOR = 0.9, 2
+_MEMBER_QUANTILE = 0.9
+_OUTSIDER_FACTOR = 2
 _LEAST_MEMBER_EVIDENCE = 1e-3  # keeps every member a candidate
 # A found program is a gene set if its best rising genes hold a tenth of the set, twice what chance would.
 _COMPARED_GENES = 300
-_LEAST_SHARE_OF_SET, _LEAST_ENRICHMENT, _LEAST_OVERLAP = 0.1, 2, 2
+_LEAST_SHARE_OF_SET = 0.1
+_LEAST_ENRICHMENT = 2
+_LEAST_OVERLAP = 2
 _MEMBER_BONUS = 1.5  # on the evidence of the set's genes in such a program: z = 2 is then significant
 _TINY = 1e-9
 

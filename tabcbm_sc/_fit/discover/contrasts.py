@@ -10,7 +10,8 @@ from ..._core.design import Design
 from ..._core.features import Features
 
 # An effect is shrunk to nothing below this z-score, but for a small share that keeps weak programs in view.
-_NOISE_Z, _UNSHRUNK_SHARE = 2, 0.05
+_NOISE_Z = 2
+_UNSHRUNK_SHARE = 0.05
 # The most sums by class and group that are held at once. Pooling groups leaves their variance unbiased.
 _MOST_UNITS = 1000
 _LEAST_GROUPS = 4  # after pooling, however many classes there are

@@ -8,7 +8,8 @@ from .programs import SIGNIFICANT, towards_heavier_tail
 
 # Varimax sees this many of the features for each factor. The rest hardly moves its criterion.
 _ROTATED_FEATURES = 150
-_MOST_ROTATIONS, _ROTATION_TOLERANCE = 100, 1e-5
+_MOST_ROTATIONS = 100
+_ROTATION_TOLERANCE = 1e-5
 _REGRESSION_ROUNDS = 10  # the result is only a start, so it need not converge
 # A program without a significant feature keeps those that reach this share of its best.
 _SHARE_OF_BEST = 0.7

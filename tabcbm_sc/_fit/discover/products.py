@@ -10,7 +10,9 @@ from ..._core.design import Design
 from ..._core.rows import evenly_spaced
 
 # The search costs rows × columns², and each pair found is one more column to factorise.
-_MOST_ROWS, _MOST_COLUMNS, _MOST_PAIRS = 20_000, 400, 200
+_MOST_ROWS = 20_000
+_MOST_COLUMNS = 400
+_MOST_PAIRS = 200
 # These keep one outlier in a small class from passing for a difference.
 _PRIOR_ROWS = 30
 _LEAST_VARIANCE = 1e-3  # for the product of two rare categories, which may always be zero

@@ -12,7 +12,8 @@ SIGNIFICANT = 3.0
 # Where a decision rests on any one of thousands of features, noise must pass more rarely: 1 in 16,000.
 CLEAR = SIGNIFICANT + 1
 # The fewest features that can be called a program, and the most that stand for it before training.
-LEAST_FEATURES, LEADING_FEATURES = 3, 100
+LEAST_FEATURES = 3
+LEADING_FEATURES = 100
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from .contrasts import Contrasts
 from .factors import factorise
 
 # About what a single-cell analysis clusters on.
-_CLUSTERED_FEATURES, _COMPONENTS = 1500, 30
+_CLUSTERED_FEATURES = 1500
+_COMPONENTS = 30
 # k directions take k + 1 clusters, and one more may go to outliers.
 _SPARE_CLUSTERS = 2
 _ROUNDS = 15  # the result is only a start, so it need not converge
