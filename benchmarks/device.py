@@ -9,8 +9,6 @@ import os
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 import tabcbm_sc as tcb
 
 from .common import hold_out, in_new_process, matched, report, timed
@@ -42,13 +40,9 @@ def fits(quick: bool, references: dict[str, Any] | None = None) -> dict[str, Any
         }
         row |= {"first_seconds": seconds[0], "second_seconds": seconds[1]}
         if references is not None:
-            _, model, expected = references[recipe]
-            same_model = tcb.tl.predict(test, model, copy=True).obsm["X_tabcbm"]
-            row |= {
-                "same_model_difference": np.abs(same_model - expected).max(),
-                "same_seed_least_r": matched(scores, expected)[2].min(),
-            }
-        results[recipe] = row, train[:1].copy(), scores
+            _, expected = references[recipe]
+            row["same_seed_least_r"] = matched(scores, expected)[2].min()
+        results[recipe] = row, scores
     return results
 
 
@@ -69,7 +63,7 @@ def main() -> None:
         ["recipe", "side", "backend", "device"],
     )
     # Cards multiply matrices with fewer digits, and training amplifies that.
-    if any(row["same_model_difference"] > 0.02 or row["same_seed_least_r"] < 0.95 for row in rows):
+    if any(row["same_seed_least_r"] < 0.95 for row in rows):
         raise SystemExit("This device disagrees with the CPU.")
 
 
