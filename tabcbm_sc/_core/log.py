@@ -7,29 +7,34 @@ from pathlib import Path
 
 logger = logging.getLogger("tabcbm_sc")
 _PACKAGE = str(Path(__file__).parents[1])
+# Levels of `scanpy.settings.verbosity`. The first is its default.
+WARNINGS = 1
+_INFO = 2
 
 
 def verbosity() -> int:
     # Importing scanpy takes seconds, and until someone does, its setting is the default.
     scanpy = sys.modules.get("scanpy")
-    return 1 if scanpy is None else int(scanpy.settings.verbosity)
+    return WARNINGS if scanpy is None else int(scanpy.settings.verbosity)
 
 
 def announce(message: str) -> None:
     """Report a choice made for the user."""
     # The lowest level that Python shows when logging is not configured.
-    if verbosity() >= 1:
+    if verbosity() >= WARNINGS:
         logger.warning(message)
 
 
 def info(message: str) -> None:
-    if verbosity() >= 2:
+    if verbosity() >= _INFO:
         announce(message)
 
 
 def warn(message: str) -> None:
     """Raise a warning that points at the user's call."""
-    frame, level = sys._getframe(), 1
+    frame = sys._getframe()
+    level = 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, UserWarning, stacklevel=level)

@@ -7,18 +7,22 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-Result = TypeVar("Result")
+if TYPE_CHECKING:
+    from distributed import Client
+
+Output = TypeVar("Output")
 
 # Each thread holds a chunk in memory, and few disks feed more.
 _MOST_THREADS = 8
+# Whether this code runs as a task on a Dask worker.
 in_task = ContextVar("in_task", default=False)
 
 
-def dask_client() -> Any:
+def dask_client() -> "Client | None":
     """The user's client, or ``None``. A task does its own work, since waiting for others could deadlock."""
     if "distributed" not in sys.modules or in_task.get():
         return None
@@ -28,13 +32,20 @@ def dask_client() -> Any:
         return None
 
 
-def in_threads(function: Callable[..., Result], *sequences: Sequence[Any]) -> list[Result]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+def in_threads(function: Callable[..., Output], *sequences: Sequence[object]) -> list[Output]:
+    """Map on threads, or here if there is one item or this is a worker's task."""
     if in_task.get() or len(sequences[0]) < 2:
         return list(map(function, *sequences))
+    n_threads = min(_n_cores(), _MOST_THREADS)
     # BLAS's own threads would spin on the cores that these need.
-    with _blas().limit(limits=1), ThreadPoolExecutor(min(cores or 1, _MOST_THREADS)) as pool:
+    with _blas().limit(limits=1), ThreadPoolExecutor(n_threads) as pool:
         return list(pool.map(function, *sequences))
+
+
+def _n_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):  # those that this process may use, as under a batch scheduler
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 @cache
@@ -42,24 +53,25 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def on_workers(function: Callable[..., Result], *iterables: Iterable[Any]) -> list[Result]:
+def on_workers(function: Callable[..., Output], *iterables: Iterable[object]) -> list[Output]:
     """Map on the client's workers if there is a client, and else here. Dask arrays arrive computed."""
-    if (client := dask_client()) is None:
+    client = dask_client()
+    if client is None:
         return list(map(function, *iterables))
     from dask import delayed
 
     # In the graph, unlike scattered data, the function and what it holds outlive any worker.
     shared = delayed(function, traverse=False)
-    tasks = [
-        delayed(_task)(shared, *(delayed(one, traverse=False) for one in arguments))
-        for arguments in zip(*iterables, strict=True)
-    ]
+    tasks = []
+    for arguments in zip(*iterables, strict=True):
+        lazy_arguments = [delayed(argument, traverse=False) for argument in arguments]
+        tasks.append(delayed(_task)(shared, *lazy_arguments))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         return client.compute(tasks, sync=True)
 
 
-def _task(function: Callable[..., Result], *arguments: Any) -> Result:
+def _task(function: Callable[..., Output], *arguments: object) -> Output:
     token = in_task.set(True)
     try:
         return function(*arguments)
