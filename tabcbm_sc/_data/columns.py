@@ -1,4 +1,7 @@
-"""The values that a table's slots start from."""
+"""The values that a table's slots start from.
+
+A column's knots stand for a quantity. Its other slots are states: categories, special codes and missing.
+"""
 
 from typing import NamedTuple
 
@@ -9,7 +12,14 @@ from .table import Column
 
 # A column whose normal scores correlate with it this well is left as it is: ranks would only add noise.
 _NEARLY_NORMAL = 0.998
+# Rows without an effect that each state is given, so that a rare one starts near 0.
 _PRIOR_ROWS = 20
+# Keeps the states finite beside a quantity that says nothing of the label.
+_SLOPE_RIDGE = 1e-4
+# In standard deviations of the quantity, so that no state starts as an outlier.
+_FARTHEST_STATE = 3
+# Keeps categories apart that matter only in an interaction, and is too small to outweigh an effect.
+_TIE_BREAK = 1e-4
 
 
 class SlotValues(NamedTuple):
@@ -18,31 +28,31 @@ class SlotValues(NamedTuple):
     discrete: np.ndarray  # the columns that have a slot for every value
 
 
+class _ColumnValues(NamedTuple):
+    """One column's part of :class:`SlotValues`."""
+
+    plain: np.ndarray
+    standard: np.ndarray
+
+
+class _Standardised(NamedTuple):
+    by_slot: np.ndarray
+    by_row: np.ndarray
+
+
 def slot_values(columns: list[Column], places: np.ndarray, targets: np.ndarray) -> SlotValues:
-    """Give every column mean 0 and variance 1 on the training rows. A slot without rows stands for 0."""
-    shape = (2, len(columns), max(column.n_slots for column in columns))
-    result = SlotValues(*np.zeros(shape, np.float32), (places == np.rint(places)).all(axis=0))  # type: ignore[call-arg]
-    targets = targets - targets.mean(axis=0)
-    for position, (column, placed) in enumerate(zip(columns, np.ascontiguousarray(places.T), strict=True)):
-        n_knots, slots = len(column.knots), np.rint(placed).astype(np.intp)
-        counts = np.bincount(slots, minlength=column.n_slots)
-        standard, plain = np.zeros((2, column.n_slots))
-        if n_knots > 1:
-            ordered = np.sort(placed[placed < n_knots])
-            below = sum(np.searchsorted(ordered, np.arange(n_knots), side) for side in ("left", "right")) / 2
-            normal = ndtri((below + 0.5) / (len(ordered) + 1))
-            (standard[:n_knots], raw), (plain[:n_knots], ranked) = (
-                _standardised(values, ordered) for values in (column.knots, normal)
-            )
-            if (raw * ranked).mean() > _NEARLY_NORMAL:
-                plain = standard.copy()
-        if counts[n_knots:].any():
-            quantity = _at(plain, placed)
-            plain[n_knots:] = standard[n_knots:] = _states(slots, counts, n_knots, quantity, targets)
-        for table, values in zip(result, (plain, standard), strict=False):
-            table[position, : column.n_slots] = _standardised(values, placed)[0]
-            table[position, n_knots : column.n_slots] *= counts[n_knots:] > 0
-    return result
+    """Give every column mean 0 and variance 1 on the training rows. A state without rows stands for 0."""
+    shape = (len(columns), max(column.n_slots for column in columns))
+    plain = np.zeros(shape, np.float32)
+    standard = np.zeros(shape, np.float32)
+    centred_targets = targets - targets.mean(axis=0)
+    places_by_column = np.ascontiguousarray(places.T)
+    for position, column in enumerate(columns):
+        values = _column_values(column, places_by_column[position], centred_targets)
+        plain[position, : column.n_slots] = values.plain
+        standard[position, : column.n_slots] = values.standard
+    discrete = (places == np.rint(places)).all(axis=0)
+    return SlotValues(plain, standard, discrete)
 
 
 def placed_values(values: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -53,28 +63,90 @@ def placed_values(values: np.ndarray, places: np.ndarray) -> np.ndarray:
     return result
 
 
+def _column_values(column: Column, places: np.ndarray, targets: np.ndarray) -> _ColumnValues:
+    n_knots = len(column.knots)
+    has_quantity = n_knots > 1
+    plain = np.zeros(column.n_slots)
+    standard = np.zeros(column.n_slots)
+    if has_quantity:
+        knots = _knot_values(column.knots, places[places < n_knots])
+        plain[:n_knots] = knots.plain
+        standard[:n_knots] = knots.standard
+
+    slots = np.rint(places).astype(np.intp)
+    slot_sizes = np.bincount(slots, minlength=column.n_slots)
+    state_sizes = slot_sizes[n_knots:]
+    if state_sizes.any():
+        effects = _effects(slots, slot_sizes, targets)[n_knots:]
+        if has_quantity:
+            # The states still stand for 0, so only the rows with a quantity add to this.
+            slope = _at(plain, places) @ targets / slot_sizes[:n_knots].sum()
+            states = _on_scale_of_quantity(effects, slope)
+        else:
+            states = _along_main_direction(effects, state_sizes)
+        plain[n_knots:] = states
+        standard[n_knots:] = states
+
+    plain = _standardised(plain, places).by_slot
+    standard = _standardised(standard, places).by_slot
+    plain[n_knots:] *= state_sizes > 0
+    standard[n_knots:] *= state_sizes > 0
+    return _ColumnValues(plain, standard)
+
+
+def _knot_values(knots: np.ndarray, places: np.ndarray) -> _ColumnValues:
+    """``places`` are those of the rows that have a quantity."""
+    ordered = np.sort(places)
+    raw = _standardised(knots, ordered)
+    normal = _standardised(_normal_scores(len(knots), ordered), ordered)
+    correlation = (raw.by_row * normal.by_row).mean()
+    plain = raw if correlation > _NEARLY_NORMAL else normal
+    return _ColumnValues(plain.by_slot, raw.by_slot)
+
+
+def _normal_scores(n_knots: int, ordered: np.ndarray) -> np.ndarray:
+    """Φ⁻¹(r / (n + 1)), where r is a knot's mid-rank among n sorted places (van der Waerden 1952)."""
+    knot_places = np.arange(n_knots)
+    n_below = np.searchsorted(ordered, knot_places, "left")
+    n_up_to = np.searchsorted(ordered, knot_places, "right")
+    mid_ranks = (n_below + n_up_to + 1) / 2
+    return ndtri(mid_ranks / (len(ordered) + 1))
+
+
+def _effects(slots: np.ndarray, slot_sizes: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Slots × outputs: Σy / (n + prior) over a slot's n centred targets y (Micci-Barreca 2001)."""
+    sums = [np.bincount(slots, target, len(slot_sizes)) for target in targets.T]
+    return np.stack(sums, axis=1) / (slot_sizes[:, None] + _PRIOR_ROWS)
+
+
+def _on_scale_of_quantity(effects: np.ndarray, slope: np.ndarray) -> np.ndarray:
+    """Put each state where the quantity would say the same of the label.
+
+    With the state's effect e and the targets' slope b on the quantity, that is e·b / (b·b + ridge).
+    """
+    values = effects @ slope / (slope @ slope + _SLOPE_RIDGE)
+    return values.clip(-_FARTHEST_STATE, _FARTHEST_STATE)
+
+
+def _along_main_direction(effects: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Project the states' effects on the direction in which those of the rows vary most."""
+    weighted = effects * np.sqrt(sizes)[:, None]
+    direction = np.linalg.svd(weighted, full_matrices=False).Vh[0]
+    order = np.arange(len(sizes))
+    values = effects @ direction + _TIE_BREAK * (order + 1) / len(sizes)
+    # The direction's sign is arbitrary, so let the values rise with the order of the states.
+    trend = values @ (sizes * order)
+    return -values if trend < 0 else values
+
+
+def _standardised(values: np.ndarray, places: np.ndarray) -> _Standardised:
+    """Shift and scale slot values so that the rows at these places have mean 0 and variance 1."""
+    by_row = _at(values, places)
+    mean = by_row.mean()
+    # An infinite spread makes a constant column exactly 0.
+    spread = by_row.std() if np.ptp(by_row) > 0 else np.inf
+    return _Standardised((values - mean) / spread, (by_row - mean) / spread)
+
+
 def _at(values: np.ndarray, places: np.ndarray) -> np.ndarray:
     return np.interp(places, np.arange(len(values)), values)
-
-
-def _standardised(values: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rescale slot values so that the rows' values are standardised; return both."""
-    by_row = _at(values, places)
-    mean, spread = by_row.mean(), by_row.std() if np.ptp(by_row) > 0 else np.inf
-    return (values - mean) / spread, (by_row - mean) / spread
-
-
-def _states(
-    slots: np.ndarray, counts: np.ndarray, n_knots: int, quantity: np.ndarray, targets: np.ndarray
-) -> np.ndarray:
-    """Place categories, special codes and missing values by how the label differs in them."""
-    sums = np.stack([np.bincount(slots, target, len(counts)) for target in targets.T], axis=1)[n_knots:]
-    sizes = counts[n_knots:]
-    effects = sums / (sizes[:, None] + _PRIOR_ROWS)
-    if n_knots > 1:  # on the quantity's own scale: where it would say the same of the label
-        slope = quantity @ targets / counts[:n_knots].sum()
-        return (effects @ slope / (slope @ slope + 1e-4)).clip(-3, 3)
-    direction = np.linalg.svd(effects * np.sqrt(sizes)[:, None], full_matrices=False)[2][0]
-    # The order breaks ties, so that categories that matter only in an interaction stay apart.
-    values = effects @ direction + 1e-4 * np.arange(1, len(sizes) + 1) / len(sizes)
-    return values * np.sign(values @ (sizes * np.arange(len(sizes))) or 1)

@@ -1,17 +1,32 @@
 """Bring expression values to the scale that a model is trained on."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from .._core.features import DenseOrSparse
 from . import storage
-from .logs import find_unit, has_similar_totals, unlogged
+from .logs import find_unit, has_similar_totals, n_detected, unlogged
 from .matrix import Matrix, as_csr
 
-_LARGEST = 1e18  # its square still fits single precision
-_CLIP = 10  # scaled units above the mean
+# Its square still fits single precision.
+_LARGEST = 1e18
+# Scaled units above the mean, so that one cell with a rare gene cannot dominate.
+_CLIP = 10
+# A variance below this share of the mean square is the rounding error of their difference.
+_VARIANCE_ROUNDING = 1e-9
+
+
+class Normalised(NamedTuple):
+    values: sparse.csr_array
+    empty: np.ndarray  # marks the cells without counts
+
+
+class Moments(NamedTuple):
+    mean: np.ndarray
+    deviation: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -30,57 +45,72 @@ class Normaliser:
     unit: float | None = None
 
     def __call__(
-        self, matrix: Matrix, rows: np.ndarray, chunk: Any, columns: np.ndarray | None = None
-    ) -> tuple[sparse.csr_array, np.ndarray]:
-        """Return the values of the columns, or of all, and which cells have no counts."""
-        chunk = chunk if sparse.issparse(chunk) else as_csr(chunk)
-        _check(matrix, rows, chunk, self.kind)
+        self, matrix: Matrix, rows: np.ndarray, chunk: DenseOrSparse, columns: np.ndarray | None = None
+    ) -> Normalised:
+        """Normalise the given columns of a chunk, or all."""
+        given = chunk if sparse.issparse(chunk) else as_csr(chunk)
+        _check_chunk(matrix, rows, given, self.kind)
         if self.kind == "counts" and self.unit:
-            chunk = unlogged(as_csr(chunk), self.unit)
-        totals = cell_totals(chunk, self.counted)
+            given = unlogged(as_csr(given), self.unit)
+        totals = cell_totals(given, self.counted)
         # Columns go first, since a model reads few of them.
-        values = as_csr(chunk) if columns is None else as_csr(chunk[:, columns], fresh=True)
+        values = as_csr(given) if columns is None else as_csr(given[:, columns], fresh=True)
         if self.kind == "counts":
-            scale = (self.target / np.where(totals > 0, totals, 1)).astype(np.float32)
-            values.data *= np.repeat(scale, np.diff(values.indptr))
-            np.log1p(values.data, out=values.data)
-        elif self.factor != 1:
-            values.data = np.log1p(unlogged(values, self.unit or 1).data * np.float32(self.factor))
+            self._normalise_counts(values, totals)
+        else:
+            self._convert_logs(values)
+        return Normalised(values, empty=(totals == 0) & (self.kind != "scaled"))
+
+    def _normalise_counts(self, values: sparse.csr_array, totals: np.ndarray) -> None:
+        """In place: log(1 + count × target / total)."""
+        cell_factors = self.target / np.where(totals > 0, totals, 1)
+        values.data *= np.repeat(cell_factors.astype(np.float32), np.diff(values.indptr))
+        np.log1p(values.data, out=values.data)
+
+    def _convert_logs(self, values: sparse.csr_array) -> None:
+        """In place: log(1 + factor × (exp(unit × value) − 1)), which for the factor 1 is unit × value."""
+        if self.factor != 1:
+            linear = unlogged(values, self.unit or 1)
+            values.data = np.log1p(linear.data * np.float32(self.factor))
         elif self.unit:
             values.data *= np.float32(self.unit)
-        return values, (totals == 0) & (self.kind != "scaled")
 
 
 def check_values(matrix: Matrix, kind: str) -> None:
     """Refuse bad values before training. A matrix on disk is checked only as it is read, to spare a pass."""
     if storage.in_memory(matrix.values) and not _are_fine(matrix.values, kind):
-        matrix.map(lambda rows, chunk: _check(matrix, rows, chunk, kind))
+        matrix.map(lambda rows, chunk: _check_chunk(matrix, rows, chunk, kind))
 
 
 def _lowest(kind: str) -> float:
     return 0 if kind == "counts" else -_LARGEST
 
 
-def _are_fine(values: Any, kind: str) -> bool:
-    data = values.data if sparse.issparse(values) else values
-    return not data.size or _lowest(kind) <= float(data.min()) <= float(data.max()) <= _LARGEST
+def _are_fine(values: storage.InMemory, kind: str) -> bool:
+    data = values if isinstance(values, np.ndarray) else values.data
+    if not data.size:
+        return True
+    return _lowest(kind) <= float(data.min()) and float(data.max()) <= _LARGEST
 
 
-def _check(matrix: Matrix, rows: np.ndarray, values: Any, kind: str) -> None:
-    if _are_fine(values, kind):
+def _check_chunk(matrix: Matrix, rows: np.ndarray, chunk: DenseOrSparse, kind: str) -> None:
+    """Refuse the first bad value, with its place."""
+    if _are_fine(chunk, kind):
         return
-    values = sparse.csr_array(values.astype(float))
-    at = int((~((values.data >= _lowest(kind)) & (values.data <= _LARGEST))).argmax())
-    row, value = int(np.searchsorted(values.indptr, at, side="right")) - 1, values.data[at]
-    problem = (
-        f"{value:g}, but counts cannot be negative. Set `preprocess` to what the values are."
-        if abs(value) <= _LARGEST
-        else f"{value}. Expression must be finite; only tables (preprocess='table') may have missing values."
-    )
-    raise matrix.refuse(rows, row, values.indices[at], problem)
+    entries = sparse.csr_array(chunk.astype(float)).tocoo()
+    fine = (entries.data >= _lowest(kind)) & (entries.data <= _LARGEST)
+    first = fine.argmin()
+    value = entries.data[first]
+    if abs(value) <= _LARGEST:
+        problem = f"{value:g}, but counts cannot be negative. Set `preprocess` to what the values are."
+    else:
+        problem = (
+            f"{value}. Expression must be finite; only tables (preprocess='table') may have missing values."
+        )
+    raise matrix.refuse(rows, entries.row[first], entries.col[first], problem)
 
 
-def cell_totals(values: sparse.csr_array, counted: np.ndarray | None = None) -> np.ndarray:
+def cell_totals(values: DenseOrSparse, counted: np.ndarray | None = None) -> np.ndarray:
     # In double precision whole numbers add up exactly, whatever the order of the genes.
     if counted is None or counted.all():
         return values.sum(axis=1, dtype=float)
@@ -88,11 +118,16 @@ def cell_totals(values: sparse.csr_array, counted: np.ndarray | None = None) -> 
 
 
 def fit_normaliser(matrix: Matrix, kind: str, rows: np.ndarray) -> Normaliser:
+    """Counts go to the median total of the given rows, and logs to the natural base."""
+    if kind == "log":
+        return Normaliser(kind, unit=find_unit(matrix.glimpse) or 1.0)
     if kind != "counts":
-        return Normaliser(kind, unit=(find_unit(matrix.glimpse) or 1.0) if kind == "log" else None)
-    totals = np.concatenate(matrix.map(lambda _, chunk: chunk.sum(axis=1, dtype=float)))[rows]
-    totals = np.nan_to_num(totals, posinf=0).clip(0)  # bad values are refused, by place, when they are read
-    return Normaliser(kind, target=float(np.median(totals[totals > 0])) if totals.any() else 1.0)
+        return Normaliser(kind)
+    by_chunk = matrix.map(lambda _, chunk: cell_totals(chunk))
+    totals = np.concatenate(by_chunk)[rows]
+    # Bad values are refused, by place, when they are read.
+    totals = totals[np.isfinite(totals) & (totals > 0)]
+    return Normaliser(kind, target=float(np.median(totals)) if len(totals) else 1.0)
 
 
 @dataclass(frozen=True)
@@ -106,11 +141,11 @@ class GeneSummaries:
     @classmethod
     def of(cls, logs: sparse.csr_array) -> "GeneSummaries":
         linear = unlogged(logs)
-        n_cells, n_genes = logs.shape
+        n_cells = logs.shape[0]
         return cls(
             whole=has_similar_totals(linear),
             linear_mean=linear.mean(axis=0, dtype=float).astype(np.float32),
-            detected=(np.bincount(logs.indices, minlength=n_genes) / n_cells).astype(np.float32),
+            detected=(n_detected(logs) / n_cells).astype(np.float32),
         )
 
 
@@ -126,15 +161,20 @@ class Scaling:
         return self.mean / self.scale
 
     def scaled(self, values: sparse.csr_array) -> sparse.csr_array:
-        data = np.minimum(values.data / self.scale[values.indices], (self.centre + _CLIP)[values.indices])
+        """min(value / scale, centre + clip)."""
+        genes = values.indices
+        ceilings = self.centre + _CLIP
+        data = np.minimum(values.data / self.scale[genes], ceilings[genes])
         return sparse.csr_array((data, values.indices, values.indptr), values.shape)
 
 
-def moments(values: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+def moments(values: sparse.csr_array) -> Moments:
     """Each gene's mean and standard deviation, which is exactly 0 for a constant one."""
+    n_cells, n_genes = values.shape
     data = values.data.astype(float)
-    mean, square = (
-        np.bincount(values.indices, one, values.shape[1]) / values.shape[0] for one in (data, data**2)
-    )
-    variance = square - mean**2
-    return mean.astype(np.float32), np.sqrt(variance * (variance > 1e-9 * square)).astype(np.float32)
+    mean = np.bincount(values.indices, data, n_genes) / n_cells
+    mean_square = np.bincount(values.indices, data**2, n_genes) / n_cells
+    variance = mean_square - mean**2
+    varies = variance > _VARIANCE_ROUNDING * mean_square
+    deviation = np.sqrt(variance * varies)
+    return Moments(mean.astype(np.float32), deviation.astype(np.float32))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,11 @@ from .._core.log import warn
 GeneSets: TypeAlias = Mapping[str, Sequence[str]] | str | PathLike[str] | pd.DataFrame
 
 
+class SparseSets(NamedTuple):
+    names: list[str]
+    members: sparse.csc_array  # features × sets
+
+
 def read_gene_sets(
     gene_sets: GeneSets, names: np.ndarray, symbols: np.ndarray, usable: np.ndarray
 ) -> pd.DataFrame:
@@ -26,21 +31,20 @@ def read_gene_sets(
 
 def sparse_gene_sets(
     gene_sets: GeneSets, names: np.ndarray, symbols: np.ndarray, usable: np.ndarray
-) -> tuple[list[str], sparse.csc_array]:
-    """The same as names and a sparse matrix, which holds a collection of any size."""
+) -> SparseSets:
+    """The same as :func:`read_gene_sets` in a sparse matrix, which holds a collection of any size."""
     sets = _as_dict(gene_sets)
     if not sets:
         raise ValueError("`gene_sets` holds no gene set.")
-    codes, genes = pd.factorize(np.array([gene for genes in sets.values() for gene in genes], object))
-    owners = np.repeat(np.arange(len(sets)), [len(genes) for genes in sets.values()])
-    listed = sparse.csr_array((np.ones(len(codes), bool), (codes, owners)), (len(genes), len(sets)))
-    found = np.stack([pd.Index(genes).get_indexer(one) for one in (names, symbols)])
-    at = (found >= 0) & usable
-    spelled = sparse.csr_array(
-        (np.ones(at.sum(), bool), (np.nonzero(at)[1], found[at])), (len(names), len(genes))
-    )
-    members = (spelled @ listed).tocsc()
-    kept, set_names = np.diff(members.indptr) > 0, np.array(list(sets), object)
+    set_names = np.array(list(sets), object)
+    entries = np.array([gene for genes in sets.values() for gene in genes], object)
+    gene_of_entry, genes = pd.factorize(entries)
+    set_of_entry = np.repeat(np.arange(len(sets)), [len(listed) for listed in sets.values()])
+    genes_by_set = _marked(gene_of_entry, set_of_entry, (len(genes), len(sets)))
+    features_by_gene = _match_genes(pd.Index(genes), names, symbols, usable)
+    members = (features_by_gene @ genes_by_set).tocsc()
+
+    kept = np.diff(members.indptr) > 0
     if not kept.any():
         raise ValueError(
             f"`gene_sets`: none of its genes (such as {listing(genes[:3])}) is among the usable genes "
@@ -49,7 +53,21 @@ def sparse_gene_sets(
         )
     if not kept.all():
         warn(f"Dropped {(~kept).sum()} gene sets without a usable gene: {listing(set_names[~kept])}.")
-    return set_names[kept].tolist(), members[:, np.flatnonzero(kept)]
+    return SparseSets(set_names[kept].tolist(), members[:, np.flatnonzero(kept)])
+
+
+def _match_genes(
+    genes: pd.Index, names: np.ndarray, symbols: np.ndarray, usable: np.ndarray
+) -> sparse.csr_array:
+    """Features × genes: whether a feature is usable and has the gene as its name or its symbol."""
+    positions = np.stack([genes.get_indexer(names), genes.get_indexer(symbols)])
+    matched = (positions >= 0) & usable
+    _, features = np.nonzero(matched)
+    return _marked(features, positions[matched], (len(names), len(genes)))
+
+
+def _marked(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape)
 
 
 def _as_dict(gene_sets: GeneSets) -> dict[str, list[str]]:
@@ -60,15 +78,17 @@ def _as_dict(gene_sets: GeneSets) -> dict[str, list[str]]:
             raise ValueError(
                 f"`gene_sets` needs the columns 'source' and 'target', not {listing(gene_sets)}."
             )
-        gene_sets = dict(list(gene_sets.groupby("source", sort=False, observed=True)["target"]))
+        by_source = gene_sets.groupby("source", sort=False, observed=True)["target"]
+        gene_sets = dict(list(by_source))
     if not isinstance(gene_sets, Mapping):
         raise TypeError(
             f"`gene_sets` must be a dict, a GMT path or a long table, not {type(gene_sets).__name__}."
         )
-    return {
-        str(name): [str(gene) for gene in ([genes] if isinstance(genes, str) else genes)]
-        for name, genes in gene_sets.items()
-    }
+    return {str(name): _as_list(genes) for name, genes in gene_sets.items()}
+
+
+def _as_list(genes: Sequence[str]) -> list[str]:
+    return [str(genes)] if isinstance(genes, str) else [str(gene) for gene in genes]
 
 
 def _read_gmt(path: Path) -> dict[str, list[str]]:
@@ -81,10 +101,12 @@ def _read_gmt(path: Path) -> dict[str, list[str]]:
     sets: dict[str, list[str]] = {}
     for number, line in enumerate(lines, 1):
         name, *fields = (field.strip() for field in line.split("\t"))
-        if name and not fields:
+        if not name:
+            continue
+        if not fields:
             raise ValueError(
                 f"`gene_sets`: line {number} of {path} is not a name, a description and genes between tabs."
             )
-        if name:
-            sets.setdefault(name, []).extend(gene for gene in fields[1:] if gene)
+        _description, *genes = fields
+        sets.setdefault(name, []).extend(gene for gene in genes if gene)
     return sets

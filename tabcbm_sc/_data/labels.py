@@ -1,22 +1,31 @@
 """Read the label that a fit explains."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
 from .._core.args import listing
-from .._core.codes import look_up
+from .._core.codes import compact, look_up
 from .._core.log import announce, warn
 from .table import category_name
 
+# The columns that are explained if none is named, in the order of preference.
 CONVENTIONAL = ("label", "cell_type", "leiden", "louvain")
 SEPARATOR = " | "
+# Each class is a column of dense arrays over all rows, and a column with more is likely an identifier.
 MAX_CLASSES = 2000
+# Fewer rows leave too little to both train and validate on.
 _MIN_LABELLED = 10
-_BINS = 10
+# A regression's bins. More of them follow the label more closely, and give each a noisier mean.
+_MOST_BINS = 10
+_LEAST_BIN_ROWS = 10
+# Up to this many whole numbers are taken for codes of classes, however they are spaced.
+_MOST_SCATTERED_CODES = 20
+# An obs table is often wide, and the wanted column should be among those that a message lists.
+LISTED_COLUMNS = 30
 # What `astype(str)` and old files make of a missing value. "NA" and "None" may be meant as classes.
 _SPELLED_MISSING = ("", "nan", "NaN", "<NA>")
 
@@ -30,47 +39,59 @@ class Labels:
     classes: list[str]
     values: np.ndarray | None = None
 
+    @property
+    def labelled(self) -> np.ndarray:
+        return self.codes >= 0
 
-def obs_columns(obs: pd.DataFrame, name: str, keys: Any) -> list[str]:
+
+def obs_columns(obs: pd.DataFrame, name: str, keys: object) -> list[str]:
     """Check an argument that names one or several ``obs`` columns."""
-    keys = list(keys) if pd.api.types.is_list_like(keys) else [keys]
-    if len(keys) == len(obs) > len(obs.columns):
+    given = list(keys) if isinstance(keys, Iterable) and pd.api.types.is_list_like(keys) else [keys]
+    if len(given) == len(obs) > len(obs.columns):
         raise TypeError(f"`{name}` takes the name of an obs column, not its values. Put them in obs first.")
-    missing = [key for key in keys if not isinstance(key, str) or key not in obs]
-    if missing or not keys:
+    missing = [key for key in given if not isinstance(key, str) or key not in obs]
+    if missing or not given:
         raise ValueError(
-            f"`{name}`: obs has no column {listing(missing, most=3)}; it has {listing(obs, most=30)}."
+            f"`{name}`: obs has no column {listing(missing, most=3)}; "
+            f"it has {listing(obs, most=LISTED_COLUMNS)}."
         )
-    if repeated := [key for key in keys if obs[key].ndim > 1]:
+    repeated = [key for key in given if obs[key].ndim > 1]
+    if repeated:
         raise ValueError(f"`{name}`: obs has several columns named {listing(repeated)}. Keep one.")
-    return list(dict.fromkeys(keys))
+    return cast(list[str], list(dict.fromkeys(given)))
 
 
 def as_categories(column: pd.Series) -> pd.Categorical:
     """The values as text categories, in their natural order, without unused ones."""
     values = pd.Categorical(column).remove_unused_categories()
     names = pd.Index([category_name(one) for one in values.categories], dtype=object)
-    kept = names[~names.str.strip().isin(_SPELLED_MISSING)].unique()
-    return pd.Categorical.from_codes(look_up(kept.get_indexer(names), values.codes), kept)
+    is_missing = names.str.strip().isin(_SPELLED_MISSING)
+    kept = names[~is_missing].unique()
+    codes = look_up(kept.get_indexer(names), values.codes)
+    return pd.Categorical.from_codes(codes, kept)
 
 
 def combine(obs: pd.DataFrame, keys: Sequence[str]) -> pd.Categorical:
     """The combinations of several columns that occur. A row that lacks one of them has none."""
     joined = as_categories(obs[keys[0]])
-    for part in (as_categories(obs[key]) for key in keys[1:]):
-        complete = (joined.codes >= 0) & (part.codes >= 0)
-        size, codes = len(part.categories), np.full(len(obs), -1)
-        pairs = joined.codes[complete].astype(np.int64) * size + part.codes[complete]
-        found, codes[complete] = np.unique(pairs, return_inverse=True)
-        names = [
-            f"{joined.categories[pair // size]}{SEPARATOR}{part.categories[pair % size]}" for pair in found
-        ]
-        if len(set(names)) < len(names):
-            raise ValueError(
-                f"Joining {listing(keys)} by {SEPARATOR!r} gives two classes one name. Rename one."
-            )
-        joined = pd.Categorical.from_codes(codes, pd.Index(names, dtype=object))
+    for key in keys[1:]:
+        joined = _pairs(joined, as_categories(obs[key]), keys)
     return joined
+
+
+def _pairs(left: pd.Categorical, right: pd.Categorical, keys: Sequence[str]) -> pd.Categorical:
+    complete = (left.codes >= 0) & (right.codes >= 0)
+    n_right = len(right.categories)
+    pairs = left.codes[complete].astype(np.int64) * n_right + right.codes[complete]
+    found = np.unique_inverse(pairs)
+    left_codes, right_codes = np.divmod(found.values, n_right)
+    parts = zip(left.categories[left_codes], right.categories[right_codes], strict=True)
+    names = pd.Index([SEPARATOR.join(pair) for pair in parts], dtype=object)
+    if names.has_duplicates:
+        raise ValueError(f"Joining {listing(keys)} by {SEPARATOR!r} gives two classes one name. Rename one.")
+    codes = np.full(len(left), -1)
+    codes[complete] = found.inverse_indices
+    return pd.Categorical.from_codes(codes, names)
 
 
 def is_continuous(column: pd.Series) -> bool:
@@ -80,33 +101,18 @@ def is_continuous(column: pd.Series) -> bool:
     if (distinct != np.round(distinct)).any():
         return len(distinct) > 2
     # Whole doubles are class codes from R when they count up, and a quantity when many are scattered.
-    return len(distinct) > 20 and np.ptp(distinct) > 2 * len(distinct)
+    return len(distinct) > _MOST_SCATTERED_CODES and np.ptp(distinct) > 2 * len(distinct)
 
 
-def read_labels(obs: pd.DataFrame, label_key: Any, regression: bool | None = None) -> Labels:
+def read_labels(obs: pd.DataFrame, label_key: object, regression: bool | None = None) -> Labels:
     keys = [_conventional_key(obs)] if label_key is None else obs_columns(obs, "label_key", label_key)
     if regression is None and len(keys) == 1 and is_continuous(obs[keys[0]]):
         announce(
             f"obs[{keys[0]!r}] is continuous: fitting a regression. Pass `regression=False` for classes."
         )
         regression = True
-    if regression:
-        if len(keys) > 1 or not pd.api.types.is_numeric_dtype(obs[keys[0]]) or obs[keys[0]].isna().all():
-            raise ValueError(
-                f"`regression=True` needs one numeric column as `label_key`, not {listing(keys)}."
-            )
-        labels = _continuous(obs[keys[0]])
-    else:
-        joined = combine(obs, keys)
-        labels = Labels(keys, joined.codes.astype(np.int64), joined.categories.tolist())
-    sizes = np.bincount(labels.codes[labels.codes >= 0])
-    subject = f"`label_key` ({listing(keys)})"
-    if len(sizes) < 2:
-        raise ValueError(f"{subject} needs at least two classes; it has {listing(labels.classes)}.")
-    if sizes.sum() < _MIN_LABELLED:
-        raise ValueError(f"{subject} labels {sizes.sum()} cells; a fit needs at least {_MIN_LABELLED}.")
-    if labels.values is None:
-        _check_classes(subject, labels.classes, sizes)
+    labels = _binned_labels(obs, keys) if regression else _class_labels(obs, keys)
+    _check_sizes(labels)
     return labels
 
 
@@ -118,13 +124,12 @@ def reread_labels(obs: pd.DataFrame, keys: list[str], *, regression: bool) -> La
     if not set(keys) <= set(obs):
         return None
     if not regression:
-        joined = combine(obs, keys)
-        return Labels(keys, joined.codes.astype(np.int64), joined.categories.tolist())
-    if len(keys) > 1 or not pd.api.types.is_numeric_dtype(obs[keys[0]]):
+        return _class_labels(obs, keys)
+    if not _is_one_numeric_column(obs, keys):
         return None
     values = obs[keys[0]].to_numpy(float, na_value=np.nan)
     known = np.isfinite(values)
-    return Labels(keys, np.where(known, 0, -1), [], np.where(known, values, np.nan))
+    return Labels(keys, codes=np.where(known, 0, -1), classes=[], values=np.where(known, values, np.nan))
 
 
 def _conventional_key(obs: pd.DataFrame) -> str:
@@ -132,34 +137,66 @@ def _conventional_key(obs: pd.DataFrame) -> str:
         if key in obs:
             announce(f"Explaining obs[{key!r}]. Pass `label_key` for another column.")
             return key
-    candidates = [
-        key for key in obs if 2 <= obs[key].dropna().astype(str).nunique() <= min(len(obs) / 2, MAX_CLASSES)
-    ]
+    most_classes = _most_classes(len(obs))
+    n_values = {key: obs[key].dropna().astype(str).nunique() for key in obs}
+    candidates = [key for key in obs if 2 <= n_values[key] <= most_classes]
     raise ValueError(
         f"Pass `label_key`: obs has none of {listing(CONVENTIONAL)}. "
-        f"Candidates: {listing(candidates, most=30)}."
+        f"Candidates: {listing(candidates, most=LISTED_COLUMNS)}."
     )
 
 
-def _continuous(column: pd.Series) -> Labels:
+def _most_classes(n_rows: int) -> float:
+    return min(n_rows / 2, MAX_CLASSES)
+
+
+def _is_one_numeric_column(obs: pd.DataFrame, keys: list[str]) -> bool:
+    return len(keys) == 1 and pd.api.types.is_numeric_dtype(obs[keys[0]])
+
+
+def _class_labels(obs: pd.DataFrame, keys: list[str]) -> Labels:
+    joined = combine(obs, keys)
+    return Labels(keys, joined.codes.astype(np.int64), joined.categories.tolist())
+
+
+def _binned_labels(obs: pd.DataFrame, keys: list[str]) -> Labels:
+    column = obs[keys[0]]
+    if not _is_one_numeric_column(obs, keys) or column.isna().all():
+        raise ValueError(f"`regression=True` needs one numeric column as `label_key`, not {listing(keys)}.")
     values = column.to_numpy(float, na_value=np.nan)
-    if np.isinf(values).any():
+    infinite = np.isinf(values)
+    if infinite.any():
         raise ValueError(
-            f"`label_key`: {column.name!r} is infinite in {np.isinf(values).sum()} cells, the first of them "
-            f"{column.index[np.isinf(values).argmax()]!r}. Set those to NaN to leave them out of training."
+            f"`label_key`: {column.name!r} is infinite in {infinite.sum()} cells, the first of them "
+            f"{column.index[infinite.argmax()]!r}. Set those to NaN to leave them out of training."
         )
     known = ~np.isnan(values)
-    n_bins = int(np.clip(known.sum() // 10, 2, _BINS))
-    edges = np.quantile(values[known], np.arange(1, n_bins) / n_bins)
-    # Counting edges from both sides gives a value that many rows share a bin of its own.
-    bins = np.searchsorted(edges, values[known], "left") + np.searchsorted(edges, values[known], "right")
     codes = np.full(len(values), -1)
-    codes[known] = np.unique(bins, return_inverse=True)[1]
-    return Labels([str(column.name)], codes, [], values)
+    codes[known] = _quantile_bins(values[known])
+    return Labels([str(column.name)], codes, classes=[], values=values)
+
+
+def _quantile_bins(values: np.ndarray) -> np.ndarray:
+    n_bins = int(np.clip(len(values) // _LEAST_BIN_ROWS, 2, _MOST_BINS))
+    edges = np.quantile(values, np.arange(1, n_bins) / n_bins)
+    # Counting edges from both sides gives a value that many rows share a bin of its own.
+    bins = np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")
+    return compact(bins)
+
+
+def _check_sizes(labels: Labels) -> None:
+    sizes = np.bincount(labels.codes[labels.labelled])
+    subject = f"`label_key` ({listing(labels.keys)})"
+    if len(sizes) < 2:
+        raise ValueError(f"{subject} needs at least two classes; it has {listing(labels.classes)}.")
+    if sizes.sum() < _MIN_LABELLED:
+        raise ValueError(f"{subject} labels {sizes.sum()} cells; a fit needs at least {_MIN_LABELLED}.")
+    if labels.values is None:
+        _check_classes(subject, labels.classes, sizes)
 
 
 def _check_classes(subject: str, classes: list[str], sizes: np.ndarray) -> None:
-    if len(sizes) > min(sizes.sum() / 2, MAX_CLASSES):
+    if len(sizes) > _most_classes(sizes.sum()):
         raise ValueError(
             f"{subject} has {len(sizes)} classes in {sizes.sum()} cells, so it is unique to most cells or "
             f"exceeds the limit of {MAX_CLASSES}. Name a column of groups. If this is a quantity, "

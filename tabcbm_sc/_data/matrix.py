@@ -1,9 +1,9 @@
 """One way to read any matrix of an AnnData: in chunks of rows."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,21 +12,28 @@ from scipy import sparse
 
 from .._core.args import listing
 from .._core.codes import look_up
+from .._core.features import DenseOrSparse
 from .._core.parallel import dask_client, in_threads, on_workers
 from . import storage
+from .storage import AnyMatrix, InMemory
 
-Result = TypeVar("Result")
-_GLIMPSE_RUNS, _GLIMPSE_ROWS = 20, 50
+Output = TypeVar("Output")
+# Takes the numbers of some rows, and their values.
+ChunkFunction: TypeAlias = Callable[[np.ndarray, DenseOrSparse], Output]
+
+# A glimpse takes several runs of rows, since files are often sorted by sample, and a run is one read.
+_GLIMPSE_RUNS = 20
+_GLIMPSE_ROWS = 50
 
 
 @dataclass(frozen=True)
 class Matrix:
     """Rows × features, dense or sparse, in memory or not."""
 
-    values: Any
+    values: AnyMatrix
     var: pd.DataFrame
     obs_names: pd.Index
-    source: str
+    source: str  # what messages call it, such as "raw.X"
 
     @property
     def names(self) -> np.ndarray:
@@ -39,28 +46,28 @@ class Matrix:
         if not isinstance(column, str) or column not in self.var:
             raise ValueError(f"`gene_symbols`: var has no column {column!r}; it has {listing(self.var)}.")
         symbols = self.var[column].astype(object)
-        return np.where(symbols.isna() | (symbols == ""), self.names, symbols.astype(str)).astype(object)
+        is_blank = symbols.isna() | (symbols == "")
+        return np.where(is_blank, self.names, symbols.astype(str)).astype(object)
 
-    def chunks(self, rows: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, Any]]:
+    def chunks(self, rows: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, DenseOrSparse]]:
         """Yield row numbers with their values, for all rows or the given sorted ones.
 
-        The values are a NumPy or a CSR array, and may share memory with the user's matrix.
+        The values may share memory with the user's matrix.
         """
         for span in storage.spans(self.values, rows):
             yield from storage.pieces(span, storage.read(self.values, span))
 
-    def map(
-        self, function: Callable[[np.ndarray, Any], Result], rows: np.ndarray | None = None
-    ) -> list[Result]:
+    def map(self, function: ChunkFunction[Output], rows: np.ndarray | None = None) -> list[Output]:
         """Apply a function to what :meth:`chunks` yields, side by side."""
-        spans, apply = storage.spans(self.values, rows), partial(_apply, function)
+        spans = storage.spans(self.values, rows)
+        apply = partial(_apply_to_chunks, function)
         # Sending a chunk from memory to a worker would take longer than any pass over it.
         if dask_client() is None or storage.in_memory(self.values):
-            results = in_threads(lambda span: apply(span, storage.read(self.values, span)), spans)
+            by_span = in_threads(lambda span: apply(span, storage.read(self.values, span)), spans)
         else:
             lazy = storage.portable(self.values)
-            results = on_workers(apply, spans, [storage.select(lazy, span) for span in spans])
-        return [one for some in results for one in some]
+            by_span = on_workers(apply, spans, [storage.select(lazy, span) for span in spans])
+        return [output for outputs in by_span for output in outputs]
 
     def load(self, rows: np.ndarray) -> "Matrix":
         """The given sorted rows in memory, so that later passes over them read no file."""
@@ -71,18 +78,21 @@ class Matrix:
     @property
     def glimpsed_rows(self) -> np.ndarray:
         n_obs = self.values.shape[0]
-        starts = np.linspace(0, max(n_obs - _GLIMPSE_ROWS, 0), _GLIMPSE_RUNS).astype(int)
-        return np.unique(starts[:, None] + np.arange(min(_GLIMPSE_ROWS, n_obs)))
+        run = np.arange(min(_GLIMPSE_ROWS, n_obs))
+        starts = np.linspace(0, n_obs - len(run), _GLIMPSE_RUNS).astype(int)
+        return np.unique(starts[:, None] + run)
 
     @cached_property
-    def glimpse(self) -> Any:
+    def glimpse(self) -> sparse.csr_array:
         """The finite values of evenly spaced runs of rows, for telling what kind of values these are."""
-        values = sparse.vstack([as_csr(chunk) for _, chunk in self.chunks(self.glimpsed_rows)], format="csr")
+        parts = [as_csr(chunk) for _, chunk in self.chunks(self.glimpsed_rows)]
+        values = sparse.vstack(parts, format="csr")
         values.data[~np.isfinite(values.data)] = 0
         values.eliminate_zeros()
         return values
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type["Matrix"], tuple[object, ...]]:
+        """An open file cannot be pickled, so a worker gets a lazy array that opens it again."""
         return Matrix, (storage.portable(self.values), self.var, self.obs_names, self.source)
 
     def refuse(self, rows: np.ndarray, row: int, column: int, problem: str) -> ValueError:
@@ -93,11 +103,11 @@ class Matrix:
         )
 
 
-def _apply(function: Callable[[np.ndarray, Any], Result], span: np.ndarray, values: Any) -> list[Result]:
+def _apply_to_chunks(function: ChunkFunction[Output], span: np.ndarray, values: InMemory) -> list[Output]:
     return [function(*piece) for piece in storage.pieces(span, values)]
 
 
-def as_csr(chunk: Any, *, fresh: bool = False) -> sparse.csr_array:
+def as_csr(chunk: DenseOrSparse, *, fresh: bool = False) -> sparse.csr_array:
     """Copy to one canonical form, so that the type of the user's matrix cannot change a result.
 
     A ``fresh`` chunk shares no memory with that matrix, and is reused.
@@ -118,28 +128,41 @@ def select_matrix(adata: AnnData, *, layer: str | None, use_raw: bool) -> Matrix
     storage.load_annotations(adata)
     if use_raw and layer is not None:
         raise ValueError("Pass either `layer` or `use_raw=True`, not both.")
-    if use_raw:
-        if adata.raw is None:
-            raise ValueError("`use_raw=True`, but there is no `adata.raw`.")
-        values, var, source = adata.raw.X, storage.loaded(adata.raw.var), "raw.X"
-    else:
-        layers = [name for name in adata.layers if name is not None]
-        if layer is not None and layer not in layers:
-            raise ValueError(f"`layer`: there is no layer {layer!r}; the layers are {listing(layers)}.")
-        values, source = (adata.X, "X") if layer is None else (adata.layers[layer], f"layers[{layer!r}]")
-        var = adata.var
-        if values is None:
-            raise ValueError(f"X is empty. Name one of the layers ({listing(layers)}) in `layer`.")
+    matrix = _raw_matrix(adata) if use_raw else _layer_matrix(adata, layer)
+    _check_holds_numbers(matrix)
+    if isinstance(matrix.values, sparse.sparray | sparse.spmatrix):
+        # Slicing rows out of a CSC matrix reads all of it every time.
+        return replace(matrix, values=matrix.values.tocsr())
+    return matrix
+
+
+def _raw_matrix(adata: AnnData) -> Matrix:
+    if adata.raw is None:
+        raise ValueError("`use_raw=True`, but there is no `adata.raw`.")
+    return Matrix(adata.raw.X, storage.loaded(adata.raw.var), adata.obs_names, "raw.X")
+
+
+def _layer_matrix(adata: AnnData, layer: str | None) -> Matrix:
+    layers = [name for name in adata.layers if name is not None]
+    if layer is not None and layer not in layers:
+        raise ValueError(f"`layer`: there is no layer {layer!r}; the layers are {listing(layers)}.")
+    values = adata.X if layer is None else adata.layers[layer]
+    if values is None:
+        raise ValueError(f"X is empty. Name one of the layers ({listing(layers)}) in `layer`.")
+    source = "X" if layer is None else f"layers[{layer!r}]"
+    return Matrix(values, adata.var, adata.obs_names, source)
+
+
+def _check_holds_numbers(matrix: Matrix) -> None:
+    values = matrix.values
     if 0 in values.shape:
         raise ValueError(
-            f"{source} has {values.shape[0]} rows and {values.shape[1]} columns: nothing to work on."
+            f"{matrix.source} has {values.shape[0]} rows and {values.shape[1]} columns: nothing to work on."
         )
     if np.dtype(values.dtype).kind not in "biuf":
         raise ValueError(
-            f"{source} holds {values.dtype} values, not numbers. For a table, use `pp.from_dataframe`."
+            f"{matrix.source} holds {values.dtype} values, not numbers. For a table, use `pp.from_dataframe`."
         )
-    # Slicing rows out of a CSC matrix reads all of it every time.
-    return Matrix(values.tocsr() if sparse.issparse(values) else values, var, adata.obs_names, source)
 
 
 def var_positions(adata: AnnData, matrix: Matrix) -> np.ndarray:
@@ -150,22 +173,11 @@ def var_positions(adata: AnnData, matrix: Matrix) -> np.ndarray:
     return look_up(first, matrix.var.index[first].get_indexer(adata.var_names))
 
 
-def usable_features(adata: AnnData, matrix: Matrix, mask_var: Any) -> np.ndarray:
+def usable_features(adata: AnnData, matrix: Matrix, mask_var: object) -> np.ndarray:
     """Resolve ``mask_var`` to one boolean for each column of the matrix."""
     if mask_var is None:
         return np.ones(len(matrix.var), bool)
-    if isinstance(mask_var, str):
-        var = matrix.var if mask_var in matrix.var else adata.var
-        if mask_var not in var:
-            raise ValueError(f"`mask_var`: var has no column {mask_var!r}; it has {listing(var)}.")
-        mask_var = var[mask_var]
-    elif (
-        isinstance(mask_var, pd.Series)
-        and mask_var.index.is_unique
-        and adata.var_names.isin(mask_var.index).all()
-    ):
-        mask_var = mask_var if mask_var.index.equals(matrix.var.index) else mask_var[adata.var_names]
-    mask = np.asarray(mask_var)
+    mask = np.asarray(_mask_values(adata, matrix, mask_var))
     if mask.dtype == object and pd.api.types.infer_dtype(mask.ravel(), skipna=False) == "boolean":
         mask = mask.astype(bool)  # as R and `concat` leave such columns
     if mask.dtype != bool or mask.shape not in {(len(matrix.var),), (adata.n_vars,)}:
@@ -178,3 +190,17 @@ def usable_features(adata: AnnData, matrix: Matrix, mask_var: Any) -> np.ndarray
     if not mask.any():
         raise ValueError("`mask_var` excludes every feature.")
     return mask
+
+
+def _mask_values(adata: AnnData, matrix: Matrix, mask_var: object) -> object:
+    """Look up the name of a column, and bring a Series that names every feature into their order."""
+    if isinstance(mask_var, str):
+        var = matrix.var if mask_var in matrix.var else adata.var
+        if mask_var not in var:
+            raise ValueError(f"`mask_var`: var has no column {mask_var!r}; it has {listing(var)}.")
+        return var[mask_var]
+    if isinstance(mask_var, pd.Series) and not mask_var.index.equals(matrix.var.index):
+        names = mask_var.index
+        if names.is_unique and adata.var_names.isin(names).all():
+            return mask_var[adata.var_names]
+    return mask_var

@@ -10,6 +10,12 @@ from .._core.rows import evenly_spaced
 SPLITS = ("train", "validation", "unlabelled")
 TRAIN, VALIDATION, UNLABELLED = range(3)
 
+# The default share of rows to validate on: as few as give a steady loss, since they are lost to training.
+_FRACTION = 0.1
+# Few rows, or rows that come in whole groups, need a larger share for that.
+_LARGER_FRACTION = 0.2
+_FEW_ROWS = 200
+
 
 class DrawnRows(NamedTuple):
     """The rows that a model is trained and validated on."""
@@ -18,6 +24,11 @@ class DrawnRows(NamedTuple):
     rows: np.ndarray  # sorted
     training: np.ndarray  # positions in ``rows``, as are the validation rows
     validation: np.ndarray
+
+
+class _ByClass(NamedTuple):
+    order: np.ndarray  # the rows, sorted by class and at random within it
+    ranks: np.ndarray  # for each of those its position in its class
 
 
 def draw_rows(
@@ -43,13 +54,6 @@ def draw_rows(
     return DrawnRows(split, rows, np.searchsorted(rows, trained), np.searchsorted(rows, held))
 
 
-def _rank_in_class(codes: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Order rows by class and at random within it; return the order and each row's rank in its class."""
-    order = rng.permutation(len(codes))
-    order = order[np.argsort(codes[order], kind="stable")]
-    return order, np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
-
-
 def split_rows(
     codes: np.ndarray, fraction: float | None, rng: np.random.Generator, groups: np.ndarray | None = None
 ) -> np.ndarray:
@@ -57,46 +61,78 @@ def split_rows(
 
     Every class keeps a row in training.
     """
-    split = np.where(codes < 0, UNLABELLED, TRAIN).astype(np.int8)
     labelled = np.flatnonzero(codes >= 0)
     if fraction is None:
-        fraction = 0.1 if len(labelled) >= 200 and groups is None else 0.2
-    if groups is not None:
-        split[labelled[_held_groups(codes[labelled], groups[labelled], fraction, rng)]] = VALIDATION
-        return split
-    order, rank = _rank_in_class(codes[labelled], rng)
-    spare = order[rank > 0]
-    n_held = int(np.clip(round(fraction * len(labelled)), 2, len(spare)))
-    split[labelled[spare[((np.arange(n_held) + 0.5) * len(spare) / n_held).astype(int)]]] = VALIDATION
+        has_many_units = groups is None and len(labelled) >= _FEW_ROWS
+        fraction = _FRACTION if has_many_units else _LARGER_FRACTION
+    if groups is None:
+        held = _held_by_class(codes[labelled], fraction, rng)
+    else:
+        held = _held_by_group(codes[labelled], groups[labelled], fraction, rng)
+    split = np.where(codes < 0, UNLABELLED, TRAIN).astype(np.int8)
+    split[labelled[held]] = VALIDATION
     return split
-
-
-def _held_groups(
-    codes: np.ndarray, groups: np.ndarray, fraction: float, rng: np.random.Generator
-) -> np.ndarray:
-    """Mark the rows of random groups, until each class has about its share held out."""
-    counts = sparse.csr_array((np.ones(len(codes)), (groups, codes)))
-    totals, held = counts.sum(axis=0), np.zeros(counts.shape[1])
-    order, chosen = rng.permutation(np.unique(groups)), np.zeros(counts.shape[0], bool)
-    for group in order:
-        part = slice(*counts.indptr[group : group + 2])
-        classes, sizes = counts.indices[part], counts.data[part]
-        wanted = (held[classes] == 0) | (held[classes] + sizes / 2 <= fraction * totals[classes])
-        if (held[classes] + sizes < totals[classes]).all() and sizes[wanted].sum() >= sizes.sum() / 2:
-            chosen[group] = True
-            held[classes] += sizes
-    if not chosen.any():
-        raise ValueError(
-            f"`group_key`: none of the {len(order)} groups can be held out, since each holds all cells of "
-            "some class. Every class needs at least two groups. Pass `group_key=None` to split by cell, "
-            "which cannot tell the label's effect from the groups'."
-        )
-    return chosen[groups]
 
 
 def bounded_sample(rows: np.ndarray, codes: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
     """At most ``most`` of the sorted rows. The largest classes give way first, so rare ones stay whole."""
     if len(rows) <= most:
         return rows
-    order, rank = _rank_in_class(codes[rows], rng)
-    return np.sort(rows[order[np.argsort(rank, kind="stable")[: max(most, (rank == 0).sum())]]])
+    order, ranks = _shuffled_by_class(codes[rows], rng)
+    # One row of each class, then a second of each, and so on.
+    in_turns = order[np.argsort(ranks, kind="stable")]
+    n_classes = (ranks == 0).sum()
+    kept = in_turns[: max(most, n_classes)]
+    return np.sort(rows[kept])
+
+
+def _shuffled_by_class(codes: np.ndarray, rng: np.random.Generator) -> _ByClass:
+    shuffled = rng.permutation(len(codes))
+    order = shuffled[np.argsort(codes[shuffled], kind="stable")]
+    sorted_codes = codes[order]
+    class_starts = np.searchsorted(sorted_codes, sorted_codes)
+    return _ByClass(order, ranks=np.arange(len(codes)) - class_starts)
+
+
+def _held_by_class(codes: np.ndarray, fraction: float, rng: np.random.Generator) -> np.ndarray:
+    """Rows at even distances in the order of the classes, so that each class gives its share."""
+    order, ranks = _shuffled_by_class(codes, rng)
+    spare = order[ranks > 0]
+    n_wanted = round(fraction * len(codes))
+    n_held = int(np.clip(n_wanted, 2, len(spare)))
+    midpoints = (np.arange(n_held) + 0.5) * len(spare) / n_held
+    return spare[midpoints.astype(int)]
+
+
+def _held_by_group(
+    codes: np.ndarray, groups: np.ndarray, fraction: float, rng: np.random.Generator
+) -> np.ndarray:
+    """The rows of random groups, until each class has about its share held out."""
+    counts = sparse.csr_array((np.ones(len(codes)), (groups, codes)))
+    n_groups, n_classes = counts.shape
+    class_sizes = counts.sum(axis=0)
+    n_held = np.zeros(n_classes)
+    chosen = np.zeros(n_groups, bool)
+    candidates = rng.permutation(np.unique(groups))
+    for group in candidates:
+        entries = slice(counts.indptr[group], counts.indptr[group + 1])
+        classes = counts.indices[entries]
+        sizes = counts.data[entries]
+        if _should_hold(sizes, n_held[classes], class_sizes[classes], fraction):
+            chosen[group] = True
+            n_held[classes] += sizes
+    if not chosen.any():
+        raise ValueError(
+            f"`group_key`: none of the {len(candidates)} groups can be held out, since each holds all cells "
+            "of some class. Every class needs at least two groups. Pass `group_key=None` to split by cell, "
+            "which cannot tell the label's effect from the groups'."
+        )
+    return np.flatnonzero(chosen[groups])
+
+
+def _should_hold(sizes: np.ndarray, n_held: np.ndarray, class_sizes: np.ndarray, fraction: float) -> bool:
+    """Judge a group by the classes in it: its rows of each, those held out so far, and all there are."""
+    leaves_training_rows = (n_held + sizes < class_sizes).all()
+    comes_nearer_to_share = n_held + sizes / 2 <= fraction * class_sizes
+    wanted = (n_held == 0) | comes_nearer_to_share
+    return leaves_training_rows and sizes[wanted].sum() >= sizes.sum() / 2

@@ -14,11 +14,19 @@ import pandas as pd
 from fast_array_utils.conv import to_dense
 from scipy.special import ndtr
 
+from .._core.codes import look_up
+from .._core.features import DenseOrSparse
 from .matrix import Matrix
 
 # Columns of `var`, each a JSON list, so that they follow their feature through subsetting and files.
-CATEGORIES, SPECIAL_VALUES = "table_categories", "table_special_values"
+CATEGORIES = "table_categories"
+SPECIAL_VALUES = "table_special_values"
+# More knots follow a column more closely, and leave fewer rows to learn each from.
 _KNOTS = 48
+# Up to this many distinct values each get a knot, so that ages or scores are not interpolated.
+_MOST_EXACT_KNOTS = 3 * _KNOTS
+# In normal scores. Beyond this lie too few rows for any knots but the extremes.
+_OUTERMOST_KNOT = 3
 
 
 def is_marked_table(var: pd.DataFrame) -> bool:
@@ -35,29 +43,41 @@ class Column:
     def n_slots(self) -> int:
         return len(self.knots) + len(self.special) + len(self.categories or ()) + 1
 
+    @property
+    def unknown_slot(self) -> int:
+        return self.n_slots - 1
+
     def places(self, values: np.ndarray, categories: list[str] | None) -> np.ndarray:
         """Place a column's values; where they are codes, ``categories`` names them."""
-        unknown = self.n_slots - 1
-        if self.categories is not None:
-            if categories is None:  # a query that holds coded categories as plain numbers
-                codes, found = pd.factorize(values)
-                values, categories = np.where(codes < 0, np.nan, codes), [category_name(one) for one in found]
-            slots = np.append(pd.Index(self.categories).get_indexer(categories), -1)
-            places = slots[np.where(np.isnan(values), -1, values).astype(int)]
-            return np.where(places < 0, unknown, places)
-        if len(self.knots):
-            places = np.interp(values, self.knots, np.arange(len(self.knots)))
+        if self.categories is None:
+            return self._places_of_numbers(values)
+        return self._places_of_categories(values, categories)
+
+    def _places_of_numbers(self, values: np.ndarray) -> np.ndarray:
+        n_knots = len(self.knots)
+        if n_knots:
+            places = np.interp(values, self.knots, np.arange(n_knots))
         else:
-            places = np.full(len(values), float(unknown))
-        for slot, code in enumerate(self.special, len(self.knots)):
+            places = np.full(len(values), float(self.unknown_slot))
+        for slot, code in enumerate(self.special, start=n_knots):
             places[values == code] = slot
-        return np.where(np.isnan(values), unknown, places)
+        return np.where(np.isnan(values), self.unknown_slot, places)
+
+    def _places_of_categories(self, values: np.ndarray, categories: list[str] | None) -> np.ndarray:
+        if categories is None:  # a query that holds coded categories as plain numbers
+            codes, numbers = pd.factorize(values)
+            categories = [category_name(number) for number in numbers]
+        else:
+            codes = np.where(np.isnan(values), -1, values).astype(int)
+        slots = look_up(pd.Index(self.categories).get_indexer(categories), codes)
+        return np.where(slots < 0, self.unknown_slot, slots)
 
 
-def category_name(value: Any) -> str:
+def category_name(value: object) -> str:
     """Spell a category, so that a code is the same category as 3 and as 3.0."""
-    is_whole = isinstance(value, float | np.floating) and float(value).is_integer()
-    return str(int(value) if is_whole else value)
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
 
 
 def listed(var: pd.DataFrame, name: str) -> list[Any]:
@@ -65,36 +85,50 @@ def listed(var: pd.DataFrame, name: str) -> list[Any]:
     return [json.loads(text) for text in var[name]] if name in var else [None] * len(var)
 
 
-def checked(matrix: Matrix, rows: np.ndarray, chunk: Any) -> np.ndarray:
+def checked(matrix: Matrix, rows: np.ndarray, chunk: DenseOrSparse) -> np.ndarray:
+    """The chunk as a dense array. It may have missing values, but no infinite ones."""
     values = to_dense(chunk)
-    if np.isinf(values).any():
-        row, column = np.argwhere(np.isinf(values))[0]
-        raise matrix.refuse(
-            rows, row, column, f"{values[row, column]}. Replace it, with NaN if it is unknown."
-        )
+    infinite = np.isinf(values)
+    if infinite.any():
+        row, column = np.argwhere(infinite)[0]
+        problem = f"{values[row, column]}. Replace it, with NaN if it is unknown."
+        raise matrix.refuse(rows, row, column, problem)
     return values
 
 
 def fit_columns(matrix: Matrix, rows: np.ndarray, columns: np.ndarray) -> list[Column]:
-    values = np.concatenate([checked(matrix, *part)[:, columns] for part in matrix.chunks(rows)])
+    parts = [checked(matrix, some, chunk)[:, columns] for some, chunk in matrix.chunks(rows)]
+    values = np.concatenate(parts)
     var = matrix.var.iloc[columns]
     described = zip(values.T, listed(var, SPECIAL_VALUES), listed(var, CATEGORIES), strict=True)
     return [_fit_column(column.astype(float), special or [], names) for column, special, names in described]
 
 
 def _fit_column(values: np.ndarray, special: list[float], categories: list[str] | None) -> Column:
-    values = values[~np.isnan(values) & ~np.isin(values, special)]
+    ordinary = values[~np.isnan(values) & ~np.isin(values, special)]
+    if categories is None:
+        return Column(_knots(ordinary), special, categories=None)
+    seen = [categories[int(code)] for code in np.unique(ordinary)]
+    return Column(knots=np.empty(0), special=[], categories=seen)
+
+
+def _knots(values: np.ndarray) -> np.ndarray:
     distinct = np.unique(values)
-    if categories is not None:
-        return Column(np.empty(0), [], [categories[int(code)] for code in distinct])
-    if len(distinct) > 3 * _KNOTS:
-        # Normal spacing resolves the tails; even spacing of the distinct values resolves what a spike hides.
-        by_row = np.quantile(values, np.r_[0, ndtr(np.linspace(-3, 3, _KNOTS - 2)), 1], method="nearest")
-        spare = _KNOTS - len(np.unique(by_row))
-        distinct = np.union1d(by_row, np.quantile(distinct, np.linspace(0, 1, 2 * spare), method="nearest"))
-    return Column(distinct, special, None)
+    if len(distinct) <= _MOST_EXACT_KNOTS:
+        return distinct
+    # Quantiles at evenly spaced normal scores resolve the tails.
+    normal_scores = np.linspace(-_OUTERMOST_KNOT, _OUTERMOST_KNOT, _KNOTS - 2)
+    shares = np.r_[0, ndtr(normal_scores), 1]
+    by_row = np.quantile(values, shares, method="nearest")
+    # Where many rows share a value, those coincide. Quantiles of the distinct values resolve what it hides.
+    n_coinciding = _KNOTS - len(np.unique(by_row))
+    by_value = np.quantile(distinct, np.linspace(0, 1, 2 * n_coinciding), method="nearest")
+    return np.union1d(by_row, by_value)
 
 
-def place_rows(columns: list[Column], values: np.ndarray, categories: list[Any]) -> np.ndarray:
-    described = zip(columns, np.ascontiguousarray(values.T, dtype=float), categories, strict=True)
-    return np.stack([column.places(one, names) for column, one, names in described], axis=1, dtype=np.float32)
+def place_rows(columns: list[Column], values: np.ndarray, categories: list[list[str] | None]) -> np.ndarray:
+    """Turn rows × columns of values into places."""
+    by_column = np.ascontiguousarray(values.T, dtype=float)
+    described = zip(columns, by_column, categories, strict=True)
+    places = [column.places(numbers, names) for column, numbers, names in described]
+    return np.stack(places, axis=1, dtype=np.float32)
