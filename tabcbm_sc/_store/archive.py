@@ -8,16 +8,26 @@ import json
 import math
 import zipfile
 from collections.abc import Mapping
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
+# What a manifest holds for one value: a scalar itself, or a dict that says how to rebuild it.
+Description: TypeAlias = str | bool | int | float | dict[str, object] | None
+
 MANIFEST = "manifest.json"
+# Limits on what a file may claim, so that a damaged or hostile one cannot exhaust memory or the stack.
 MAX_BYTES = 2**28  # of all members together, unpacked
-_MAX_MANIFEST_BYTES = 2**20
-_MAX_TEXTS = 2**22
+_MAX_MANIFEST_BYTES = 2**20  # JSON takes many times its size once it is parsed
+_MAX_TEXTS = 2**22  # and so does a short text, as a Python object
 _MAX_DEPTH = 12
+_MAX_AXES = 8
+# An h5ad file cannot store a larger integer.
+_INT64 = np.iinfo(np.int64)
+_MIB = 2**20
+
+# The types of arrays. Each text is followed by a zero byte.
 _NUMBERS = frozenset({"|b1", "|i1", "<i2", "<i4", "<i8", "|u1", "<u2", "<u4", "<u8", "<f2", "<f4", "<f8"})
 _TEXT = "text"
 _SCALARS = (str, bool, int, float, type(None))
@@ -29,7 +39,8 @@ class Packer:
     def __init__(self) -> None:
         self.members: dict[str, bytes] = {}
 
-    def describe(self, value: Any, where: str) -> Any:
+    def describe(self, value: object, where: str) -> Description:
+        """``where`` names the value in errors."""
         if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
             value = value.item()
         if isinstance(value, float) and not math.isfinite(value):
@@ -39,18 +50,21 @@ class Packer:
         if isinstance(value, Mapping):
             return {"dict": self._each(value, where)}
         if isinstance(value, pd.DataFrame):
-            columns = {name: column.to_numpy() for name, column in value.items()}
-            is_counted = value.index.equals(pd.RangeIndex(len(value)))
-            index = None if is_counted else self.describe(value.index.to_numpy(), where)
-            return {"table": self._each(columns, where), "index": index}
+            return self._table(value, where)
         if isinstance(value, np.ndarray | list | tuple):
             return self._array(np.asarray(value), where)
         raise TypeError(f"{where} is a {type(value).__name__}, which a model file cannot hold.")
 
-    def _each(self, values: Mapping[Any, Any], where: str) -> dict[str, Any]:
+    def _each(self, values: Mapping[str, object], where: str) -> dict[str, Description]:
         return {str(name): self.describe(one, f"{where}[{name!r}]") for name, one in values.items()}
 
-    def _array(self, array: np.ndarray, where: str) -> dict[str, Any]:
+    def _table(self, table: pd.DataFrame, where: str) -> Description:
+        has_default_index = table.index.equals(pd.RangeIndex(len(table)))
+        index = None if has_default_index else self.describe(table.index.to_numpy(), where)
+        columns = {name: column.to_numpy() for name, column in table.items()}
+        return {"table": self._each(columns, where), "index": index}
+
+    def _array(self, array: np.ndarray, where: str) -> Description:
         dtype = _TEXT if array.dtype.kind in "OUT" else array.dtype.newbyteorder("<").str
         if dtype in _NUMBERS:
             content = array.astype(dtype).tobytes()
@@ -62,8 +76,9 @@ class Packer:
         self.members[name] = content
         return {"array": name, "dtype": dtype, "shape": list(array.shape)}
 
-    def write(self, archive: zipfile.ZipFile, manifest: dict[str, Any]) -> None:
-        members = {MANIFEST: json.dumps(manifest, allow_nan=False).encode(), **self.members}
+    def write(self, archive: zipfile.ZipFile, manifest: Mapping[str, object]) -> None:
+        text = json.dumps(manifest, allow_nan=False)
+        members = {MANIFEST: text.encode(), **self.members}
         _check_size(sum(map(len, members.values())))
         for name, content in members.items():
             # A bare ZipInfo has a fixed date, so one model gives one file.
@@ -79,44 +94,57 @@ class Unpacker:
         self._unread = {member.filename: member for member in archive.infolist()}
         self._n_texts = 0
 
-    def manifest(self) -> Any:
+    def manifest(self) -> object:
         return json.loads(self._read(MANIFEST, _MAX_MANIFEST_BYTES))
 
-    def value(self, described: Any, depth: int = 0) -> Any:
+    def value(self, described: object, depth: int = 0) -> object:
         if depth > _MAX_DEPTH:
             raise ValueError("its entries are nested too deeply")
         match described:
-            case int() if not -(2**63) <= described < 2**63:
+            case int() if not _INT64.min <= described <= _INT64.max:
                 raise ValueError("it holds an integer beyond 64 bits")
             case str() | int() | float() | None:
                 return described
             case {"float": "nan" | "inf" | "-inf" as text}:
                 return float(text)
             case {"dict": dict(entries)}:
-                return {name: self.value(one, depth + 1) for name, one in entries.items()}
+                return self._each(entries, depth + 1)
             case {"table": dict(entries), "index": index}:
-                columns = {name: self.value(one, depth + 1) for name, one in entries.items()}
-                return _table(columns, self.value(index, depth + 1))
+                return _table(self._each(entries, depth + 1), self.value(index, depth + 1))
             case {"array": str(name), "dtype": str(dtype), "shape": list(shape)}:
                 return self._array(name, dtype, shape)
         raise ValueError("its manifest has an entry of an unknown kind")
 
-    def _array(self, name: str, dtype: str, shape: list[Any]) -> np.ndarray:
-        if not (0 < len(shape) <= 8 and all(type(n) is int and 0 <= n <= MAX_BYTES for n in shape)):
+    def _each(self, entries: dict[str, object], depth: int) -> dict[str, object]:
+        return {name: self.value(one, depth) for name, one in entries.items()}
+
+    def _array(self, name: str, dtype: str, shape: list[int]) -> np.ndarray:
+        are_lengths = all(type(length) is int and 0 <= length <= MAX_BYTES for length in shape)
+        if not (are_lengths and 0 < len(shape) <= _MAX_AXES):
             raise ValueError(f"{name!r} has an impossible shape")
         size = math.prod(shape)
         if dtype == _TEXT:
-            self._n_texts += size
-            if self._n_texts > _MAX_TEXTS:
-                raise ValueError(f"it holds more than {_MAX_TEXTS} names")
-            content = self._read(name, MAX_BYTES)
-            if content.count(0) == size:
-                return np.array(content.decode().split("\0")[:-1], object).reshape(shape)
-        elif dtype in _NUMBERS:
-            content = self._read(name, size * np.dtype(dtype).itemsize)
-            if len(content) == size * np.dtype(dtype).itemsize:
-                return np.frombuffer(content, dtype).reshape(shape).copy()
-        raise ValueError(f"{name!r} does not have the type and shape that the manifest states")
+            return self._texts(name, size).reshape(shape)
+        if dtype in _NUMBERS:
+            return self._numbers(name, size, np.dtype(dtype)).reshape(shape).copy()
+        raise _not_as_described(name)
+
+    def _texts(self, name: str, size: int) -> np.ndarray:
+        self._n_texts += size
+        if self._n_texts > _MAX_TEXTS:
+            raise ValueError(f"it holds more than {_MAX_TEXTS} names")
+        content = self._read(name, MAX_BYTES)
+        if content.count(b"\0") != size:
+            raise _not_as_described(name)
+        texts = content.decode().split("\0")[:-1]
+        return np.array(texts, object)
+
+    def _numbers(self, name: str, size: int, dtype: np.dtype) -> np.ndarray:
+        n_bytes = size * dtype.itemsize
+        content = self._read(name, n_bytes)
+        if len(content) != n_bytes:
+            raise _not_as_described(name)
+        return np.frombuffer(content, dtype)
 
     def _read(self, name: str, most: int) -> bytes:
         # Each member is read once, or many entries could each claim the largest.
@@ -132,9 +160,17 @@ class Unpacker:
             return stream.read(member.file_size)
 
 
-def _table(columns: dict[str, Any], index: Any) -> pd.DataFrame:
-    arrays = [*columns.values(), *([] if index is None else [index])]
-    if not all(isinstance(one, np.ndarray) and one.shape == (len(arrays[0]),) for one in arrays):
+def _not_as_described(name: str) -> ValueError:
+    return ValueError(f"{name!r} does not have the type and shape that the manifest states")
+
+
+def _table(columns: dict[str, object], index: object) -> pd.DataFrame:
+    parts = list(columns.values())
+    if index is not None:
+        parts.append(index)
+    vectors = [part for part in parts if isinstance(part, np.ndarray) and part.ndim == 1]
+    lengths = {len(vector) for vector in vectors}
+    if len(vectors) < len(parts) or len(lengths) > 1:
         raise ValueError("the columns of a table differ in length")
     return pd.DataFrame(columns, index=index)
 
@@ -142,5 +178,5 @@ def _table(columns: dict[str, Any], index: Any) -> pd.DataFrame:
 def _check_size(n_bytes: int) -> None:
     if n_bytes > MAX_BYTES:
         raise ValueError(
-            f"it takes {n_bytes / 2**20:.0f} MiB unpacked, and the limit is {MAX_BYTES / 2**20:.0f} MiB"
+            f"it takes {n_bytes / _MIB:.0f} MiB unpacked, and the limit is {MAX_BYTES / _MIB:.0f} MiB"
         )
