@@ -27,8 +27,7 @@ import tabcbm_sc as tcb
 from tabcbm_sc._proposals.inputs import Inputs, read_inputs
 from tabcbm_sc._proposals.request import read_proposal_request
 from tabcbm_sc._store.proposals import write_proposals
-from tabcbm_sc.datasets._simulate.vitals import BREACHES, VITALS
-from tabcbm_sc.datasets._vitals import early_warning
+from tabcbm_sc.datasets._vitals import BREACHES, VITALS, early_warning
 
 from .common import data_file, report
 

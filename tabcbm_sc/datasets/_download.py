@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from .._core.log import verbosity
+from .._core.log import WARNINGS, verbosity
 
 
 def download(url: str, *, name: str, sha256: str | None) -> Path:
@@ -12,13 +12,13 @@ def download(url: str, *, name: str, sha256: str | None) -> Path:
 
     folder = Path(sc.settings.datasetdir).expanduser()
     advice = "Try again, or download the file yourself and pass it as `path`."
-    talk = verbosity() >= 1
+    is_verbose = verbosity() >= WARNINGS
     logger = pooch.get_logger()
     # Not `setLevel`: pooch's logger is unregistered, so it keeps obeying the level that it cached.
     was_disabled = logger.disabled
-    logger.disabled = was_disabled or not talk
+    logger.disabled = was_disabled or not is_verbose
     try:
-        return Path(pooch.retrieve(url, known_hash=sha256, fname=name, path=folder, progressbar=talk))
+        return Path(pooch.retrieve(url, known_hash=sha256, fname=name, path=folder, progressbar=is_verbose))
     except OSError as error:  # includes the errors of requests
         raise OSError(f"Could not download {url} to {folder}: {error}\n{advice}") from error
     except ValueError as error:

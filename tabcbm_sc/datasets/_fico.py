@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 _LABEL = "RiskPerformance"
+# FICO's codes for values that are absent, each for another reason.
 _SPECIAL_VALUES = (-9, -8, -7)
 
 
@@ -48,6 +49,5 @@ def fico(path: str | Path) -> AnnData:
         raise ValueError(
             f"{file} is not the FICO data: it has no column {_LABEL!r}, but {listing(table, most=4)}."
         )
-    return from_dataframe(
-        table.rename(columns={_LABEL: "label"}), obs_keys="label", special_values=_SPECIAL_VALUES
-    )
+    table = table.rename(columns={_LABEL: "label"})
+    return from_dataframe(table, obs_keys="label", special_values=_SPECIAL_VALUES)

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from .._core.args import Seed, generator, whole_number
-from ._simulate.gaussian import draw_table
 from ._truth import binary_number, with_truth
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-_DISJOINT = ((0, 5), (5, 10))
-_OVERLAPPING = ((0, 25), (15, 45), (35, 65), (55, 85), (75, 105))
+# The features of each true program.
+_DISJOINT = (slice(0, 5), slice(5, 10))
+_OVERLAPPING = (slice(0, 25), slice(15, 45), slice(35, 65), slice(55, 85), slice(75, 105))
 
 
 def synth_linear(*, n_obs: int = 15_000, rng: Seed = 0) -> AnnData:
@@ -39,7 +41,7 @@ def synth_linear(*, n_obs: int = 15_000, rng: Seed = 0) -> AnnData:
     ``varm["concept_masks"]``
         Boolean array, features × concepts.
     """
-    return _table(n_obs, 100, _DISJOINT, nonlinear=False, rng=rng)
+    return _table(n_obs, n_vars=100, programs=_DISJOINT, nonlinear=False, rng=rng)
 
 
 def synth_nonlin(*, n_obs: int = 15_000, rng: Seed = 0) -> AnnData:
@@ -57,7 +59,7 @@ def synth_nonlin(*, n_obs: int = 15_000, rng: Seed = 0) -> AnnData:
     A table with ``obs["label"]``, ``obsm["concepts"]`` and ``varm["concept_masks"]``, as
     :func:`synth_linear` describes them.
     """
-    return _table(n_obs, 100, _DISJOINT, nonlinear=True, rng=rng)
+    return _table(n_obs, n_vars=100, programs=_DISJOINT, nonlinear=True, rng=rng)
 
 
 def synth_nonlin_large(*, n_obs: int = 15_000, rng: Seed = 0) -> AnnData:
@@ -78,20 +80,25 @@ def synth_nonlin_large(*, n_obs: int = 15_000, rng: Seed = 0) -> AnnData:
     A table with ``obs["label"]``, ``obsm["concepts"]`` and ``varm["concept_masks"]``, as
     :func:`synth_linear` describes them.
     """
-    return _table(n_obs, 500, _OVERLAPPING, nonlinear=True, rng=rng)
+    return _table(n_obs, n_vars=500, programs=_OVERLAPPING, nonlinear=True, rng=rng)
 
 
-def _table(
-    n_obs: int, n_vars: int, spans: Sequence[tuple[int, int]], *, nonlinear: bool, rng: Seed
-) -> AnnData:
+def _table(n_obs: int, *, n_vars: int, programs: Sequence[slice], nonlinear: bool, rng: Seed) -> AnnData:
     n_obs = whole_number("n_obs", n_obs)
-    x, concepts, masks = draw_table(n_obs, n_vars, spans, nonlinear=nonlinear, rng=generator(rng))
+    x = generator(rng).standard_normal((n_obs, n_vars), dtype=np.float32)
+    is_on = np.empty((n_obs, len(programs)), bool)
+    masks = np.zeros((n_vars, len(programs)), bool)
+    for program, features in enumerate(programs):
+        is_on[:, program] = x[:, features].sum(axis=1) > 0
+        masks[features, program] = True
+    if nonlinear:
+        x += np.sin(x)
     return with_truth(
         x,
-        labels=binary_number(concepts),
-        concepts=concepts,
+        labels=binary_number(is_on),
+        is_on=is_on,
         masks=masks,
-        names=[f"true_{i}" for i in range(len(spans))],
+        names=[f"true_{program}" for program in range(len(programs))],
         obs_prefix="row",
         var_prefix="feature",
     )

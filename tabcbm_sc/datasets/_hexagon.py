@@ -1,3 +1,5 @@
+"""Six clusters on a circle, whose alternating label has several explanations."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
@@ -5,11 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._core.args import Seed, generator, whole_number
-from ._simulate.hexagon import CUTS, draw_hexagon
 from ._truth import numbered, with_truth
 
 if TYPE_CHECKING:
     from anndata import AnnData
+
+_N_CLUSTERS = 6
+# Of a cluster on the unit circle: tight enough for a straight line to cut off any one of them.
+_SPREAD = 0.07
 
 
 def hexagon(*, n_obs: int = 1200, rng: Seed = 0) -> AnnData:
@@ -37,15 +42,35 @@ def hexagon(*, n_obs: int = 1200, rng: Seed = 0) -> AnnData:
     ``varm["concept_masks"]``
         Boolean array, features × concepts; all true.
     """
-    x, clusters = draw_hexagon(whole_number("n_obs", n_obs), generator(rng))
+    n_obs = whole_number("n_obs", n_obs)
+    rng = generator(rng)
+    clusters = rng.permutation(n_obs) % _N_CLUSTERS
+    angles = 2 * np.pi * clusters / _N_CLUSTERS
+    centres = np.column_stack([np.cos(angles), np.sin(angles)])
+    points = centres + _SPREAD * rng.standard_normal((n_obs, 2))
+    cuts = _cuts()
     adata = with_truth(
-        x,
+        points.astype(np.float32),
         labels=clusters % 2,
-        concepts=np.column_stack([np.isin(clusters, cut) for cut in CUTS]),
-        masks=np.ones((2, len(CUTS))),
-        names=["cut_" + "".join(map(str, cut)) for cut in CUTS],
+        is_on=np.column_stack([np.isin(clusters, cut) for cut in cuts]),
+        masks=np.ones((2, len(cuts))),
+        names=["cut_" + "".join(map(str, cut)) for cut in cuts],
         obs_prefix="row",
         var_prefix="feature",
     )
     adata.obs["cluster"] = numbered(clusters)
     return adata
+
+
+def _cuts() -> list[np.ndarray]:
+    """The clusters on one side of each straight cut."""
+    firsts = range(_N_CLUSTERS)
+    half = _N_CLUSTERS // 2
+    singles = [_neighbours(first, 1) for first in firsts]
+    pairs = [_neighbours(first, 2) for first in firsts]
+    halves = [_neighbours(first, half) for first in firsts[:half]]  # the others are their other sides
+    return singles + pairs + halves
+
+
+def _neighbours(first: int, size: int) -> np.ndarray:
+    return (first + np.arange(size)) % _N_CLUSTERS

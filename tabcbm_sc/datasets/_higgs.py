@@ -61,7 +61,9 @@ def higgs(path: str | Path | None = None, *, high_level: bool = True, n_obs: int
     if n_obs is not None and len(table) < n_obs:
         raise ValueError(f"`n_obs` is {n_obs}, but {file} has only {len(table)} rows.")
     table["label"] = numbered(table["label"].to_numpy("int8"))
-    return from_dataframe(table if high_level else table.drop(columns=_HIGH_LEVEL), obs_keys="label")
+    if not high_level:
+        table = table.drop(columns=_HIGH_LEVEL)
+    return from_dataframe(table, obs_keys="label")
 
 
 def _events(file: Path, n_obs: int | None) -> pd.DataFrame:
@@ -70,7 +72,9 @@ def _events(file: Path, n_obs: int | None) -> pd.DataFrame:
     if len(first) != len(_COLUMNS):
         raise ValueError(f"it has {len(first)} columns, not the label and 28 features")
     table = _read(file, skiprows=int(has_header), names=_COLUMNS, nrows=n_obs, dtype="float32")
-    if len(odd := table["label"][~table["label"].isin([0, 1])]):
+    labels = table["label"]
+    odd = labels[~labels.isin([0, 1])]
+    if len(odd):
         raise ValueError(f"its first column holds {listing(odd[:3])}, not only 0 and 1")
     return table
 

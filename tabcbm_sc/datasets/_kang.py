@@ -50,8 +50,10 @@ def kang2018(path: str | Path | None = None) -> AnnData:
 
 
 def _standard_columns(obs: pd.DataFrame, file: Path) -> pd.DataFrame:
-    renamed = obs.rename(columns={old: new for old, new in _PUBLISHED_NAMES.items() if new not in obs})
-    if missing := [column for column in _COLUMNS if column not in renamed]:
+    new_names = {old: new for old, new in _PUBLISHED_NAMES.items() if new not in obs}
+    renamed = obs.rename(columns=new_names)
+    missing = [column for column in _COLUMNS if column not in renamed]
+    if missing:
         raise ValueError(
             f"{file} is not the Kang 2018 data: `obs` lacks {listing(missing)}. "
             f"Its columns: {listing(obs.columns)}."

@@ -3,18 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
 from .._core.args import Seed, choice, generator, number, whole_number
+from ._simulate.identity import LogNormal, Population, Tissue, draw_factors, draw_identities, for_chunk
 from ._truth import binary_number, numbered, with_truth
 
+# The other parts of the simulation are imported when they run, since they load SciPy.
 if TYPE_CHECKING:
     from anndata import AnnData
+    from scipy import sparse
 
-    from ._simulate.activity import Activity
-    from ._simulate.identity import Population
+    from ._simulate.activity import Activity, ActivityOptions
+
+# As in the paper.
+_N_TYPES = 10
+# Each activity program doubles the number of classes.
+_MOST_ACTIVITIES = 20
+# The generator of a chunk is found by spawning those of all earlier ones.
+_LAST_CHUNK = 10**5
+# Far beyond real cells. The time and memory of a draw grow with the largest library.
+_LARGEST_LIBRARY = 10**7
+_LARGEST_LIBRARY_SPREAD = 3
+
+
+class _Streams(NamedTuple):
+    """A generator for each part, so that the options of one do not change the draws of another."""
+
+    identity: np.random.Generator
+    activity: np.random.Generator
+    counts: np.random.Generator
 
 
 def synth_scrna(
@@ -94,87 +114,99 @@ def synth_scrna(
     ``varm["concept_masks"]``, ``varm["concept_factors"]``
         Arrays, genes × concepts: whether a gene is in the program, however weakly, and its fold change.
     """
-    from ._simulate.activity import add_activity, mixture
+    from ._simulate.activity import ActivityOptions
+
+    choice("backend", backend, ("numpy", "splatter"))
+    if backend == "numpy" and splatter_params is not None:
+        raise ValueError("`splatter_params` needs `backend='splatter'`.")
+    chunk = whole_number("chunk", chunk, low=0, high=_LAST_CHUNK)
+    if backend != "numpy" and chunk:
+        raise ValueError("`chunk` needs `backend='numpy'`.")
+    n_obs = whole_number("n_obs", n_obs)
+    n_vars = whole_number("n_vars", n_vars)
+    proportions = _proportions(n_types, type_proportions)
+    options = ActivityOptions(
+        n_programs=whole_number("n_activities", n_activities, low=0, high=_MOST_ACTIVITIES),
+        n_genes=None if n_activity_genes is None else whole_number("n_activity_genes", n_activity_genes),
+        cell_fraction=number("activity_fraction", activity_fraction, high=1),
+    )
+    streams = _Streams(*generator(rng).spawn(3))
+    gene_fraction = number("identity_gene_fraction", identity_gene_fraction, high=1)
+    library_size = number("library_size", library_size, low=1, high=_LARGEST_LIBRARY)
+    library_spread = number("library_spread", library_spread, high=_LARGEST_LIBRARY_SPREAD)
+    tissue = Tissue(
+        n_obs=n_obs,
+        n_vars=n_vars,
+        proportions=proportions,
+        gene_fraction=gene_fraction,
+        library_size=LogNormal(np.log(library_size), library_spread),
+    )
+    if backend == "numpy":
+        return _with_numpy(tissue, options, streams, chunk)
+    return _with_splatter(tissue, options, streams, {} if splatter_params is None else splatter_params)
+
+
+def _with_numpy(tissue: Tissue, options: ActivityOptions, streams: _Streams, chunk: int) -> AnnData:
+    from ._simulate.activity import draw_activity, mixture
     from ._simulate.counts import sample_counts
-    from ._simulate.identity import draw_factors, draw_identities, for_chunk
+
+    population = draw_identities(tissue, streams.identity, chunk)
+    spare_factors = draw_factors(options.n_programs, tissue.n_vars, streams.activity)
+    activity = draw_activity(population, spare_factors, options, streams.activity, chunk)
+    weights, profiles = mixture(population, activity)
+    counts = sample_counts(weights, profiles, population.bcv_factors, rng=for_chunk(streams.counts, chunk))
+    adata = _annotate(counts, population, activity)
+    if chunk:
+        adata.obs_names = adata.obs_names + f"-{chunk}"
+    return adata
+
+
+def _with_splatter(tissue: Tissue, options: ActivityOptions, streams: _Streams, overrides: object) -> AnnData:
+    from ._simulate.activity import draw_activity
     from ._simulate.splatter_backend import draw_splat, redraw_active
 
-    if choice("backend", backend, ("numpy", "splatter")) == "numpy" and splatter_params is not None:
-        raise ValueError("`splatter_params` needs `backend='splatter'`.")
-    if (chunk := whole_number("chunk", chunk, low=0, high=10**5)) and backend != "numpy":
-        raise ValueError("`chunk` needs `backend='numpy'`.")
-    n_obs, n_vars = whole_number("n_obs", n_obs), whole_number("n_vars", n_vars)
-    proportions = _proportions(n_types, type_proportions)
-    n_activities = whole_number("n_activities", n_activities, low=0, high=20)
-    if n_activity_genes is not None:
-        n_activity_genes = whole_number("n_activity_genes", n_activity_genes)
-    activity_fraction = number("activity_fraction", activity_fraction, high=1)
-    identity_rng, activity_rng, count_rng = generator(rng).spawn(3)
-    tissue: dict[str, Any] = {
-        "gene_fraction": number("identity_gene_fraction", identity_gene_fraction, high=1),
-        "library_size": number("library_size", library_size, low=1, high=10**7),
-        "library_spread": number("library_spread", library_spread, high=3),
-        "rng": identity_rng,
-    }
-
-    def activity_of(population: Population, factors: np.ndarray) -> Activity:
-        n_genes = n_activity_genes or max(1, factors.shape[1] // 20)
-        return add_activity(
-            population,
-            factors,
-            n_genes=n_genes,
-            cell_fraction=activity_fraction,
-            rng=activity_rng,
-            chunk=chunk,
-        )
-
-    if backend == "numpy":
-        population = draw_identities(n_obs, n_vars, proportions, chunk=chunk, **tissue)
-        activity = activity_of(population, draw_factors(n_activities, n_vars, activity_rng))
-        counts = sample_counts(
-            *mixture(population, activity), population.bcv_factors, rng=for_chunk(count_rng, chunk)
-        )
-        adata = _annotate(counts, population, activity)
-        if chunk:
-            adata.obs_names = adata.obs_names + f"-{chunk}"
-        return adata
-
-    overrides = {} if splatter_params is None else splatter_params
-    splat = draw_splat(n_obs, n_vars, proportions, n_activities=n_activities, overrides=overrides, **tissue)
-    activity = activity_of(splat.population, splat.spare_factors)
-    adata = _annotate(redraw_active(splat, activity, count_rng), splat.population, activity)
+    splat = draw_splat(tissue, options.n_programs, overrides, streams.identity)
+    activity = draw_activity(splat.population, splat.spare_factors, options, streams.activity)
+    counts = redraw_active(splat, activity, streams.counts)
+    adata = _annotate(counts, splat.population, activity)
     if splat.batches.any():
         adata.obs["batch"] = numbered(splat.batches + 1, prefix="batch_")
     return adata
 
 
-def _proportions(n_types: int | None, proportions: Any) -> np.ndarray:
+def _proportions(n_types: int | None, proportions: object) -> np.ndarray:
     if n_types is not None:
         n_types = whole_number("n_types", n_types)
     if proportions is None:
-        proportions = np.ones(n_types or 10)
+        proportions = np.ones(n_types or _N_TYPES)
     try:
         sizes = np.asarray(proportions, dtype=float)
     except (TypeError, ValueError):
         sizes = np.empty(0)
-    if sizes.ndim != 1 or not sizes.size or not (np.isfinite(sizes) & (sizes > 0)).all():
+    is_list = sizes.ndim == 1 and sizes.size > 0
+    are_positive = (np.isfinite(sizes) & (sizes > 0)).all()
+    if not (is_list and are_positive):
         raise ValueError(f"`type_proportions` must be a list of positive numbers, not {proportions!r}.")
     if n_types not in (None, len(sizes)):
         raise ValueError(f"`n_types` is {n_types}, but `type_proportions` has {len(sizes)} values.")
     return sizes / sizes.sum()
 
 
-def _annotate(counts: Any, population: Population, activity: Activity) -> AnnData:
-    n_types, n_activities = len(population.factors), len(activity.factors)
-    types, active = population.cell_types, activity.usage > 0
+def _annotate(counts: sparse.csr_matrix, population: Population, activity: Activity) -> AnnData:
+    n_types = len(population.factors)
+    n_activities = len(activity.factors)
+    types = population.cell_types
+    is_type = types[:, None] == np.arange(n_types)
+    active = activity.usage > 0
     factors = np.vstack([population.factors, activity.factors]).T
+    identity_names = [f"identity_{position + 1}" for position in range(n_types)]
+    activity_names = [f"activity_{position + 1}" for position in range(n_activities)]
     adata = with_truth(
         counts,
         labels=types * 2**n_activities + binary_number(active),
-        concepts=np.hstack([types[:, None] == np.arange(n_types), active]),
+        is_on=np.hstack([is_type, active]),
         masks=factors != 1,
-        names=[f"identity_{i + 1}" for i in range(n_types)]
-        + [f"activity_{i + 1}" for i in range(n_activities)],
+        names=identity_names + activity_names,
         obs_prefix="cell",
         var_prefix="gene",
     )

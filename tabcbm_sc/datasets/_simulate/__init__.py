@@ -1,1 +1,1 @@
-"""Generators of data with known concepts. They take and return arrays."""
+"""The parts of `synth_scrna`. They take and return arrays."""

@@ -7,6 +7,7 @@ import json
 import sys
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ function(params) {
 """
 
 
-def _start_r() -> Any:
+def _start_r() -> ModuleType:
     try:
         release = version("rpy2")
     except PackageNotFoundError:
@@ -78,17 +79,21 @@ def _start_r() -> Any:
     return robjects
 
 
-def _simulate(params: dict[str, list[Any]]) -> dict[str, Any]:
+def _simulate(params: dict[str, list[object]]) -> dict[str, Any]:
     robjects = _start_r()
     from rpy2.rinterface_lib.embedded import RRuntimeError
 
-    vectors = {str: robjects.StrVector, bool: robjects.BoolVector}
-    values = {name: vectors.get(type(one[0]), robjects.FloatVector)(one) for name, one in params.items()}
+    vector_types: dict[type, type] = {str: robjects.StrVector, bool: robjects.BoolVector}
+    vectors = {}
+    for name, values in params.items():
+        vector_type = vector_types.get(type(values[0]), robjects.FloatVector)
+        vectors[name] = vector_type(values)
     try:
-        result = robjects.r(_SIMULATE)(robjects.ListVector(values))
+        result = robjects.r(_SIMULATE)(robjects.ListVector(vectors))
     except RRuntimeError as error:
         release = robjects.r('as.character(utils::packageVersion("splatter"))')[0]
-        raise ValueError(f"Splatter {release} stopped: {' '.join(str(error).split())}") from None
+        in_one_line = " ".join(str(error).split())
+        raise ValueError(f"Splatter {release} stopped: {in_one_line}") from None
     return {
         name: np.array(list(one), str) if name == "warnings" else np.array(one)
         for name, one in result.items()
@@ -97,7 +102,8 @@ def _simulate(params: dict[str, list[Any]]) -> dict[str, Any]:
 
 def main(folder: Path) -> None:
     try:
-        np.savez(folder / "result.npz", **_simulate(json.loads((folder / "params.json").read_text())))
+        params = json.loads((folder / "params.json").read_text())
+        np.savez(folder / "result.npz", **_simulate(params))
     except (ImportError, ValueError) as error:
         failure = {"missing": isinstance(error, ImportError), "message": str(error)}
         (folder / "failure.json").write_text(json.dumps(failure))
