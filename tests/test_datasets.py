@@ -49,7 +49,9 @@ def server(tmp_path, monkeypatch):
     """Stand in for the download site, in every test, so that none can reach the real one."""
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.body = write(tmp_path / "served.h5ad", PUBLISHED).read_bytes()
-        server.status, server.n_requests, server.n_lost = 200, 0, 0
+        server.status = 200
+        server.n_requests = 0
+        server.n_lost = 0
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(_kang, "URL", f"http://127.0.0.1:{server.server_port}/kang.h5ad")
         monkeypatch.setattr(_kang, "SHA256", hashlib.sha256(server.body).hexdigest())

@@ -37,7 +37,8 @@ few_cells = pytest.mark.filterwarnings(
 
 def wide_indices(values):
     values = sparse.csr_array(values)
-    values.indices, values.indptr = values.indices.astype(np.int64), values.indptr.astype(np.int64)
+    values.indices = values.indices.astype(np.int64)
+    values.indptr = values.indptr.astype(np.int64)
     return values
 
 
@@ -56,7 +57,8 @@ def untidy(values):
      (wide_indices, "f8"), (untidy, "f4")],
 )  # fmt: skip
 def test_matrix_types_give_one_fit_and_stay_untouched(form, dtype, fitted):
-    adata = with_values(fitted, values := form(dense(fitted.X).astype(dtype)))
+    values = form(dense(fitted.X).astype(dtype))
+    adata = with_values(fitted, values)
     parts = (values.data, values.indices, values.indptr) if sparse.issparse(values) else (values,)
     before = [part.copy() for part in parts]
     fit(adata)
@@ -74,14 +76,16 @@ def test_matrix_types_give_one_fit_and_stay_untouched(form, dtype, fitted):
 def test_a_view_becomes_its_own_and_spares_its_parent(tool, fitted):
     fitted.uns["notes"] = {"nested": {"depth": 2}}
     with unchanged(fitted):
-        tool(view := fitted[:500])
+        view = fitted[:500]
+        tool(view)
     assert not view.is_view
     assert view.uns["notes"] == {"nested": {"depth": 2}}
     assert tcb.get.scores_df(view).shape == (500, 4)
 
 
 def test_copy_leaves_the_original(fitted):
-    with unchanged(adata := small_counts()):
+    adata = small_counts()
+    with unchanged(adata):
         result = tcb.tl.tabcbm(adata, n_concepts=4.0, config=QUICK, rng=0.0, align_to="label", copy=True)
     assert_same_predictions(result, fitted)
     with unchanged(fitted):
@@ -90,7 +94,8 @@ def test_copy_leaves_the_original(fitted):
 
 
 def uncentred(adata):
-    sc.pp.scale(adata := logged(adata), zero_center=False)
+    adata = logged(adata)
+    sc.pp.scale(adata, zero_center=False)
     return adata
 
 
@@ -156,14 +161,16 @@ def test_scaled_genes_are_read_from_raw(fitted, caplog):
     listed = adata.var["symbol"][(adata.varm["tabcbm_masks"] >= 0.5).any(axis=1)]
     assert set(tcb.get.features_df(adata)["feature"]) == set(listed) <= set(adata.var["symbol"][10:])
     for query in (adata, bare(fitted)):
-        assert_same_predictions(again := predicted(query, adata), adata)
+        again = predicted(query, adata)
+        assert_same_predictions(again, adata)
         np.testing.assert_array_equal(
             again[:, adata.var_names].varm["tabcbm_masks"], adata.varm["tabcbm_masks"]
         )
     assert fit(adata, preprocess="scaled").uns["tabcbm"]["params"]["preprocess"] == "scaled"
     assert agreement(adata, fitted) > 0.85
     assert_same_predictions(predicted(bare(adata)[:1], adata), adata)
-    with refused(query := bare(fitted), "scaling cannot be undone"):
+    query = bare(fitted)
+    with refused(query, "scaling cannot be undone"):
         tcb.tl.predict(query, adata)
 
 
@@ -187,7 +194,8 @@ def test_a_series_of_usable_genes_is_matched_by_name():
 def test_constant_genes_and_empty_cells(is_logged):
     adata = logged(small_counts()) if is_logged else small_counts()
     values = dense(adata.X)
-    values[:, :20], values[[3, 7]] = 0, 0
+    values[:, :20] = 0
+    values[[3, 7]] = 0
     with pytest.warns(UserWarning, match=f"2 cells have no counts.*{adata.obs_names[3]}"):
         adata = fit(with_values(adata, values))
     assert all(np.isfinite(one).all() for one in (*adata.obsm.values(), *adata.varm.values()))
@@ -196,7 +204,8 @@ def test_constant_genes_and_empty_cells(is_logged):
 
 
 def test_a_gene_with_one_count_in_every_cell_is_in_no_mask():
-    values = dense((adata := small_counts()).X)
+    adata = small_counts()
+    values = dense(adata.X)
     # Normalising makes such a gene follow the total, and here the total follows the label.
     values[adata.obs["label"].cat.codes < 2] *= 4
     values[:, :5] = 5
@@ -204,7 +213,8 @@ def test_a_gene_with_one_count_in_every_cell_is_in_no_mask():
 
 
 def test_duplicate_names_fit_by_position(fitted):
-    adata, gene = bare(fitted), fitted.varm["tabcbm_masks"].max(axis=1).argmax()
+    adata = bare(fitted)
+    gene = fitted.varm["tabcbm_masks"].max(axis=1).argmax()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*names are not unique")
         adata.var_names = adata.var_names.where(~np.isin(np.arange(400), [gene, gene - 1]), "twin")
@@ -212,7 +222,8 @@ def test_duplicate_names_fit_by_position(fitted):
         tcb.tl.scores_to_obs(fit(adata))
         for result in (adata, predicted(bare(adata), adata)):
             np.testing.assert_allclose(tcb.get.scores_df(result), fitted.obsm["X_tabcbm"], atol=1e-5)
-        with refused(query := bare(adata)[:, ::-1].copy(), "several features.*'twin'"):
+        query = bare(adata)[:, ::-1].copy()
+        with refused(query, "several features.*'twin'"):
             tcb.tl.predict(query, adata)
 
 

@@ -18,7 +18,8 @@ def _no_training(_one_fit, monkeypatch):
 
 @pytest.fixture
 def adata():
-    adata, rows = small_counts(), np.arange(600)
+    adata = small_counts()
+    rows = np.arange(600)
     adata.obs = adata.obs.assign(
         one="a",
         none=np.nan,
@@ -132,7 +133,8 @@ def test_a_bad_value_is_named_by_its_place(value, make, form, fitted):
 
 
 def test_negative_values_are_not_counts(adata):
-    with refused(adata := scaled(adata), "counts cannot be negative"):
+    adata = scaled(adata)
+    with refused(adata, "counts cannot be negative"):
         fit(adata, preprocess="counts")
 
 

@@ -29,7 +29,8 @@ LONERS = [0, 1, 2, 3]
 
 def cells():
     adata = tcb.datasets.synth_scrna(n_obs=150, n_vars=120, n_types=2, identity_gene_fraction=0.2)
-    adata.obs["run"], adata.obs["site"] = np.tile(["a", "b", "c"], 50), np.repeat(["u", "v"], 75)
+    adata.obs["run"] = np.tile(["a", "b", "c"], 50)
+    adata.obs["site"] = np.repeat(["u", "v"], 75)
     adata.obs.loc[adata.obs_names[LONERS], ["run", "site"]] = [
         ["c1", "u"],
         ["c2", "v"],
@@ -69,7 +70,8 @@ def members(path):
 
 
 def packed(contents, method=zipfile.ZIP_STORED):
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", method) as opened:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", method) as opened:
         for name, content in contents.items():
             opened.writestr(name, content)
     return buffer.getvalue()
@@ -124,7 +126,8 @@ def test_no_row_and_no_row_name(fitted, saved):
 
 @pytest.mark.parametrize("fitted", ["cells"], indirect=True)
 def test_no_summary_is_a_single_row(fitted, saved):
-    model, bound = read_model(saved)["model"], read(fitted, "tabcbm").bound()
+    model = read_model(saved)["model"]
+    bound = read(fitted, "tabcbm").bound()
     x = np.concatenate([bound.reader.read(*part)[0] for part in bound.reader.matrix.chunks()])
     profiles = model["profiles"][~np.isnan(model["profiles"]).any(axis=1)]
     # An offset is a row's difference from its class, times a factor.

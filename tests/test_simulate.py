@@ -32,7 +32,8 @@ def splatter(data_file):
 def test_counts_resemble_splatter(splatter, default, part):
     x = (default if part == "with_activity" else datasets.synth_scrna(n_activities=0)).X.astype(float)
     runs = [run[part] for run in splatter["runs"]]
-    totals, detected = x.sum(axis=1).A1, x.getnnz(axis=1)
+    totals = x.sum(axis=1).A1
+    detected = x.getnnz(axis=1)
     kept = (totals >= 200) & (detected >= 200)
     quantiles = splatter["quantile_levels"]
 
@@ -86,7 +87,9 @@ def test_default_truth(default):
     assert default.X.has_canonical_format
     assert default.X.data.min() == 1
 
-    obs, concepts, masks = default.obs, default.obsm["concepts"], default.varm["concept_masks"]
+    obs = default.obs
+    concepts = default.obsm["concepts"]
+    masks = default.varm["concept_masks"]
     assert list(concepts) == [*(f"identity_{i}" for i in range(1, 11)), "activity_1"]
     assert list(obs["label"].cat.categories) == [str(i) for i in range(20)]
     types = obs["cell_type"].cat.codes.to_numpy()
@@ -103,7 +106,8 @@ def test_masks_mark_the_raised_genes(default):
     for on, mask in zip(
         default.obsm["concepts"].to_numpy(bool).T, default.varm["concept_masks"].T, strict=True
     ):
-        inside, outside = default.X.T @ (on / on.sum()), default.X.T @ (~on / (~on).sum())
+        inside = default.X.T @ (on / on.sum())
+        outside = default.X.T @ (~on / (~on).sum())
         seen = outside > 0.1
         # Relative to the other genes, which a strong program crowds out.
         ratio = inside[seen] / outside[seen]
@@ -112,7 +116,8 @@ def test_masks_mark_the_raised_genes(default):
 
 def test_several_activities():
     adata = small(n_types=3, n_activities=2, n_activity_genes=30, activity_fraction=0.5)
-    concepts, masks = adata.obsm["concepts"], adata.varm["concept_masks"]
+    concepts = adata.obsm["concepts"]
+    masks = adata.varm["concept_masks"]
     expected = 4 * adata.obs["cell_type"].cat.codes + 2 * concepts["activity_1"] + concepts["activity_2"]
     np.testing.assert_array_equal(adata.obs["label"].astype(int), expected)
     assert masks[:, 3:].sum(axis=0).tolist() == [30, 30]
@@ -189,7 +194,8 @@ def test_bad_arguments_are_named(options):
 def test_table_truth(make, n_vars, spans):
     adata = make(n_obs=2000)
     assert (adata.shape, adata.X.dtype) == ((2000, n_vars), np.float32)
-    masks, concepts = adata.varm["concept_masks"], adata.obsm["concepts"]
+    masks = adata.varm["concept_masks"]
+    concepts = adata.obsm["concepts"]
     assert [list(np.flatnonzero(mask)) for mask in masks.T] == [list(range(*span)) for span in spans]
 
     grid = np.linspace(-7, 7, 200_001)

@@ -37,7 +37,8 @@ def r():
 
 @pytest.fixture(scope="module")
 def library(r, tmp_path_factory):
-    folder, source = tmp_path_factory.mktemp("r_library"), Path(__file__).with_name("splatter_stand_in")
+    folder = tmp_path_factory.mktemp("r_library")
+    source = Path(__file__).with_name("splatter_stand_in")
     options = ["--no-docs", "--no-test-load", "--no-byte-compile", f"--library={folder}"]
     subprocess.run(["R", "CMD", "INSTALL", *options, source], check=True, capture_output=True)
     return folder
@@ -49,10 +50,12 @@ def stand_in(library, monkeypatch):
 
 
 def check_known_values(monkeypatch):
-    splats, redraw = [], splatter_backend.redraw_active
+    splats = []
+    redraw = splatter_backend.redraw_active
     monkeypatch.setattr(splatter_backend, "redraw_active", lambda *a: splats.append(a[0]) or redraw(*a))
     adata = simulate(RECORDED_PARAMS, **RECORDED)
-    own, active = splats[0].counts, adata.obs["activity"].to_numpy()
+    own = splats[0].counts
+    active = adata.obs["activity"].to_numpy()
     assert (own.sum(), own.nnz) == (855_275, 55_753)
     assert adata.obs["cell_type"].value_counts(sort=False).tolist() == [72, 68, 88, 72]
     assert adata.varm["concept_masks"].sum(axis=0).tolist() == [27, 32, 28, 22, 25]
@@ -88,7 +91,8 @@ def test_stand_in_from_a_thread_with_batches_and_own_parameters(stand_in):
     assert dict(os.environ) == before
     assert "rpy2" not in sys.modules
 
-    twin, masks = datasets.synth_scrna(**options), adata.varm["concept_masks"]
+    twin = datasets.synth_scrna(**options)
+    masks = adata.varm["concept_masks"]
     assert (adata.shape, type(adata.X), adata.X.dtype) == (twin.shape, type(twin.X), twin.X.dtype)
     assert adata.obs.drop(columns="batch").dtypes.astype(str).equals(twin.obs.dtypes.astype(str))
     assert adata.obsm["concepts"].dtypes.equals(twin.obsm["concepts"].dtypes)
@@ -97,11 +101,14 @@ def test_stand_in_from_a_thread_with_batches_and_own_parameters(stand_in):
     assert masks[:, :11].sum(axis=0).argmax() == 10
     assert not masks[masks[:, 11:].any(axis=1), :11].any()
 
-    x, on = adata.X.toarray(), adata.obsm["concepts"]["activity_1"].to_numpy(bool)
-    shares, active = x / x.sum(axis=1, keepdims=True), adata.obs["activity"].to_numpy()
+    x = adata.X.toarray()
+    on = adata.obsm["concepts"]["activity_1"].to_numpy(bool)
+    shares = x / x.sum(axis=1, keepdims=True)
+    active = adata.obs["activity"].to_numpy()
     assert shares[on][:, masks[:, 11]].mean() > 1.3 * shares[~on][:, masks[:, 11]].mean()
     # Redrawn cells keep their batch's effect and the user's dispersion.
-    second, plain = (adata.obs["batch"] == "batch_2").to_numpy(), ~masks.any(axis=1) & (x.mean(axis=0) > 5)
+    second = (adata.obs["batch"] == "batch_2").to_numpy()
+    plain = ~masks.any(axis=1) & (x.mean(axis=0) > 5)
     effects = [
         np.log(shares[one & second].mean(0)[plain] / shares[one & ~second].mean(0)[plain])
         for one in (active, ~active)

@@ -36,7 +36,8 @@ def assert_same_up_to_rounding(adata, expected):
 
 
 def stored(folder, form, suffix):
-    adata, path = small_counts(), folder / f"cells.{suffix}"
+    adata = small_counts()
+    path = folder / f"cells.{suffix}"
     adata.X = form(adata.X)
     if suffix == "zarr":
         with warnings.catch_warnings(action="ignore"):  # anndata announces its next defaults
@@ -51,7 +52,9 @@ FORMS = {"csr": sparse.csr_matrix, "csc": sparse.csc_matrix, "dense": lambda x: 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_backed_file_is_never_loaded_whole(form, tmp_path, fitted, monkeypatch):
-    adata, heights, read = ad.read_h5ad(stored(tmp_path, FORMS[form], "h5ad"), backed="r"), [], storage.read
+    adata = ad.read_h5ad(stored(tmp_path, FORMS[form], "h5ad"), backed="r")
+    heights = []
+    read = storage.read
     monkeypatch.setattr(storage, "read", lambda values, span: heights.append(len(span)) or read(values, span))
     assert_same_fit(fit(adata), fitted)
     assert adata.isbacked
@@ -62,10 +65,12 @@ def test_backed_file_is_never_loaded_whole(form, tmp_path, fitted, monkeypatch):
 @pytest.mark.parametrize(("form", "suffix"), [("csr", "zarr"), ("dense", "zarr"), ("csc", "h5ad")])
 def test_lazy_store(form, suffix, tmp_path, fitted):
     path = stored(tmp_path, FORMS[form], suffix)
-    assert_same_fit(adata := fit(ad.experimental.read_lazy(path)), fitted)
+    adata = fit(ad.experimental.read_lazy(path))
+    assert_same_fit(adata, fitted)
     assert hasattr(adata.X, "dask")
     assert tcb.get.scores_df(adata).shape == fitted.obsm["X_tabcbm"].shape
-    tcb.tl.predict(query := ad.experimental.read_lazy(path), fitted)
+    query = ad.experimental.read_lazy(path)
+    tcb.tl.predict(query, fitted)
     assert_same_fit(query, fitted)
 
 
@@ -94,15 +99,20 @@ def test_cluster_matches_one_process_even_if_a_worker_dies(tmp_path, fitted):
         return tcb.tl.cross_validate(small_counts(), "label", n_folds=2, n_concepts=4, config=QUICK)
 
     def kill_a_busy_worker():
-        while not (busy := [worker for worker, tasks in client.processing().items() if tasks]):
+        while True:
+            busy = [worker for worker, tasks in client.processing().items() if tasks]
+            if busy:
+                break
             time.sleep(0.01)
         os.kill(pids[busy[0]], signal.SIGKILL)
 
-    runs, folds = fit(small_counts(), n_runs=3), validate()
+    runs = fit(small_counts(), n_runs=3)
+    folds = validate()
     adata = ad.read_h5ad(stored(tmp_path, sparse.csr_matrix, "h5ad"), backed="r")
     with Client(n_workers=2, threads_per_worker=1, dashboard_address=None, silence_logs=50) as client:
         pids = client.run(os.getpid)
-        (killer := threading.Thread(target=kill_a_busy_worker, daemon=True)).start()
+        killer = threading.Thread(target=kill_a_busy_worker, daemon=True)
+        killer.start()
         assert_same_up_to_rounding(fit(small_counts(), n_runs=3), runs)
         killer.join(1)
         assert set(client.run(os.getpid).values()) != set(pids.values())

@@ -28,7 +28,8 @@ def site(tmp_path, monkeypatch):
     site.mkdir()
     with zipfile.ZipFile(site / "higgs.zip", "w") as archive:
         archive.writestr("HIGGS.csv.gz", gzip.compress(TEXT))
-    before, sc.settings.datasetdir = sc.settings.datasetdir, tmp_path / "cache"
+    before = sc.settings.datasetdir
+    sc.settings.datasetdir = tmp_path / "cache"
     with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=site)) as server:
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(_higgs, "URL", f"http://127.0.0.1:{server.server_port}/higgs.zip")
