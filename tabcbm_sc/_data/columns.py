@@ -8,6 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
+from .._core.interpolation import interpolate
+from .._core.namespace import NUMPY
+from .._core.rows import blocks
 from .table import Column
 
 # A column whose normal scores correlate with it this well is left as it is: ranks would only add noise.
@@ -20,6 +23,8 @@ _SLOPE_RIDGE = 1e-4
 _FARTHEST_STATE = 3
 # Keeps categories apart that matter only in an interaction, and is too small to outweigh an effect.
 _TIE_BREAK = 1e-4
+# Interpolation makes several arrays as large as its input, and at this size they stay in the cache.
+_BLOCK_VALUES = 2**16
 
 
 class SlotValues(NamedTuple):
@@ -57,9 +62,13 @@ def slot_values(columns: list[Column], places: np.ndarray, targets: np.ndarray) 
 
 def placed_values(values: np.ndarray, places: np.ndarray) -> np.ndarray:
     """Turn rows × columns of places into the numbers that they stand for, given columns × slots of those."""
+    n_rows, n_columns = places.shape
+    precise = values.astype(float)
     result = np.empty_like(places)
-    for position, one in enumerate(values):
-        result[:, position] = _at(one, places[:, position])
+    # A block has at least as many rows as there are slots, or preparing those would take longer than it.
+    block_size = max(_BLOCK_VALUES // n_columns, values.shape[1])
+    for rows in blocks(n_rows, block_size):
+        result[rows] = interpolate(NUMPY, precise, places[rows])
     return result
 
 
@@ -76,21 +85,19 @@ def _column_values(column: Column, places: np.ndarray, targets: np.ndarray) -> _
     slots = np.rint(places).astype(np.intp)
     slot_sizes = np.bincount(slots, minlength=column.n_slots)
     state_sizes = slot_sizes[n_knots:]
-    if state_sizes.any():
-        effects = _effects(slots, slot_sizes, targets)[n_knots:]
-        if has_quantity:
-            # The states still stand for 0, so only the rows with a quantity add to this.
-            slope = _at(plain, places) @ targets / slot_sizes[:n_knots].sum()
-            states = _on_scale_of_quantity(effects, slope)
-        else:
-            states = _along_main_direction(effects, state_sizes)
-        plain[n_knots:] = states
-        standard[n_knots:] = states
-
-    plain = _standardised(plain, places).by_slot
-    standard = _standardised(standard, places).by_slot
-    plain[n_knots:] *= state_sizes > 0
-    standard[n_knots:] *= state_sizes > 0
+    if not state_sizes.any():
+        return _ColumnValues(plain, standard)
+    effects = _effects(slots, slot_sizes, targets)[n_knots:]
+    if has_quantity:
+        # The states still stand for 0, so only the rows with a quantity add to this.
+        slope = _at(plain, places) @ targets / slot_sizes[:n_knots].sum()
+        states = _on_scale_of_quantity(effects, slope)
+    else:
+        states = _along_main_direction(effects, state_sizes)
+    for values in (plain, standard):
+        values[n_knots:] = states
+        values[:] = _standardised(values, places).by_slot
+        values[n_knots:] *= state_sizes > 0
     return _ColumnValues(plain, standard)
 
 
@@ -149,4 +156,5 @@ def _standardised(values: np.ndarray, places: np.ndarray) -> _Standardised:
 
 
 def _at(values: np.ndarray, places: np.ndarray) -> np.ndarray:
-    return np.interp(places, np.arange(len(values)), values)
+    """Interpolate in one column."""
+    return interpolate(NUMPY, values[None], places[:, None])[:, 0]
