@@ -12,7 +12,8 @@ def interpolate(xp: Namespace, slot_values: Tensor, places: Tensor) -> Tensor:
     below = xp.floor(places)
     first_slots = xp.arange(n_columns, dtype="int32") * n_slots
     slots = xp.cast(below, "int32") + first_slots
-    rises = xp.pad(slot_values[:, 1:] - slot_values[:, :-1], ((0, 0), (0, 1)))
+    next_values = xp.concatenate([slot_values[:, 1:], slot_values[:, -1:]], axis=1)
+    rises = next_values - slot_values
     value_below = xp.take(xp.ravel(slot_values), slots, axis=0)
     rise = xp.take(xp.ravel(rises), slots, axis=0)
     return value_below + (places - below) * rise
