@@ -12,7 +12,7 @@ import pytest
 import tabcbm_sc as tcb
 from tabcbm_sc._data.kinds import detect_kind
 from tabcbm_sc._data.matrix import select_matrix
-from tabcbm_sc.cli import _predict, _stores, main
+from tabcbm_sc.cli import _reasons, _stores, main
 
 QUICK = ("--n-concepts", 2, "--config", "steps=60", "--config", "embedding_size=0")
 
@@ -277,7 +277,7 @@ def test_only_a_wide_table_can_be_counts(width, kind, asked):
 def test_reasons_speak_for_the_prediction(level, home, predict, tmp_path, monkeypatch):
     options = ("--reasons", 2, *(["--reason-level", level] if level == "concept" else []))
     assert predict(home / "loans.csv", *options, out="out.h5ad") == 0
-    monkeypatch.setattr(_predict, "_BLOCK_VALUES", 400)
+    monkeypatch.setattr(_reasons, "_BLOCK_VALUES", 400)
     assert predict(home / "loans.csv", *options) == 0
     query = anndata.read_h5ad(tmp_path / "out.h5ad")
     found = pd.read_csv(tmp_path / "out.csv", dtype={"customer": str}).set_index("customer")

@@ -7,6 +7,9 @@ from importlib import import_module
 from ._console import console, say
 from ._parser import parse
 
+# The status that shells give a command that Ctrl-C ended.
+_INTERRUPTED = 130
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
@@ -14,10 +17,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with console(quiet=args.quiet):
             # NumPy, AnnData and Keras take seconds to load, which `--help` should not wait for.
-            import_module(f"._{args.command}", __name__).run(args)
+            command = import_module(f"._{args.command}", __name__)
+            command.run(args)
     except KeyboardInterrupt:
         say("tabcbm: interrupted")
-        return 130
+        return _INTERRUPTED
     except Exception as error:
         if args.debug:
             raise

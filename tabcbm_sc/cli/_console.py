@@ -6,10 +6,10 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 from .._core.log import logger
 
+# Messages quote Python's arguments in backticks. The user of a command is shown its options instead.
 _SAME_NAME = (
     *("n_concepts", "sparsity", "layer", "use_raw", "mask_var", "gene_symbols", "preprocess", "n_runs"),
     *("known_concepts", "gene_sets", "align_to", "group_key", "batch_key", "within", "config"),
@@ -37,7 +37,7 @@ def say(message: str) -> None:
 
 def printable(text: str) -> str:
     """One line without control characters, which a terminal would obey."""
-    return "".join(one if one.isprintable() else " " for one in text).strip()
+    return "".join(letter if letter.isprintable() else " " for letter in text).strip()
 
 
 class _Lines(logging.Handler):
@@ -45,7 +45,7 @@ class _Lines(logging.Handler):
         say(record.getMessage())
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     say(f"tabcbm: warning: {message}")
 
 
@@ -57,7 +57,8 @@ def console(*, quiet: bool) -> Iterator[None]:
         for category in (DeprecationWarning, PendingDeprecationWarning, FutureWarning, ResourceWarning):
             warnings.simplefilter("ignore", category)
         warnings.showwarning = _show_warning
-        logger.addHandler(handler := _Lines())
+        handler = _Lines()
+        logger.addHandler(handler)
         undo.callback(logger.removeHandler, handler)
         if quiet:
             from scanpy import settings

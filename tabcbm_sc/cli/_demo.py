@@ -2,7 +2,7 @@
 
 import hashlib
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -27,35 +27,45 @@ def run(args: Namespace) -> None:
         **{f"{name}.png": partial(_plot, name) for name in _PLOTS},
         "report.html": pl.report,
     }
-    if args.out.exists() and not args.out.is_dir():
-        raise NotADirectoryError(f"--out must be a folder, but {args.out} is a file.")
-    args.out.mkdir(parents=True, exist_ok=True)
-    receipt = args.out / _RECEIPT
-    own = receipt.read_text(encoding="ascii", errors="replace").split() if receipt.is_file() else []
-    for path in (args.out / name for name in writers):
-        check_targets({"--out": path}, [], args.overwrite or (path.is_file() and _checksum(path) in own))
-
-    adata = datasets.synth_scrna(rng=args.seed)
-    programs = adata.obsm["concepts"].shape[1]
-    announce(f"Simulated {adata.n_obs:,} cells and {adata.n_vars:,} genes, with {programs} true programs.")
-    tl.tabcbm(adata, "label", preprocess="counts", rng=args.seed)
-    alignment = adata.uns[DEFAULT_KEY]["alignment"]
-    found = alignment.loc[alignment["aligned"], "program"].nunique()
-    print(summary(adata, DEFAULT_KEY))
-    print(f"True programs found, at |r| >= 0.7: {found} of {programs}", flush=True)
-
+    _prepare_folder(args.out, writers, args.overwrite)
+    adata = _simulate_and_fit(args.seed)
     for name, write in writers.items():
         with replacing(args.out / name) as draft:
             write(adata, draft)
-            with receipt.open("a", encoding="ascii") as lines:
-                lines.write(f"{_checksum(draft)}\n")
+            with (args.out / _RECEIPT).open("a", encoding="ascii") as receipt:
+                receipt.write(f"{_checksum(draft)}\n")
     print(f"Saved the fit and its plots in {args.out}. Open {args.out / 'report.html'}")
+
+
+def _prepare_folder(folder: Path, names: Iterable[str], overwrite: bool) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise NotADirectoryError(f"--out must be a folder, but {folder} is a file.")
+    folder.mkdir(parents=True, exist_ok=True)
+    receipt = folder / _RECEIPT
+    checksums = receipt.read_text(encoding="ascii", errors="replace").split() if receipt.is_file() else []
+    for name in names:
+        path = folder / name
+        may_replace = overwrite or (path.is_file() and _checksum(path) in checksums)
+        check_targets({"--out": path}, [], may_replace)
+
+
+def _simulate_and_fit(seed: int) -> AnnData:
+    adata = datasets.synth_scrna(rng=seed)
+    n_programs = adata.obsm["concepts"].shape[1]
+    announce(f"Simulated {adata.n_obs:,} cells and {adata.n_vars:,} genes, with {n_programs} true programs.")
+    tl.tabcbm(adata, "label", preprocess="counts", rng=seed)
+    alignment = adata.uns[DEFAULT_KEY]["alignment"]
+    n_found = alignment.loc[alignment["aligned"], "program"].nunique()
+    print(summary(adata, DEFAULT_KEY))
+    print(f"True programs found, at |r| >= 0.7: {n_found} of {n_programs}", flush=True)
+    return adata
 
 
 def _plot(name: str, adata: AnnData, path: Path) -> None:
     import matplotlib.pyplot as plt
 
-    figure = getattr(pl, name)(adata, show=False, return_fig=True)
+    plot = getattr(pl, name)
+    figure = plot(adata, show=False, return_fig=True)
     figure.savefig(path, dpi=150, bbox_inches="tight")
     plt.close(figure)
 

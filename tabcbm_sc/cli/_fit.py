@@ -6,58 +6,72 @@ from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
+from anndata import AnnData
 
 from .. import io, tl
 from .._config import Config
 from .._core.args import choice
 from .._core.log import announce
 from ._input import read_input
-from ._paths import check_targets
+from ._paths import STORES, check_targets
 from ._stores import write_h5ad
 from ._summary import summary
-from ._tables import ID_COLUMNS, OBS_OPTIONS, table_to_fit
+from ._table_file import OBS_OPTIONS
+from ._tables import ID_COLUMNS, table_to_fit
 
-_VALUES = (
+# The options that go to `tl.tabcbm` as they are.
+_PASSED_ON = (
     *("n_concepts", "sparsity", "layer", "use_raw", "mask_var", "gene_symbols", "preprocess", "regression"),
     *("gene_sets", "n_runs", "rng"),
 )
 
 
 def run(args: Namespace) -> None:
+    _check_outputs(args)
+    config = _config(args)
+    with read_input(args, table_to_fit) as adata:
+        tl.tabcbm(adata, args.label or None, config=config, key_added=args.key, **_arguments(args))
+        if args.id:
+            adata.uns[args.key]["params"][ID_COLUMNS] = np.array(args.id, object)
+        _write_outputs(adata, args)
+        print(summary(adata, args.key))
+
+
+def _check_outputs(args: Namespace) -> None:
     if args.out.suffix.lower() != ".h5ad":
         raise ValueError(f"--out must end in .h5ad, not be {args.out}.")
-    if args.model is not None and args.model.suffix.lower() in {".h5ad", ".zarr"}:
+    if args.model is not None and args.model.suffix.lower() in STORES:
         raise ValueError(
             f"--model is not AnnData, so name it otherwise: {args.model.with_suffix('.tabcbm')}."
         )
     targets = {"--out": args.out, "--model": args.model, "--report": args.report}
     check_targets(targets, [args.input, args.gene_sets], args.overwrite)
-    config = _config(args)
-    with read_input(args, table_to_fit) as adata:
-        tl.tabcbm(adata, args.label or None, config=config, key_added=args.key, **_options(args))
-        if args.id:
-            adata.uns[args.key]["params"][ID_COLUMNS] = np.array(args.id, object)
-        # The fit is saved first, so that no later failure can lose it.
-        write_h5ad(adata, args.out, args.input)
-        announce(f"Wrote {args.out}")
-        if args.model is not None:
-            io.write_model(adata, args.model, key=args.key, overwrite=args.overwrite)
-            announce(f"Wrote {args.model}")
-        if args.report is not None:
-            from .. import pl
-
-            pl.report(adata, args.report, key=args.key, overwrite=args.overwrite)
-            announce(f"Wrote {args.report}")
-        print(summary(adata, args.key))
 
 
-def _options(args: Namespace) -> dict[str, Any]:
-    """The options that were given. The defaults are those of ``tl.tabcbm``."""
-    options = {name: value for name in _VALUES if (value := getattr(args, name)) is not None}
+def _write_outputs(adata: AnnData, args: Namespace) -> None:
+    # The fit is saved first, so that no later failure can lose it.
+    write_h5ad(adata, args.out, args.input)
+    announce(f"Wrote {args.out}")
+    if args.model is not None:
+        io.write_model(adata, args.model, key=args.key, overwrite=args.overwrite)
+        announce(f"Wrote {args.model}")
+    if args.report is not None:
+        from .. import pl
+
+        pl.report(adata, args.report, key=args.key, overwrite=args.overwrite)
+        announce(f"Wrote {args.report}")
+
+
+def _arguments(args: Namespace) -> dict[str, Any]:
+    """Those that were given. The defaults are those of ``tl.tabcbm``."""
+    given = vars(args)
+    arguments = {name: given[name] for name in _PASSED_ON if given[name] is not None}
     for name in OBS_OPTIONS:
-        if columns := getattr(args, name):
-            options[name] = columns[0] if len(columns) == 1 else columns
-    return options | {"group_key": None} if args.group_key == ["none"] else options
+        if columns := given[name]:
+            arguments[name] = columns[0] if len(columns) == 1 else columns
+    if args.group_key == ["none"]:
+        arguments["group_key"] = None
+    return arguments
 
 
 def _config(args: Namespace) -> Config:
@@ -65,8 +79,10 @@ def _config(args: Namespace) -> Config:
     for given in args.config:
         name, _, text = given.partition("=")
         choice("config", name, [field.name for field in fields(Config)])
+        is_list = name.endswith("_hidden")
         try:
-            settings[name] = json.loads(f"[{text}]" if name.endswith("_hidden") else text.lower())
+            settings[name] = json.loads(f"[{text}]" if is_list else text.lower())
         except ValueError:
             settings[name] = text  # a word, which Config checks
-    return replace(Config() if args.paper is None else Config.paper(args.paper), **settings)
+    start = Config() if args.paper is None else Config.paper(args.paper)
+    return replace(start, **settings)

@@ -4,10 +4,14 @@ import argparse
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn, TypeAlias
 
 from ._console import printable
 
+# argparse has no public name for a group of options.
+_Group: TypeAlias = argparse._ArgumentGroup
+
+_NEGATIVE_CODES = re.compile(r"-[\d.]+(,-?[\d.]+)+")
 _INPUT = "an .h5ad file, a .zarr store, or a table: .csv, .tsv (either may be .gz) or .parquet"
 
 
@@ -17,7 +21,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from .. import __version__
 
         print(f"tabcbm {__version__}")
@@ -35,13 +39,16 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     ):
         command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
         add_options(command)
-        add = command.add_argument_group("running").add_argument
-        add("--overwrite", "--force", action="store_true", help="replace output files that exist")
-        add("--quiet", action="store_true", help="show only results, warnings and errors")
-        add("--debug", action="store_true", help="show the traceback of an error")
-    # argparse would take "-7,-8,-9" for an option.
-    words = [word.split(",") if re.fullmatch(r"-[\d.]+(,-?[\d.]+)+", word) else [word] for word in argv]
-    return parser.parse_args([word for several in words for word in several])
+        _running(command)
+    return parser.parse_args(_with_codes_split(argv))
+
+
+def _with_codes_split(argv: Sequence[str]) -> list[str]:
+    """argparse would take "-7,-8,-9" for an option, but not "-7"."""
+    words = []
+    for word in argv:
+        words += word.split(",") if _NEGATIVE_CODES.fullmatch(word) else [word]
+    return words
 
 
 def _path(text: str) -> Path:
@@ -56,9 +63,11 @@ def _count_or_auto(text: str) -> float | str:
 
 
 def _separator(text: str) -> str:
-    if text not in {"tab", r"\t"} and not (len(text) == 1 and text.isascii()):
+    if text in {"tab", r"\t"}:
+        return "\t"
+    if len(text) != 1 or not text.isascii():
         raise argparse.ArgumentTypeError(f"must be one character or 'tab', not {text!r}")
-    return text if len(text) == 1 else "\t"
+    return text
 
 
 def _codes(given: str) -> tuple[str, list[float]]:
@@ -85,7 +94,15 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add("--out", type=_path, required=True, metavar="OUT.h5ad", help="the data with the results")
     add("--model", type=_path, metavar="FILE", help="also save a small model file, for `tabcbm predict`")
     add("--report", type=_path, metavar="PAGE.html", help="also save a report")
+    _model(parser)
 
+    add = _matrix(parser).add_argument
+    add("--mask-var", metavar="COLUMN", help="a boolean var column of the genes to use")
+    add("--preprocess", choices=("auto", "counts", "log", "scaled", "table"), help="what the values are")
+    _columns(_table(parser), "--categorical", "read this column as categories, such as numeric codes")
+
+
+def _model(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the model")
     add = group.add_argument
     add("--n-concepts", type=_count_or_auto, metavar="N", help="the number of concepts (auto)")
@@ -113,11 +130,6 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add("--seed", "--rng", dest="rng", type=int, metavar="N", help="the random seed (0)")
     add("--key", "--key-added", default="tabcbm", help="the name of the result slots (%(default)s)")
 
-    add = _matrix(parser).add_argument
-    add("--mask-var", metavar="COLUMN", help="a boolean var column of the genes to use")
-    add("--preprocess", choices=("auto", "counts", "log", "scaled", "table"), help="what the values are")
-    _columns(_table(parser), "--categorical", "read this column as categories, such as numeric codes")
-
 
 def _predict(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Example: tabcbm predict new.csv --model loans.tabcbm --id customer --out decisions.csv"
@@ -139,11 +151,18 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     _table(parser)
 
 
-def _columns(parser: Any, flag: str, text: str) -> None:
+def _running(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("running").add_argument
+    add("--overwrite", "--force", action="store_true", help="replace output files that exist")
+    add("--quiet", action="store_true", help="show only results, warnings and errors")
+    add("--debug", action="store_true", help="show the traceback of an error")
+
+
+def _columns(parser: argparse.ArgumentParser | _Group, flag: str, text: str) -> None:
     parser.add_argument(flag, action="append", default=[], metavar="COLUMN", help=text)
 
 
-def _matrix(parser: argparse.ArgumentParser) -> Any:
+def _matrix(parser: argparse.ArgumentParser) -> _Group:
     group = parser.add_argument_group("expression data")
     group.add_argument("--layer", metavar="NAME", help="read this layer in place of X")
     group.add_argument("--use-raw", action="store_true", help="read raw in place of X")
@@ -151,7 +170,7 @@ def _matrix(parser: argparse.ArgumentParser) -> Any:
     return group
 
 
-def _table(parser: argparse.ArgumentParser) -> Any:
+def _table(parser: argparse.ArgumentParser) -> _Group:
     group = parser.add_argument_group("tables", "Options that name a COLUMN can be repeated.")
     _columns(group, "--id", "identifies rows: not a feature, and copied to the output as it is")
     _columns(group, "--ignore", "not a feature")

@@ -2,10 +2,10 @@
 
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 import anndata
 import h5py
@@ -17,6 +17,12 @@ from ._paths import input_kind
 # From this size on disk, matrices stay there and are read in chunks.
 LAZY_BYTES = 2**28
 _MATRIX = re.compile(r"/?(X|raw/X|layers/[^/]+)")
+
+
+class _Encoding(Protocol):
+    """How anndata describes a stored element."""
+
+    encoding_type: str
 
 
 @contextmanager
@@ -49,7 +55,10 @@ def _is_lazy(path: Path) -> bool:
         return path.stat().st_size >= LAZY_BYTES and file.attrs.get("encoding-type") == "anndata"
 
 
-def _rows_on_disk(read: Any, name: str, element: Any, *, iospec: Any) -> Any:
+def _rows_on_disk(
+    read: Callable[[object], object], name: str, element: object, *, iospec: _Encoding
+) -> object:
+    """Read an element, unless it is a matrix whose rows can be read in chunks."""
     if _MATRIX.fullmatch(name) and iospec.encoding_type == "array":
         return element
     if _MATRIX.fullmatch(name) and iospec.encoding_type == "csr_matrix":
@@ -57,14 +66,18 @@ def _rows_on_disk(read: Any, name: str, element: Any, *, iospec: Any) -> Any:
     return read(element)
 
 
-def write_h5ad(adata: AnnData, path: Path, source: Path | None = None) -> None:
+def write_h5ad(adata: AnnData, path: Path, source: Path) -> None:
     """``source`` is the file that ``adata`` was read from."""
     with replacing(path) as draft, anndata.settings.override(allow_write_nullable_strings=True):
-        if source is not None and input_kind(source) == ".h5ad" and _is_lazy(source):
+        if input_kind(source) == ".h5ad" and _is_lazy(source):
             shutil.copyfile(source, draft)  # the matrices never pass through memory
-            with h5py.File(draft, "r+") as file:
-                anndata.io.write_elem(file, "obs", adata.obs)
-                for name in ("obsm", "varm", "uns"):
-                    anndata.io.write_elem(file, name, dict(getattr(adata, name)))
+            _replace_annotations(draft, adata)
         else:
             adata.write_h5ad(draft)
+
+
+def _replace_annotations(path: Path, adata: AnnData) -> None:
+    with h5py.File(path, "r+") as file:
+        anndata.io.write_elem(file, "obs", adata.obs)
+        for name in ("obsm", "varm", "uns"):
+            anndata.io.write_elem(file, name, dict(getattr(adata, name)))

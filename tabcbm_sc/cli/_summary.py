@@ -1,40 +1,66 @@
 """What a fit found, as text for a terminal."""
 
+from collections.abc import Iterable, Mapping
+
 import pandas as pd
 from anndata import AnnData
 
 from .. import get
 from .._data.table import CATEGORIES, listed
-from .._store.read import read
+from .._store.read import Result, read
 from ._console import printable
 
-_TOP = 5
+# Features to name for each concept: enough to recognise it, on one line.
+_N_NAMED = 5
 
 
 def summary(adata: AnnData, key: str) -> str:
-    result, features = read(adata, key), get.features_df(adata, key=key)
-    alignment, metrics, noun = result.uns["alignment"], result.uns["metrics"], result.feature_noun
-    best = alignment.loc[alignment["r"].abs().fillna(0).groupby(alignment["concept"]).idxmax()]
-    coded = [name for name, one in zip(adata.var_names, listed(adata.var, CATEGORIES), strict=True) if one]
-    is_low = (features["loading"] < 0) & ~features["feature"].isin(coded)  # categories have no order
-    signed = features["feature"].astype(str) + is_low.map({True: " (low)", False: ""})
-    strongest = signed[features["loading"].abs().sort_values(ascending=False).index]
-    top = strongest.groupby(features["concept"]).agg(lambda names: ", ".join(names[:_TOP]))
+    result = read(adata, key)
+    best = _best_matches(result.uns["alignment"])
+    noun = result.feature_noun
     columns = {
         "concept": result.names,
         "best match": best["program"],
         "r": [f"{r:+.2f}" for r in best["r"]],
         f"{noun}s": result.uns["concepts"]["n_features"],
-        f"top {noun}s": top.reindex(result.names, fill_value=""),
+        f"top {noun}s": _top_features(result),
     }
+    return "\n".join([*_aligned_lines(columns), "", _validation_line(result)])
+
+
+def _best_matches(alignment: pd.DataFrame) -> pd.DataFrame:
+    """Each concept's row with the largest |r|."""
+    strength = alignment["r"].abs().fillna(0)
+    return alignment.loc[strength.groupby(alignment["concept"]).idxmax()]
+
+
+def _top_features(result: Result) -> pd.Series:
+    """For each concept, its strongest features as one text."""
+    adata = result.adata
+    features = get.features_df(adata, key=result.slots.key)
+    has_categories = [bool(categories) for categories in listed(adata.var, CATEGORIES)]
+    has_order = ~features["feature"].isin(adata.var_names[has_categories])
+    is_low = (features["loading"] < 0) & has_order
+    signed = features["feature"].astype(str) + is_low.map({True: " (low)", False: ""})
+    strongest_first = features["loading"].abs().sort_values(ascending=False).index
+    by_concept = signed[strongest_first].groupby(features["concept"])
+    top = by_concept.agg(lambda names: ", ".join(names[:_N_NAMED]))
+    return top.reindex(result.names, fill_value="")
+
+
+def _aligned_lines(columns: Mapping[str, Iterable[object]]) -> list[str]:
     padded = []
     for title, values in columns.items():
-        cells = pd.Series([printable(str(value)) for value in (title, *values)])
-        padded.append(cells.str.ljust(cells.str.len().max()))
-    if "accuracy" in metrics:
-        quality = f"accuracy: {metrics['accuracy']:.1%} (baseline {metrics['baseline_accuracy']:.1%})"
-    else:
+        texts = [printable(str(value)) for value in (title, *values)]
+        width = max(map(len, texts))
+        padded.append([text.ljust(width) for text in texts])
+    return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+
+
+def _validation_line(result: Result) -> str:
+    metrics = result.uns["metrics"]
+    if result.model.is_regression:
         quality = f"R2: {metrics['r2']:.3f}"
-    lines = ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
-    held = f"{metrics['n_validation']:,} held-out {result.row_noun}s"
-    return "\n".join([*lines, "", f"Validation {quality}, on {held}"])
+    else:
+        quality = f"accuracy: {metrics['accuracy']:.1%} (baseline {metrics['baseline_accuracy']:.1%})"
+    return f"Validation {quality}, on {metrics['n_validation']:,} held-out {result.row_noun}s"

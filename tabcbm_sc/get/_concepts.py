@@ -46,17 +46,20 @@ def features_df(
     fit with ``n_runs``, also ``frequency``, the share of runs that chose the gene.
     """
     result = read(adata, key)
+    model = result.model
     positions = np.array(result.positions(concept), int)
-    order, features = np.nonzero(result.model.members[:, positions].T)
-    ranked = np.lexsort((-result.model.loadings[features, positions[order]], order))
-    at = features[ranked], positions[order[ranked]]
-    table = pd.DataFrame(
-        {
-            "concept": np.array(result.names, object)[at[1]],
-            "feature": result.model.features.symbols[at[0]],
-            "mask": result.model.masks[at],
-            "loading": result.model.loadings[at],
-        }
-    )
-    frequency = result.model.frequency
-    return table if frequency is None else table.assign(frequency=frequency[at])
+    # Each listed pair of concept and feature, by the concept's place in the request and then by loading.
+    places, features = np.nonzero(model.members[:, positions].T)
+    concepts = positions[places]
+    order = np.lexsort((-model.loadings[features, concepts], places))
+    features = features[order]
+    concepts = concepts[order]
+    columns = {
+        "concept": np.array(result.names, object)[concepts],
+        "feature": model.features.symbols[features],
+        "mask": model.masks[features, concepts],
+        "loading": model.loadings[features, concepts],
+    }
+    if model.frequency is not None:
+        columns["frequency"] = model.frequency[features, concepts]
+    return pd.DataFrame(columns)

@@ -48,16 +48,18 @@ def write_gmt(
     result = read(adata, key)
     lists = gene_lists(result.model, direction)
     target = check_target(path, overwrite=flag("overwrite", overwrite))
-    lines, empty = {}, []
+    lines: dict[str, str] = {}
+    empty = []
     for position, (concept, genes) in enumerate(zip(result.names, lists, strict=True)):
         if not len(genes):
             empty.append(concept)
             continue
-        name = _text(concept) or f"concept_{position}"
+        name = _field(concept) or f"concept_{position}"
         while name in lines:  # two names may differ only in what was cleaned
             name += f" ({position})"
-        symbols = dict.fromkeys(_text(symbol) for symbol in result.model.features.symbols[genes])
-        lines[name] = "\t".join([name, f"TabCBM concept {position}, {direction}", *symbols]) + "\n"
+        symbols = dict.fromkeys(_field(symbol) for symbol in result.model.features.symbols[genes])
+        description = f"TabCBM concept {position}, {direction}"
+        lines[name] = "\t".join([name, description, *symbols]) + "\n"
     if not lines:
         raise ValueError(f"No concept lists a {result.feature_noun} with `direction={direction!r}`.")
     with replacing(target) as draft:
@@ -66,6 +68,6 @@ def write_gmt(
         announce(f"Left out concepts that list nothing with direction={direction!r}: {listing(empty)}.")
 
 
-def _text(name: object) -> str:
+def _field(name: object) -> str:
     text = _BREAKS.sub(" ", str(name)).strip()
     return f"'{text}" if text.startswith(_ACTIVE) else text

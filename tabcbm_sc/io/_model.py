@@ -30,4 +30,6 @@ def write_model(
     overwrite
         Whether to replace an existing file.
     """
-    save_model(read_uns(adata, key), check_target(path, overwrite=flag("overwrite", overwrite)))
+    uns = read_uns(adata, key)
+    target = check_target(path, overwrite=flag("overwrite", overwrite))
+    save_model(uns, target)

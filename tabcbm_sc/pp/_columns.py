@@ -1,7 +1,7 @@
 """Decide what one column of a table holds, and turn it into numbers."""
 
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from unicodedata import normalize
 
 import numpy as np
@@ -12,89 +12,119 @@ from .._core.args import listing
 from .._core.codes import look_up
 from .._core.log import announce, info
 from .._data.table import category_name
+from . import _spellings as spellings
+from ._spellings import SpellingError
 
-MAX_LEVELS = 10_000
+# Each category takes a weight and a name in the model.
+_MOST_CATEGORIES = 10_000
 # Up to this many values that occur once may be categories, in a short table to predict for.
 _FEW = 50
+# Millions of IDs are refused by this many first rows, which spares sorting them all.
 _PROBE_ROWS = 50_000
 # More values than this with one unit are measurements; a few, such as 6 h and 24 h, may be categories.
 _FEW_WITH_UNIT = 12
-# How programs write a missing number.
-MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>")
-
+# Free text may run to pages, so a message quotes only its start.
+_MOST_QUOTED_LETTERS = 30
 # That of spreadsheets, so that a date which one has saved as a number keeps its meaning.
 _DAY_ZERO = np.datetime64("1899-12-30", "us")
 
+# Such as patient_id, id_patient and patientId, and what pandas calls an index.
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|mrn)$|^id[\W_])|[a-z](Id|ID)$|^(Unnamed: \d+|index|)$")
-NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[iI]nf)"
-PADDED = r"0[0-9]+"
 _WHOLE = re.compile(r"^(-?[0-9]+)\.0+$")
-# Decimal commas, grouped digits, currencies, percentages, bounds and accountants' minus signs.
-_DRESSED_NUMBER = (
-    r"""(?:[-+−–(<>≤≥~='"$€£¥₹\s]|USD|EUR|GBP|CHF)*[.,]?\d[\d.,'’\s]*(?:[eE][+-]?\d+)?"""
-    r"""(?:[-)%$€£¥₹"\s]|USD|EUR|GBP|CHF)*"""
-)
-_DIGITS = "+-0123456789., "
-_WITH_UNIT = r"[+-]?[0-9][0-9.,]*\s?[^0-9]{1,12}"
-_ISO_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}.*)?"
-_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_OTHER_DATE = (
-    rf"(?:\w+, )?(?:\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{1,2}}[- ]{_MONTH}[- ,]+\d{{2,4}}"
-    rf"|{_MONTH} \d{{1,2}}\w*,? \d{{4}})(?:[T ,].*)?"
-)
 _SET_ASIDE = "To set it aside, name it in `index` or `obs_keys`."
 _AS_CATEGORIES = "If these are categories, name the column in `categorical`."
 
 
-class SpellingError(ValueError):
-    """Numbers or dates are written in a way that would need a guess."""
-
-
-class Feature(NamedTuple):
+class Encoded(NamedTuple):
     values: np.ndarray  # quantities or category codes, with NaN for missing
     categories: list[str] | None = None
     is_number: bool = False  # special values apply to numbers, not to dates or truth values
 
 
-def read_feature(column: pd.Series, *, categorical: bool) -> Feature:
+class _Text(NamedTuple):
+    """A column as its sorted, trimmed spellings, and each row's position among them. A blank is -1."""
+
+    name: object
+    distinct: pd.Index
+    codes: np.ndarray
+
+    @classmethod
+    def of(cls, column: pd.Series) -> "_Text":
+        try:
+            codes, values = pd.factorize(column)
+        except TypeError as error:
+            raise ValueError(
+                f"Column {column.name!r} must hold one plain value in each row ({error}). Split or drop it."
+            ) from error
+        spelled = pd.Index([_spelling(value) or None for value in values.tolist()], dtype=object)
+        merged, distinct = pd.factorize(spelled, sort=True)
+        return cls(column.name, distinct, look_up(merged, codes))
+
+    @property
+    def stated(self) -> np.ndarray:
+        """Marks the spellings that do not mean "missing"."""
+        return ~self.distinct.isin(spellings.MISSING)
+
+    def matching(self, pattern: str) -> np.ndarray:
+        return np.asarray(self.distinct.str.fullmatch(pattern), bool)
+
+    def is_mostly(self, marked: np.ndarray) -> bool:
+        return bool(marked.any() and 2 * marked.sum() >= self.stated.sum())
+
+    def refuse(self, marked: np.ndarray, kind: str, fix: str) -> None:
+        """Raise an error for the first row with a marked spelling, if there is one."""
+        if marked.any():
+            row = look_up(marked, self.codes, missing=False).argmax()
+            spelling = self.distinct[self.codes[row]]
+            raise SpellingError(
+                f"Column {self.name!r} holds {kind} as text, but row {row + 1} has {spelling!r}. "
+                f"{fix} {_AS_CATEGORIES}"
+            )
+
+
+def encode(column: pd.Series, *, categorical: bool) -> Encoded:
     if categorical:
-        return _categories(column, *distinct_text(column))
+        return _categories(_Text.of(column))
     if column.dtype == object:
         column = _typed(column)
     if types.is_bool_dtype(column) and not isinstance(column.dtype, pd.CategoricalDtype):
-        return Feature(column.to_numpy(np.float32, na_value=np.nan))
+        return Encoded(column.to_numpy(np.float32, na_value=np.nan))
     if column.dtype.kind in "iuf":
         return _numbers(column)
     if column.dtype.kind in "Mm" or isinstance(column.dtype, pd.PeriodDtype):
-        return Feature(_days(column))
+        return Encoded(_days(column))
     if column.dtype.kind == "c":
         raise ValueError(f"Column {column.name!r} holds complex numbers. Split it into two columns.")
-    if len(column) > _PROBE_ROWS and column.iloc[:_PROBE_ROWS].astype(str).nunique() > MAX_LEVELS:
-        read_feature(column.iloc[:_PROBE_ROWS], categorical=False)  # refuse millions of IDs by the first ones
-    codes, texts = distinct_text(column)
-    if not isinstance(column.dtype, pd.CategoricalDtype) and (found := _parsed(column, codes, texts)):
-        return found
-    if len(texts) > max(_FEW, (codes >= 0).sum() / 2):
+    return _encode_text(column)
+
+
+def _encode_text(column: pd.Series) -> Encoded:
+    probe = column.iloc[:_PROBE_ROWS]
+    if len(probe) < len(column) and probe.astype(str).nunique() > _MOST_CATEGORIES:
+        encode(probe, categorical=False)  # raises if these are IDs
+    text = _Text.of(column)
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        parsed = _blank(text) or _spelled_dates(text) or _spelled_numbers(text)
+        if parsed is not None:
+            return parsed
+    n_filled = (text.codes >= 0).sum()
+    if len(text.distinct) > max(_FEW, n_filled / 2):
+        examples = listing(_start(spelling) for spelling in text.distinct[:2])
         raise ValueError(
-            f"Column {column.name!r} looks like IDs or free text: it has {len(texts)} different values in "
-            f"{len(column)} rows, such as {_examples(texts)}. {_SET_ASIDE} {_AS_CATEGORIES}"
+            f"Column {column.name!r} looks like IDs or free text: it has {len(text.distinct)} different "
+            f"values in {len(column)} rows, such as {examples}. {_SET_ASIDE} {_AS_CATEGORIES}"
         )
-    return _categories(column, codes, texts)
+    return _categories(text)
 
 
-def distinct_text(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
-    """The sorted, trimmed spellings in a column, and each row's position among them. A blank is -1."""
-    try:
-        codes, found = pd.factorize(column)
-    except TypeError as error:
-        raise ValueError(
-            f"Column {column.name!r} must hold one plain value in each row ({error}). Split or drop it."
-        ) from error
+def _spelling(value: object) -> str:
+    trimmed = category_name(value).strip()
     # A file holds the code 3 as 3.0 whenever its column has a missing value.
-    spelled = (_WHOLE.sub(r"\1", category_name(one).strip()) for one in found.tolist())
-    names = pd.Index([normalize("NFC", text) or None for text in spelled], dtype=object)
-    merged, texts = pd.factorize(names, sort=True)
-    return look_up(merged, codes), texts
+    return normalize("NFC", _WHOLE.sub(r"\1", trimmed))
+
+
+def _start(text: str) -> str:
+    return text if len(text) <= _MOST_QUOTED_LETTERS else text[:_MOST_QUOTED_LETTERS] + "…"
 
 
 def _typed(column: pd.Series) -> pd.Series:
@@ -111,17 +141,24 @@ def _typed(column: pd.Series) -> pd.Series:
     return column
 
 
-def _numbers(column: pd.Series) -> Feature:
+def _numbers(column: pd.Series) -> Encoded:
     is_plain = isinstance(column.dtype, np.dtype)
     values = column.to_numpy() if is_plain else column.to_numpy(float, na_value=np.nan)
-    if _ID_NAME.search(str(column.name)) and not (column % 1).any() and column.nunique() > _FEW:
+    if _looks_like_ids(column):
         raise ValueError(
             f"Column {column.name!r} looks like IDs: it is named so, and holds {column.nunique()} different "
             f"whole numbers. {_SET_ASIDE} If it is a quantity, rename it."
         )
     if column.dtype.kind in "iu" and len(values) > _FEW and (np.diff(values) == 1).all():
         announce(f"Column {column.name!r} counts the rows. If it is an ID, name it in `index`.")
-    return Feature(values, is_number=True)
+    return Encoded(values, is_number=True)
+
+
+def _looks_like_ids(numbers: pd.Series) -> bool:
+    if not _ID_NAME.search(str(numbers.name)):
+        return False
+    has_fractions = (numbers % 1).any()
+    return not has_fractions and numbers.nunique() > _FEW
 
 
 def _days(column: pd.Series) -> np.ndarray:
@@ -136,55 +173,55 @@ def _days(column: pd.Series) -> np.ndarray:
     return since / np.timedelta64(1, "D")
 
 
-def _parsed(column: pd.Series, codes: np.ndarray, texts: pd.Index) -> Feature | None:
-    """Read text as the numbers or dates that it spells. Return ``None`` if it is mostly words."""
-    stated = ~texts.isin(MISSING)
-    if not len(texts):
-        return Feature(np.full(len(codes), np.nan, np.float32), is_number=True)
-
-    def matching(pattern: str) -> np.ndarray:
-        return np.asarray(texts.str.fullmatch(pattern), bool)
-
-    def mostly(matches: np.ndarray) -> bool:
-        return bool(matches.any() and 2 * matches.sum() >= stated.sum())
-
-    def refuse(odd: np.ndarray, kind: str, fix: str) -> None:
-        if odd.any():
-            row = look_up(odd, codes, missing=False).argmax()
-            raise SpellingError(
-                f"Column {column.name!r} holds {kind} as text, but row {row + 1} has {texts[codes[row]]!r}. "
-                f"{fix} {_AS_CATEGORIES}"
-            )
-
-    plain, iso = matching(NUMBER), matching(_ISO_DATE)
-    if mostly(iso | matching(_OTHER_DATE)):
-        dates = pd.to_datetime(pd.Series(texts.where(iso)), format="ISO8601", errors="coerce", utc=True)
-        refuse(stated & dates.isna().to_numpy(), "dates", "Write every date as YYYY-MM-DD.")
-        return Feature(look_up(_days(dates), codes, missing=np.nan))
-    measured = matching(_WITH_UNIT)
-    measured = measured & (measured.sum() > _FEW_WITH_UNIT * texts[measured].str.lstrip(_DIGITS).nunique())
-    if not mostly(plain | measured | matching(_DRESSED_NUMBER)):
+def _blank(text: _Text) -> Encoded | None:
+    if len(text.distinct):
         return None
-    refuse(
-        stated & ~plain,
+    return Encoded(np.full(len(text.codes), np.nan, np.float32), is_number=True)
+
+
+def _spelled_dates(text: _Text) -> Encoded | None:
+    """``None`` unless the text is mostly dates."""
+    is_iso = text.matching(spellings.ISO_DATE)
+    if not text.is_mostly(is_iso | text.matching(spellings.OTHER_DATE)):
+        return None
+    iso_dates = pd.Series(text.distinct.where(is_iso))
+    dates = pd.to_datetime(iso_dates, format="ISO8601", errors="coerce", utc=True)
+    text.refuse(text.stated & dates.isna().to_numpy(), "dates", "Write every date as YYYY-MM-DD.")
+    return Encoded(look_up(_days(dates), text.codes, missing=np.nan))
+
+
+def _spelled_numbers(text: _Text) -> Encoded | None:
+    """``None`` unless the text is mostly numbers."""
+    is_plain = text.matching(spellings.NUMBER)
+    if not text.is_mostly(is_plain | _measurements(text) | text.matching(spellings.DRESSED_NUMBER)):
+        return None
+    text.refuse(
+        text.stated & ~is_plain,
         "numbers",
         "Write plain numbers such as -1234.5, with no decimal comma, separator or unit, "
         "and leave missing values empty.",
     )
-    refuse(matching(PADDED), "numbers", f"Leading zeros mark IDs or codes. {_SET_ASIDE}")
-    info(f"Column {column.name!r} holds numbers as text: reading them as numbers.")
-    values = look_up(np.where(plain, texts, "nan").astype(float), codes, missing=np.nan)
-    return _numbers(pd.Series(values, name=column.name))
+    text.refuse(text.matching(spellings.PADDED), "numbers", f"Leading zeros mark IDs or codes. {_SET_ASIDE}")
+    info(f"Column {text.name!r} holds numbers as text: reading them as numbers.")
+    numbers = np.where(is_plain, text.distinct, "nan").astype(float)
+    values = look_up(numbers, text.codes, missing=np.nan)
+    return _numbers(pd.Series(values, name=text.name))
 
 
-def _categories(column: pd.Series, codes: np.ndarray, texts: pd.Index) -> Feature:
-    if len(texts) > MAX_LEVELS:
+def _measurements(text: _Text) -> np.ndarray:
+    """Marks the numbers with a unit, if there are too many for each unit to be categories."""
+    has_unit = text.matching(spellings.WITH_UNIT)
+    n_units = text.distinct[has_unit].str.lstrip(spellings.DIGITS).nunique()
+    are_many = has_unit.sum() > _FEW_WITH_UNIT * n_units
+    return has_unit & are_many
+
+
+def _categories(text: _Text) -> Encoded:
+    if len(text.distinct) > _MOST_CATEGORIES:
         raise ValueError(
-            f"Column {column.name!r} has {len(texts)} categories, and the limit is {MAX_LEVELS}. Merge the "
-            f"rare ones. Or are these IDs or free text? {_SET_ASIDE}"
+            f"Column {text.name!r} has {len(text.distinct)} categories, and the limit is {_MOST_CATEGORIES}. "
+            f"Merge the rare ones. Or are these IDs or free text? {_SET_ASIDE}"
         )
-    return Feature(np.where(codes < 0, np.float32("nan"), codes.astype(np.float32)), texts.tolist())
-
-
-def _examples(texts: Any) -> str:
-    return listing(text if len(text) <= 30 else text[:30] + "…" for text in texts[:2])
+    values = text.codes.astype(np.float32)
+    values[text.codes < 0] = np.nan
+    return Encoded(values, text.distinct.tolist())

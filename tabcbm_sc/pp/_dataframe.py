@@ -2,18 +2,24 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from pandas.api.extensions import ExtensionArray
 
 from .._core.args import listing, number
+from .._core.rows import blocks
 from .._data.table import CATEGORIES, SPECIAL_VALUES, category_name
-from ._columns import Feature, read_feature
+from ._columns import Encoded, encode
 
+# The matrix is filled in blocks of rows that stay in the cache. Whole columns would each pass over all of it.
 _BLOCK_VALUES = 2**17
+# With fewer rows in a block, the loop would cost more than the copying.
+_LEAST_BLOCK_ROWS = 1024
+# By NumPy's letter for the kind.
+_NULLABLE_DTYPES = {"b": "boolean", "i": "Int64", "u": "UInt64"}
 
 
 def from_dataframe(
@@ -62,47 +68,48 @@ def from_dataframe(
     >>> adata = tcb.pp.from_dataframe(df, obs_keys="outcome", index="patient", special_values=[-9])
     >>> tcb.tl.tabcbm(adata, "outcome")
     """
+    names = _column_names(df)
+    columns = {name: df.iloc[:, position].rename(name) for position, name in enumerate(names)}
+    obs_keys = _named("obs_keys", obs_keys, names)
+    index_keys = _named("index", index, names)
+    if len(index_keys) > 1:
+        raise ValueError(
+            f"`index` must be one column, not {listing(index_keys)}. Put the others in `obs_keys`."
+        )
+    categorical_keys = set(_named("categorical", categorical, names))
+    kept = names.difference([*obs_keys, *index_keys], sort=False)
+    if not len(df) or not len(kept):
+        raise ValueError(f"The table has {len(df)} rows and {len(kept)} feature columns: nothing to work on.")
+    special = _special_values_by_column(special_values, names)
+
+    features = {name: encode(columns[name], categorical=name in categorical_keys) for name in kept}
+    annotations = {name: _storable(columns[name], name in categorical_keys) for name in obs_keys}
+    row_names = _row_names(columns[index_keys[0]] if index_keys else df.index, obs_keys)
+    x = _matrix([feature.values for feature in features.values()])
+    return AnnData(x, obs=pd.DataFrame(annotations, index=row_names), var=_var(features, special))
+
+
+def _column_names(df: object) -> pd.Index:
     if not isinstance(df, pd.DataFrame):
         raise TypeError(f"`df` must be a pandas DataFrame, not {type(df).__name__}.")
     if isinstance(df.columns, pd.MultiIndex):
         raise ValueError("`df` has several levels of column names. Join them into one name for each column.")
     names = pd.Index([str(name) for name in df.columns], dtype=object)
     if names.has_duplicates:
-        raise ValueError(
-            f"Several columns are named {listing(names[names.duplicated()].unique())}. Rename or drop them."
-        )
-    columns = {name: df.iloc[:, position].rename(name) for position, name in enumerate(names)}
-    obs_keys, named_by = _named("obs_keys", obs_keys, names), _named("index", index, names)
-    if len(named_by) > 1:
-        raise ValueError(
-            f"`index` must be one column, not {listing(named_by)}. Put the others in `obs_keys`."
-        )
-    coded = set(_named("categorical", categorical, names))
-    kept = names.difference([*obs_keys, *named_by], sort=False)
-    if not len(df) or not len(kept):
-        raise ValueError(f"The table has {len(df)} rows and {len(kept)} feature columns: nothing to work on.")
-    special = _special_values(special_values, names)
-
-    features = {name: read_feature(columns[name], categorical=name in coded) for name in kept}
-    var = pd.DataFrame(
-        {
-            CATEGORIES: [json.dumps(feature.categories) for feature in features.values()],
-            SPECIAL_VALUES: [json.dumps(_codes_of(features[name], special.get(name, []))) for name in kept],
-        },
-        index=kept,
-        dtype=object,
-    )
-    obs = pd.DataFrame(
-        {name: _storable(columns[name], name in coded) for name in obs_keys},
-        index=_row_names(columns[named_by[0]] if named_by else df.index, obs_keys),
-    )
-    return AnnData(_matrix([feature.values for feature in features.values()]), obs=obs, var=var)
+        repeated = names[names.duplicated()].unique()
+        raise ValueError(f"Several columns are named {listing(repeated)}. Rename or drop them.")
+    return names
 
 
-def _named(argument: str, given: Any, names: pd.Index) -> list[str]:
+def _as_list(given: object) -> list[object]:
+    return list(given) if isinstance(given, Iterable) and pd.api.types.is_list_like(given) else [given]
+
+
+def _named(argument: str, given: object, names: pd.Index) -> list[str]:
+    """Check an argument that names any number of columns."""
     if given is None:
         return []
-    wanted = list(dict.fromkeys(map(str, given if pd.api.types.is_list_like(given) else [given])))
+    wanted = list(dict.fromkeys(str(name) for name in _as_list(given)))
     if absent := [name for name in wanted if name not in names]:
         raise ValueError(
             f"`{argument}`: the table has no column {listing(absent)}; it has {listing(names, most=30)}."
@@ -110,37 +117,53 @@ def _named(argument: str, given: Any, names: pd.Index) -> list[str]:
     return wanted
 
 
-def _special_values(given: Any, names: pd.Index) -> dict[str, list[float]]:
-    def codes(values: Any) -> list[float]:
-        values = values if pd.api.types.is_list_like(values) else [values]
-        return sorted({number("special_values", value, low=-math.inf) for value in values})
+def _special_values_by_column(given: object, names: pd.Index) -> dict[str, list[float]]:
+    def checked(values: object) -> list[float]:
+        return sorted({number("special_values", value, low=-math.inf) for value in _as_list(values)})
 
-    if isinstance(given, Mapping):
-        return dict(zip(_named("special_values", given, names), map(codes, given.values()), strict=True))
-    return {} if given is None else dict.fromkeys(names, codes(given))
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        return dict.fromkeys(names, checked(given))
+    keys = _named("special_values", given, names)
+    return dict(zip(keys, map(checked, given.values()), strict=True))
 
 
-def _codes_of(feature: Feature, codes: list[float]) -> list[float]:
+def _var(features: Mapping[str, Encoded], special: Mapping[str, list[float]]) -> pd.DataFrame:
+    categories = []
+    special_values = []
+    for name, feature in features.items():
+        categories.append(json.dumps(feature.categories))
+        special_values.append(json.dumps(_as_held(special.get(name, []), feature)))
+    index = pd.Index(list(features), dtype=object)
+    return pd.DataFrame({CATEGORIES: categories, SPECIAL_VALUES: special_values}, index=index, dtype=object)
+
+
+def _as_held(special_values: list[float], feature: Encoded) -> list[float]:
+    """A float32 column holds 999.9 as another number than 999.9, so both are special."""
     if not feature.is_number:
         return []
-    # A float32 column holds 999.9 as another number than 999.9.
-    rounded = np.array(codes, np.float32).tolist() if feature.values.dtype == np.float32 else []
-    return sorted({*codes, *rounded})
+    if feature.values.dtype != np.float32:
+        return special_values
+    rounded = np.array(special_values, np.float32).tolist()
+    return sorted({*special_values, *rounded})
 
 
 def _matrix(columns: list[np.ndarray]) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        is_narrow = all(
-            np.can_cast(one.dtype, np.float32) or np.array_equal(one.astype(np.float32), one, equal_nan=True)
-            for one in columns
-        )
-    x = np.empty((len(columns[0]), len(columns)), np.float32 if is_narrow else np.float64)
-    # Whole columns would each pass over all of the matrix's memory.
-    size = max(_BLOCK_VALUES // len(columns), 1024)
-    for start in range(0, len(x), size):
-        for position, one in enumerate(columns):
-            x[start : start + size, position] = one[start : start + size]
+    dtype = np.float32 if all(map(_fits_float32, columns)) else np.float64
+    x = np.empty((len(columns[0]), len(columns)), dtype)
+    block_rows = max(_BLOCK_VALUES // len(columns), _LEAST_BLOCK_ROWS)
+    for block in blocks(len(x), block_rows):
+        for position, column in enumerate(columns):
+            x[block, position] = column[block]
     return x
+
+
+def _fits_float32(values: np.ndarray) -> bool:
+    if np.can_cast(values.dtype, np.float32):
+        return True
+    with np.errstate(over="ignore"):
+        return np.array_equal(values.astype(np.float32), values, equal_nan=True)
 
 
 def _row_names(values: pd.Series | pd.Index, obs_keys: list[str]) -> pd.Index:
@@ -149,29 +172,45 @@ def _row_names(values: pd.Series | pd.Index, obs_keys: list[str]) -> pd.Index:
             f"`index`: column {values.name!r} is empty in row {values.isna().argmax() + 1}. "
             "Fill it, or name the column in `obs_keys` instead."
         )
-    # Files store the index under its name.
-    name = values.name if isinstance(values.name, str) and values.name not in {"", *obs_keys} else None
     spell = str if values.dtype.kind in "iu" else category_name
-    return pd.Index(list(map(spell, values.tolist())), object, name=None if "/" in (name or "") else name)
+    names = list(map(spell, values.tolist()))
+    # Files store the index under its name, beside the columns.
+    name = values.name
+    is_storable = isinstance(name, str) and name not in {"", *obs_keys} and "/" not in name
+    return pd.Index(names, object, name=name if is_storable else None)
 
 
-def _storable(column: pd.Series, categorical: bool) -> Any:
+def _storable(column: pd.Series, categorical: bool) -> np.ndarray | ExtensionArray:
     """The column in a dtype that h5ad and zarr files can hold."""
     column = column.infer_objects()
     if isinstance(column.dtype, pd.CategoricalDtype):
-        if column.cat.categories.dtype.kind in "biuf":
-            return column.array.copy()
-        names = pd.Index([category_name(one) for one in column.cat.categories], dtype=object)
-        if names.is_unique:
-            return pd.Categorical.from_codes(column.cat.codes.to_numpy(copy=True), names, column.cat.ordered)
-    elif column.dtype.kind in "biuf" and not categorical:
-        if isinstance(column.dtype, np.dtype):
-            return column.to_numpy(copy=True)
-        if column.dtype.kind == "f":
-            return column.to_numpy(float, copy=True, na_value=np.nan)
-        return column.array.astype({"b": "boolean", "i": "Int64", "u": "UInt64"}[column.dtype.kind])
-    elif (
-        pd.api.types.infer_dtype(column) in {"floating", "mixed-integer-float", "decimal"} and not categorical
-    ):
+        return _storable_categories(column)
+    if categorical:
+        return _as_text_categories(column)
+    if column.dtype.kind in "biuf":
+        return _storable_numbers(column)
+    if pd.api.types.infer_dtype(column) in {"floating", "mixed-integer-float", "decimal"}:
         return pd.to_numeric(column).to_numpy(float, na_value=np.nan)
-    return pd.Categorical(column.astype(object).map(category_name, na_action="ignore").astype(object))
+    return _as_text_categories(column)
+
+
+def _storable_categories(column: pd.Series) -> pd.Categorical:
+    if column.cat.categories.dtype.kind in "biuf":
+        return column.array.copy()
+    names = pd.Index([category_name(category) for category in column.cat.categories], dtype=object)
+    if names.has_duplicates:
+        return _as_text_categories(column)
+    return pd.Categorical.from_codes(column.cat.codes.to_numpy(copy=True), names, column.cat.ordered)
+
+
+def _storable_numbers(column: pd.Series) -> np.ndarray | ExtensionArray:
+    if isinstance(column.dtype, np.dtype):
+        return column.to_numpy(copy=True)
+    if column.dtype.kind == "f":
+        return column.to_numpy(float, copy=True, na_value=np.nan)
+    return column.array.astype(_NULLABLE_DTYPES[column.dtype.kind])
+
+
+def _as_text_categories(column: pd.Series) -> pd.Categorical:
+    names = column.astype(object).map(category_name, na_action="ignore")
+    return pd.Categorical(names.astype(object))
