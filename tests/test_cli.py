@@ -89,12 +89,25 @@ def test_help_loads_no_library():
 def test_predictions_are_those_of_the_fit_under_their_ids(home, loans):
     fitted, found = anndata.read_h5ad(home / "fit.h5ad"), pd.DataFrame(rows(home / "clean.csv"))
     assert list(fitted.obs_names) == list(found["customer"]) == list(loans["customer"])
+    assert list(fitted.uns["tabcbm"]["params"]["id_columns"]) == ["customer"]
     assert list(fitted.var_names) == ["income", "debts", "région", "owner"]
     assert fitted.var["table_special_values"]["debts"] == "[-9.0, -7.0]"
     assert list(found["tabcbm_pred"].str.lstrip("'")) == list(fitted.obs["tabcbm_pred"])
     assert (fitted.obs["tabcbm_pred"].to_numpy() == loans["risk"]).mean() > 0.8
     scores = found[["concept_0", "concept_1"]].astype(float)
     np.testing.assert_allclose(scores, fitted.obsm["X_tabcbm"], atol=1e-5)
+
+
+def test_ids_are_remembered_where_format_1_has_them(tmp_path):
+    fixtures = Path(__file__).parent / "fixtures" / "format_1"
+    fitted = anndata.read_h5ad(fixtures / "regression.h5ad")
+    fitted.uns["tabcbm"]["params"]["id_columns"] = np.array(["who"], object)
+    tcb.io.write_model(fitted, tmp_path / "model")
+    fitted.to_df()[:2].assign(who=["007", "008"]).to_csv(tmp_path / "in.csv", index=False)
+    assert (
+        run("predict", tmp_path / "in.csv", "--model", tmp_path / "model", "--out", tmp_path / "a.csv") == 0
+    )
+    assert [row["who"] for row in rows(tmp_path / "a.csv")] == ["007", "008"]
 
 
 def saved(df, **options):

@@ -227,6 +227,7 @@ def _read_params(params: Entries) -> Params:
         batch_key=columns("batch_key"),
         within=columns("within"),
         config=config.values,
+        id_columns=columns("id_columns"),
     )
 
 

@@ -1,7 +1,7 @@
 """The small parts of a model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,8 @@ class Params:
     batch_key: list[str]
     within: list[str]
     config: Mapping[str, object]  # the fields of a Config, which differ between releases
+    # The command line's `--id`, kept so that `tabcbm predict` need not be told again.
+    id_columns: list[str] = field(default_factory=list)
 
     @property
     def is_published(self) -> bool:

@@ -5,19 +5,20 @@ from argparse import Namespace
 from dataclasses import fields, replace
 from typing import Any
 
-import numpy as np
 from anndata import AnnData
 
 from .. import io, tl
 from .._config import Config
 from .._core.args import choice
 from .._core.log import announce
+from .._store.read import read
+from .._store.write import update
 from ._input import read_input
 from ._paths import STORES, check_targets
 from ._stores import write_h5ad
 from ._summary import summary
 from ._table_file import OBS_OPTIONS
-from ._tables import ID_COLUMNS, table_to_fit
+from ._tables import table_to_fit
 
 # The options that go to `tl.tabcbm` as they are.
 _PASSED_ON = (
@@ -32,7 +33,7 @@ def run(args: Namespace) -> None:
     with read_input(args, table_to_fit) as adata:
         tl.tabcbm(adata, args.label or None, config=config, key_added=args.key, **_arguments(args))
         if args.id:
-            adata.uns[args.key]["params"][ID_COLUMNS] = np.array(args.id, object)
+            _remember_ids(adata, args.key, args.id)
         _write_outputs(adata, args)
         print(summary(adata, args.key))
 
@@ -46,6 +47,12 @@ def _check_outputs(args: Namespace) -> None:
         )
     targets = {"--out": args.out, "--model": args.model, "--report": args.report}
     check_targets(targets, [args.input, args.gene_sets], args.overwrite)
+
+
+def _remember_ids(adata: AnnData, key: str, id_columns: list[str]) -> None:
+    model = read(adata, key).model
+    params = replace(model.params, id_columns=id_columns)
+    update(adata, key, **replace(model, params=params).to_uns())
 
 
 def _write_outputs(adata: AnnData, args: Namespace) -> None:

@@ -38,7 +38,7 @@ def run(args: Namespace) -> None:
     if args.reasons is not None:
         whole_number("--reasons", args.reasons, high=_MOST_REASONS)
     uns = _read_fit(args.model, check_key("key_added", args.key))
-    read_table = partial(table_to_score, model=model_in(uns, args.key), uns=uns)
+    read_table = partial(table_to_score, model=model_in(uns, args.key))
     with read_input(args, read_table) as adata:
         result = _predict(adata, uns, args)
         reasons = {}

@@ -19,14 +19,12 @@ from .._data.labels import CONVENTIONAL, is_continuous
 from .._data.preprocessing import TablePreprocessing
 from .._data.table import CATEGORIES, Column, listed
 from .._model.model import Model
-from .._store.slots import Uns
 from ..pp import from_dataframe
 from ..pp._spellings import SpellingError
 from ._table_file import OBS_OPTIONS, header_hint, read_table
 
 _SpecialValues: TypeAlias = Mapping[str, list[float]]  # by column
 
-ID_COLUMNS = "id_columns"
 # IDs are groups if there are enough to hold some out, and they repeat more than a few duplicated rows would.
 _LEAST_GROUPS = 20
 _MOST_GROUPS_PER_ROW = 0.9
@@ -101,14 +99,13 @@ def _may_be_expression(adata: AnnData) -> bool:
     return not np.isnan(adata.X).any()
 
 
-def table_to_score(args: Namespace, model: Model, uns: Uns) -> AnnData:
+def table_to_score(args: Namespace, model: Model) -> AnnData:
     """Columns that the model does not know are carried along, whatever they hold."""
     fitted = _fitted_columns(model)
     categorical = [name for name, column in fitted.items() if column.categories is not None]
-    ids = np.ravel(uns["params"].get(ID_COLUMNS, [])).astype(str).tolist()
     # In a gene's name, unlike a column's, letter case tells the species.
     in_any_case = list(model.features.names) if model.is_table else []
-    table = read_table(args, categorical=categorical, known_ids=ids, features=in_any_case)
+    table = read_table(args, categorical=categorical, known_ids=model.params.id_columns, features=in_any_case)
 
     known = {*model.features.names, *model.features.symbols}
     if known.isdisjoint(table):
