@@ -6,20 +6,38 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from .._core.args import number, whole_number
 from .._stats.enrichment import readable
-from .._store.read import read
+from .._store.read import Result, read
 from .._store.slots import DEFAULT_KEY
-from ._cells import group_means, label_in_strata, read_groups
-from ._features import chosen
-from ._figure import BLUE, DIVERGING, SEQUENTIAL, Drawn, bars, documented, finish, label, notice, panel
-from ._matrix import dots, dots_frame, frame, heat_map
-from ._text import PLAIN, shorten, text_width
+from ._figure import (
+    BLUE,
+    DIVERGING,
+    SEQUENTIAL,
+    Drawn,
+    Inches,
+    bars,
+    caption,
+    documented,
+    finish,
+    notice,
+    panel,
+)
+from ._grouping import ON, choose_grouping
+from ._inputs import choose_concepts
+from ._matrix import dots, dots_frame, frame, heat_map, size_key
+from ._text import PLAIN, shorten, shortened, text_width
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+# The sizes that the key of a dot plot shows, as shares of the largest.
+_EXAMPLE_SIZES = (0.1, 0.5, 1.0)
+# A p-value that was rounded to 0 would have no logarithm.
+_LEAST_P = 1e-300
 
 
 @documented
@@ -47,15 +65,35 @@ def scores(
     key
         The fit to use.
     """
+    from matplotlib.colors import Normalize
+
     result = read(adata, key)
-    positions, names = chosen(result, concepts)
-    groups = read_groups(result, label_in_strata(result) if groupby is None else groupby)
-    means, shares = (group_means(one, groups).T[positions] for one in (result.scores, result.scores > 0.5))
-    ax = dots_frame(names, groups.names, ax)
-    titles = ("Mean score", f"{result.row_noun.capitalize()}s\nabove 0.5")
-    dots(ax, means, shares, titles, {"10%": 0.1, "50%": 0.5, "100%": 1}, vmin=0, vmax=1)
-    label(ax, x=shorten([groups.title])[0])
+    positions, names = choose_concepts(result, concepts)
+    if groupby is None:
+        groupby = _label_in_strata(result)
+    grouping = choose_grouping(result, groupby)
+    means = grouping.means(result.scores).T[positions]
+    shares = grouping.means(result.scores > ON).T[positions]
+
+    ax = dots_frame(names, grouping.names, ax)
+    dots(ax, means, shares, "Mean score", cmap="YlGnBu", norm=Normalize(0, 1))
+    examples = {f"{share:.0%}": share for share in _EXAMPLE_SIZES}
+    size_key(ax, examples, f"{result.row_noun.capitalize()}s\nabove {ON}", n_rows=len(names))
+    caption(ax, x=shortened(grouping.title))
     return finish(ax, show, return_fig)
+
+
+def _label_in_strata(result: Result) -> list[str] | None:
+    """The columns of the strata and then of the classes, if the fit used ``within`` and they are there."""
+    params = result.model.params
+    if not params.within or result.model.is_regression:
+        return None
+    obs = result.adata.obs
+    keys = [*params.within, *params.label_key]
+    if not set(keys) <= set(obs):
+        return None
+    is_complete = obs[keys].notna().all(axis=1)
+    return keys if is_complete.any() else None
 
 
 @documented
@@ -80,19 +118,22 @@ def alignment(
         The fit to use.
     """
     result = read(adata, key)
-    (positions, names), table = chosen(result, concepts), result.uns.get("alignment", ())
+    positions, names = choose_concepts(result, concepts)
+    table = result.uns.get("alignment", ())
     if not len(table):
         raise ValueError(f"uns[{key!r}] has no alignment with known programs. Run `tl.align` first.")
     programs = table["program"].unique()
-    r, aligned = (
-        table.pivot(index="concept", columns="program", values=name).loc[positions, programs].to_numpy()
-        for name in ("r", "aligned")
-    )
+
+    def by_concept_and_program(column: str) -> np.ndarray:
+        wide = table.pivot(index="concept", columns="program", values=column)
+        return wide.loc[positions, programs].to_numpy()
+
+    aligned = by_concept_and_program("aligned")
     ax = frame(names, programs, ax)
-    heat_map(ax, r, "Pearson's r", cmap=DIVERGING, vmin=-1, vmax=1)
+    heat_map(ax, by_concept_and_program("r"), "Pearson's r", cmap=DIVERGING, vmin=-1, vmax=1)
     rows, columns = np.nonzero(aligned)
     ax.scatter(columns, rows, s=14, color="white", edgecolors="black", linewidths=0.5)
-    label(ax, x="Known program (dot: aligned)" if aligned.any() else "Known program")
+    caption(ax, x="Known program (dot: aligned)" if aligned.any() else "Known program")
     return finish(ax, show, return_fig)
 
 
@@ -125,33 +166,46 @@ def enrichment(
     """
     from matplotlib.colors import PowerNorm
 
-    result, n_sets = read(adata, key), whole_number("n_sets", n_sets)
-    (positions, names), max_padj = chosen(result, concepts), number("max_padj", max_padj, high=1)
+    result = read(adata, key)
+    n_sets = whole_number("n_sets", n_sets)
+    positions, names = choose_concepts(result, concepts)
+    max_padj = number("max_padj", max_padj, high=1)
     if "enrichment" not in result.uns:
         raise ValueError(f"uns[{key!r}] has no enrichment. Run `tl.enrich` first.")
-    table = result.uns["enrichment"]
-    table = table[table["concept"].isin(positions) & (table["padj"] <= max_padj) & (table["overlap"] > 0)]
+    table = enriched(result.uns["enrichment"], max_padj)
+    table = table[table["concept"].isin(positions)]
     if table.empty:
-        return finish(
-            notice(panel((3, 1), ax), f"No set is enriched at padj ≤ {max_padj:g}"), show, return_fig
-        )
-    sets = table.sort_values(["concept", "padj", "pval"]).groupby("concept").head(n_sets)["gene_set"].unique()
-    padj, overlap = (
-        table.pivot(index="gene_set", columns="concept", values=name)
-        .reindex(index=sets, columns=positions)
-        .to_numpy(float)
-        for name in ("padj", "overlap")
-    )
+        return finish(notice(ax, f"No set is enriched at padj ≤ {max_padj:g}"), show, return_fig)
+    ranked = table.sort_values(["concept", "padj", "pval"])
+    sets = ranked.groupby("concept").head(n_sets)["gene_set"].unique()
+
+    def by_set_and_concept(column: str) -> np.ndarray:
+        wide = table.pivot(index="gene_set", columns="concept", values=column)
+        return wide.reindex(index=sets, columns=positions).to_numpy(float)
+
+    significance = -np.log10(by_set_and_concept("padj").clip(_LEAST_P))
+    overlap = by_set_and_concept("overlap")
     largest = np.nanmax(overlap)
-    examples = {f"{size:.0f}": size / largest for size in np.ceil(largest * np.array([0.1, 0.5, 1]))}
-    phrases = [readable(name) for name in sets]
-    ax = dots_frame(phrases if len(set(phrases)) == len(sets) else list(sets), names, ax)
-    titles = ("−log10 padj", f"Shared\n{result.feature_noun}s")
+    examples = {f"{size:.0f}": size / largest for size in np.ceil(largest * np.array(_EXAMPLE_SIZES))}
+
+    ax = dots_frame(_set_names(sets), names, ax)
     # On a linear scale one overwhelming set would leave all others pale.
-    colours = {"cmap": f"{SEQUENTIAL}_r", "norm": PowerNorm(0.5, vmin=0)}
-    dots(ax, -np.log10(padj.clip(1e-300)), overlap / largest, titles, examples, **colours)
-    label(ax, x="Concept", y=f"{result.feature_noun.capitalize()} set")
+    square_root = PowerNorm(gamma=0.5, vmin=0)
+    dots(ax, significance, overlap / largest, "−log10 padj", cmap=f"{SEQUENTIAL}_r", norm=square_root)
+    size_key(ax, examples, f"Shared\n{result.feature_noun}s", n_rows=len(sets))
+    caption(ax, x="Concept", y=f"{result.feature_noun.capitalize()} set")
     return finish(ax, show, return_fig)
+
+
+def enriched(table: pd.DataFrame, max_padj: float) -> pd.DataFrame:
+    """The significant rows of a table from ``tl.enrich``."""
+    return table[(table["padj"] <= max_padj) & (table["overlap"] > 0)]
+
+
+def _set_names(sets: Sequence[str]) -> list[str]:
+    """As phrases, unless two would then read alike."""
+    phrases = [readable(name) for name in sets]
+    return phrases if len(set(phrases)) == len(sets) else list(sets)
 
 
 @documented
@@ -176,14 +230,16 @@ def stability(
         The fit to use.
     """
     result = read(adata, key)
-    positions, names = chosen(result, concepts)
+    positions, names = choose_concepts(result, concepts)
     if "stability" not in result.uns["concepts"]:
         raise ValueError(f"The fit in uns[{key!r}] is one run. Fit with `n_runs=5` to measure stability.")
     values = result.uns["concepts"]["stability"].to_numpy()[positions]
     order = np.argsort(-values, kind="stable")
-    names = shorten([names[place] for place in order], 44)
-    ax = panel((3 + text_width(names), 0.7 + 0.17 * len(names)), ax)
-    ax.bar_label(bars(ax, names, values[order], BLUE), fmt="%.2f", padding=2, **PLAIN)
+    names = shorten([names[place] for place in order], width=44)
+
+    ax = panel(Inches(width=3 + text_width(names), height=0.7 + 0.17 * len(names)), ax)
+    drawn = bars(ax, names, values[order], BLUE)
+    ax.bar_label(drawn, fmt="%.2f", padding=2, **PLAIN)
     ax.set_xlim(0, 1)
-    label(ax, x=f"Stability (mean Jaccard index, {result.uns['params']['n_runs']} runs)")
+    caption(ax, x=f"Stability (mean Jaccard index, {result.model.params.n_runs} runs)")
     return finish(ax, show, return_fig)

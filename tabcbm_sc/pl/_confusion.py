@@ -1,7 +1,9 @@
+"""True against predicted labels."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,15 +14,30 @@ from .._data.labels import MAX_CLASSES
 from .._stats.prediction import regression_metrics
 from .._store.read import Result, read
 from .._store.slots import DEFAULT_KEY
-from ._cells import Groups, is_query, is_regression, known_labels, sample
-from ._figure import BLUE, GREY, Drawn, documented, finish, label, panel
-from ._matrix import frame, heat_map, write_cells
-from ._text import shorten
+from ._figure import BLUE, GREY, Drawn, Inches, caption, documented, dot_area, finish, panel
+from ._grouping import Grouping, shown_rows, true_grouping
+from ._inputs import is_query
+from ._matrix import DARK, frame, heat_map, write_in_tiles
+from ._text import shorten, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_WRITTEN, _MOST_POINTS = 45, 20_000
+# With more classes, tiles that hold a number would make the figure too large.
+_MOST_WRITTEN = 45
+# Inches: the side of a tile without a number, and the least of one with a number.
+_BLANK_SIDE = 0.14
+_WRITTEN_SIDE = 0.23
+_DIGIT_WIDTH = 0.065
+# More dots would take longer and only cover one another.
+_MOST_DOTS = 20_000
+
+
+class Judged(NamedTuple):
+    """The rows that predictions are judged on."""
+
+    rows: np.ndarray
+    description: str  # such as "300 validation cells"
 
 
 @documented
@@ -49,87 +66,116 @@ def confusion(
     key
         The fit to use.
     """
-    result, normalize = read(adata, key), flag("normalize", normalize)
-    if label_key is None and not is_query(result) and not is_regression(result):
+    result = read(adata, key)
+    normalize = flag("normalize", normalize)
+    if label_key is None and not is_query(result) and not result.model.is_regression:
         # The stored counts stay whole when cells are removed.
         classes = list(result.model.classes)
         counts = pd.DataFrame(result.uns["confusion"], index=classes, columns=classes)
-        subject = f"{counts.to_numpy().sum():,} validation {result.row_noun}s"
-        return finish(_heat_map(counts, subject, normalize, ax), show, return_fig)
-    truth = known_labels(result, label_key)
+        description = f"{counts.to_numpy().sum():,} validation {result.row_noun}s"
+        return finish(_heat_map(counts, description, normalize, ax), show, return_fig)
+
+    truth = _required_truth(result, label_key)
+    judged = choose_judged(result, truth)
+    if not len(judged.rows):
+        raise ValueError("`adata` has no labelled validation cells. Plot the whole fit, or a query.")
+    if result.model.is_regression:
+        return finish(_scatter(result, truth, judged, ax), show, return_fig)
+    counts = count_pairs(result, truth, judged.rows)
+    return finish(_heat_map(counts, judged.description, normalize, ax), show, return_fig)
+
+
+def _required_truth(result: Result, label_key: str | Sequence[str] | None) -> Grouping:
+    truth = true_grouping(result, label_key)
     if truth is None or len(truth.names) > MAX_CLASSES:
-        wanted = "numbers" if is_regression(result) else f"up to {MAX_CLASSES} classes"
-        keys = np.atleast_1d(result.uns["params"]["label_key"] if label_key is None else label_key)
+        wanted = "numbers" if result.model.is_regression else f"up to {MAX_CLASSES} classes"
+        keys = result.model.params.label_key if label_key is None else np.atleast_1d(label_key)
         raise ValueError(
             f"obs has no true labels in {listing(keys)}. Pass a column of {wanted} as `label_key`."
         )
-    rows, subject = judged_rows(result, truth)
-    if not len(rows):
-        raise ValueError("`adata` has no labelled validation cells. Plot the whole fit, or a query.")
-    if truth.values is None:
-        return finish(_heat_map(count_pairs(result, truth, rows), subject, normalize, ax), show, return_fig)
-    return finish(_scatter(result, truth, rows, subject, ax), show, return_fig)
+    return truth
 
 
-def judged_rows(result: Result, truth: Groups) -> tuple[np.ndarray, str]:
-    """The rows that predictions are judged on, and what to call them."""
-    split = result.adata.obs.get(result.slots("split"), pd.Series(np.nan, range(len(truth.codes))))
-    if not is_query(result):
-        rows = np.flatnonzero((truth.codes >= 0) & (split == "validation"))
-        return rows, f"{len(rows):,} validation {result.row_noun}s"
-    rows = np.flatnonzero(truth.codes >= 0)
-    trained = (split.iloc[rows] == "train").sum()
-    return rows, f"{len(rows):,} query {result.row_noun}s" + f" ({trained:,} trained on)" * bool(trained)
+def choose_judged(result: Result, truth: Grouping) -> Judged:
+    """All labelled rows of a query, or the validation rows of a fit."""
+    labelled = truth.codes >= 0
+    if is_query(result):
+        rows = np.flatnonzero(labelled)
+        n_trained = result.trained[rows].sum()
+        remark = f" ({n_trained:,} trained on)" if n_trained else ""
+        return Judged(rows, f"{len(rows):,} query {result.row_noun}s{remark}")
+    split = result.adata.obs.get(result.slots("split"))
+    rows = np.flatnonzero(labelled & (split == "validation"))
+    return Judged(rows, f"{len(rows):,} validation {result.row_noun}s")
 
 
-def count_pairs(result: Result, truth: Groups, rows: np.ndarray) -> pd.DataFrame:
+def count_pairs(result: Result, truth: Grouping, rows: np.ndarray) -> pd.DataFrame:
     """True × predicted labels. Those that both sides have come first, so that they form a diagonal."""
     predicted = pd.Categorical(result.adata.obs[result.slots("pred")])
-    size = len(predicted.categories)
-    counts = np.bincount(truth.codes[rows] * size + predicted.codes[rows], minlength=len(truth.names) * size)
-    table = pd.DataFrame(counts.reshape(-1, size), index=truth.names, columns=predicted.categories)
+    n_predicted = len(predicted.categories)
+    pairs = truth.codes[rows] * n_predicted + predicted.codes[rows]
+    counts = np.bincount(pairs, minlength=len(truth.names) * n_predicted)
+    table = pd.DataFrame(counts.reshape(-1, n_predicted), index=truth.names, columns=predicted.categories)
+
     shared = pd.Index(result.model.classes).intersection(table.index, sort=False)
-    called = table.columns[table.any()]
-    return table.reindex(
-        index=[*shared, *table.index.difference(shared, sort=False)],
-        columns=[*shared, *called.difference(shared, sort=False)],
-        fill_value=0,
-    )
+    only_true = table.index.difference(shared, sort=False)
+    only_predicted = table.columns[table.any()].difference(shared, sort=False)
+    return table.reindex(index=[*shared, *only_true], columns=[*shared, *only_predicted], fill_value=0)
 
 
-def accuracy(counts: pd.DataFrame) -> float:
-    hits = counts.index.to_numpy(object)[:, None] == counts.columns.to_numpy(object)
-    return float(counts.to_numpy()[hits].sum() / counts.to_numpy().sum())
+def accuracy(counts: pd.DataFrame) -> float | None:
+    """``None`` if the true and the predicted labels have no name in common."""
+    is_hit = counts.index.to_numpy(object)[:, None] == counts.columns.to_numpy(object)
+    if not is_hit.any():
+        return None
+    values = counts.to_numpy()
+    return float(values[is_hit].sum() / values.sum())
 
 
-def _heat_map(table: pd.DataFrame, subject: str, normalize: bool, ax: Axes | None) -> Axes:
+def r_squared(result: Result, truth: Grouping, rows: np.ndarray) -> float:
+    true, predicted = _true_and_predicted(result, truth, rows)
+    return regression_metrics(true, predicted)["r2"]
+
+
+def _true_and_predicted(result: Result, truth: Grouping, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    predicted = result.adata.obs[result.slots("pred")].to_numpy(float)
+    return np.asarray(truth.values)[rows], predicted[rows]
+
+
+def _heat_map(table: pd.DataFrame, description: str, normalize: bool, ax: Axes | None) -> Axes:
     counts = table.to_numpy()
     totals = counts.sum(axis=1)
     values = 100 * counts / totals.clip(1)[:, None] if normalize else counts
-    top, written = 100 if normalize else counts.max(), max(counts.shape) <= _MOST_WRITTEN
-    # The sizes tell a class without errors from one without cells.
+    top = 100 if normalize else counts.max()
+    is_written = max(counts.shape) <= _MOST_WRITTEN
+    number_width = _DIGIT_WIDTH * len(str(top)) + 0.04
+    side = max(_WRITTEN_SIDE, number_width) if is_written else _BLANK_SIDE
+    # The totals tell a class without errors from one without cells.
     rows = [f"{name} ({total:,})" for name, total in zip(shorten(table.index), totals, strict=True)]
-    side = max(0.23, 0.065 * len(str(top)) + 0.04) if written else 0.14
-    ax = frame(rows, table.columns, ax, cell=(side, side))
+
+    ax = frame(rows, table.columns, ax, tile=Inches(side, side))
     heat_map(ax, values, "% of true label" if normalize else "Count", cmap="Blues", vmin=0, vmax=top)
-    if written:
+    if is_written:
         texts = np.where(values < 1, "<1", np.char.mod("%.0f", values))
-        write_cells(ax, np.where(counts > 0, texts, ""), values > 0.55 * top)
-    comparable = len(table.index.intersection(table.columns))
-    title = f"{subject}\nAccuracy {accuracy(table):.1%}" if comparable else subject
-    label(ax, x="Predicted", y="True (count)", title=title)
+        write_in_tiles(ax, np.where(counts > 0, texts, ""), dark=values > DARK * top)
+    share = accuracy(table)
+    title = description if share is None else f"{description}\nAccuracy {share:.1%}"
+    caption(ax, x="Predicted", y="True (count)", title=title)
     return ax
 
 
-def _scatter(result: Result, truth: Groups, rows: np.ndarray, subject: str, ax: Axes | None) -> Axes:
-    points = np.column_stack([np.asarray(truth.values), result.adata.obs[result.slots("pred")]])[rows]
-    shown = points[sample(truth.codes[rows], _MOST_POINTS)]
-    ax = panel((3, 3.2), ax)
-    size = np.clip(5000 / len(shown), 1.5, 12)
-    ax.scatter(shown[:, 0], shown[:, 1], s=size, color=BLUE, alpha=0.6, linewidths=0, rasterized=True)
-    ax.axline((shown[0, 0], shown[0, 0]), slope=1, color=GREY, linewidth=0.8, linestyle="--")
-    limits = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
-    ax.set(xlim=limits, ylim=limits, box_aspect=1)
-    (name,), r2 = shorten([truth.title]), regression_metrics(*points.T)["r2"]
-    label(ax, x=f"True {name}", y=f"Predicted {name}", title=f"{subject}\nR² {r2:.3f}")
+def _scatter(result: Result, truth: Grouping, judged: Judged, ax: Axes | None) -> Axes:
+    shown = judged.rows[shown_rows(truth.codes[judged.rows], _MOST_DOTS)]
+    true, predicted = _true_and_predicted(result, truth, shown)
+    area = dot_area(len(shown), low=1.5, high=12)
+
+    ax = panel(Inches(width=3, height=3.2), ax)
+    ax.scatter(true, predicted, s=area, color=BLUE, alpha=0.6, linewidths=0, rasterized=True)
+    ax.axline((true[0], true[0]), slope=1, color=GREY, linewidth=0.8, linestyle="--")
+    low = min(ax.get_xlim()[0], ax.get_ylim()[0])
+    high = max(ax.get_xlim()[1], ax.get_ylim()[1])
+    ax.set(xlim=(low, high), ylim=(low, high), box_aspect=1)
+    name = shortened(truth.title)
+    title = f"{judged.description}\nR² {r_squared(result, truth, judged.rows):.3f}"
+    caption(ax, x=f"True {name}", y=f"Predicted {name}", title=title)
     return ax

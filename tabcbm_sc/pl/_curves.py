@@ -5,17 +5,32 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import cycle
 from math import ceil
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._core.args import choice, listing
+from .._core.args import choice
 from .._store.read import read_uns
 from .._store.slots import DEFAULT_KEY
-from ._figure import BLUE, GREY, PALE, PALETTE, RED, Drawn, documented, finish, label, legend, notice, panel
-from ._text import PLAIN, text_width
+from ._figure import (
+    BLUE,
+    GREY,
+    PALE,
+    PALETTE,
+    RED,
+    Drawn,
+    Inches,
+    caption,
+    documented,
+    finish,
+    legend,
+    notice,
+    panel,
+)
+from ._inputs import check_table
+from ._text import PLAIN, Style, text_width
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,17 +47,16 @@ METRICS = {
 }
 _TERMS = {"loss": "Total, training", "task": "Task, training", "validation_loss": "Task, validation"}
 _MODELS = {"tabcbm": "TabCBM", "logistic_regression": "Logistic regression", "ridge": "Ridge regression"}
-_SIZE = (3.4, 2.6)
-_ABOVE: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 2, "borderaxespad": 0}
+_SIZE = Inches(3.4, 2.6)
+_LEGEND_ABOVE: Style = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 2, "borderaxespad": 0}
 
-
-def check_table(table: Any, columns: Sequence[str], source: str) -> None:
-    if not isinstance(table, pd.DataFrame):
-        raise TypeError(f"`table` must be the DataFrame that `{source}` returns, not {type(table).__name__}.")
-    if missing := [name for name in columns if name not in table]:
-        raise ValueError(f"`table` lacks the columns {listing(missing)}. Pass the result of `{source}`.")
-    if table.empty:
-        raise ValueError(f"`table` has no rows. Pass the result of `{source}`.")
+_HISTORY_SIZE = Inches(5.8, 2.9)
+# About how many inches of that the curves take, which the stages' names share.
+_STAGES_WIDTH = 5
+# Open marks of different shapes and sizes keep both in sight where two curves coincide.
+_MARKS = "os^Dv<>"
+_MARK_SIZES = (6, 3, 4)
+_MARKS_PER_CURVE = 25
 
 
 @documented
@@ -69,36 +83,51 @@ def history(
     """
     table = read_uns(adata, key)["history"].reset_index(drop=True)
     options = table.columns.drop(["stage", "step"])
-    terms = [choice("terms", term, options) for term in ([terms] if isinstance(terms, str) else terms)]
+    if isinstance(terms, str):
+        terms = [terms]
+    terms = [choice("terms", term, options) for term in terms]
     terms = [term for term in terms if table[term].notna().any()]
-    ax = panel((5.8, 2.9), ax)
+    ax = panel(_HISTORY_SIZE, ax)
     if not terms:
         return finish(notice(ax, "No such losses were recorded"), show, return_fig)
+
     # Stages have different objectives, so no line joins them.
-    stages = [part for _, part in table.groupby((table["stage"] != table["stage"].shift()).cumsum())]
+    starts_stage = table["stage"] != table["stage"].shift()
+    stages = [stage for _, stage in table.groupby(starts_stage.cumsum())]
+    every = ceil(len(table) / _MARKS_PER_CURVE)
     handles = []
-    # Open marks of different sizes keep both in sight where two curves coincide.
-    for term, colour, marker, size in zip(terms, cycle(PALETTE), cycle("os^Dv<>"), cycle([6, 3, 4])):
-        style: dict[str, Any] = {"color": colour, "marker": marker, "ms": size, "mfc": "none", "lw": 1}
-        for part in stages:
-            (line,) = ax.plot(part["step"], part[term], markevery=ceil(len(table) / 25), **style)
+    for term, colour, mark, size in zip(terms, cycle(PALETTE), cycle(_MARKS), cycle(_MARK_SIZES)):
+        style: Style = {"color": colour, "marker": mark, "ms": size, "mfc": "none", "lw": 1}
+        for stage in stages:
+            (line,) = ax.plot(stage["step"], stage[term], markevery=every, **style)
         handles.append(line)
-    edges = [0, *(part["step"].iloc[-1] for part in stages)]
-    for part, start, end in zip(stages, edges, edges[1:], strict=False):
-        words = str(part["stage"].iloc[0]).split()
-        roomy = text_width(words) < 5 * (end - start) / edges[-1]
-        name = ("\n" if roomy else " ").join(words)
-        ax.annotate(
-            name, ((start + end) / 2, 1), xycoords=("data", "axes fraction"), ha="center", va="bottom",
-            rotation=0 if roomy else 90, fontsize=7, color=GREY,
-        )  # fmt: skip
-        if start:
-            ax.axvline(start, color=PALE, linewidth=0.8, zorder=0)
+    _name_stages(ax, stages)
     ax.set_xlim(left=0)
     names = [_TERMS.get(term, term.capitalize()) for term in terms]
-    legend(ax, handles, names, loc="upper left", bbox_to_anchor=(1, 1))
-    label(ax, x="Step", y="Loss")
+    legend(ax, handles, names, {"loc": "upper left", "bbox_to_anchor": (1, 1)})
+    caption(ax, x="Step", y="Loss")
     return finish(ax, show, return_fig)
+
+
+def _name_stages(ax: Axes, stages: list[pd.DataFrame]) -> None:
+    """Write each name above its stage, turned if the stage is too short for it."""
+    ends = [stage["step"].iloc[-1] for stage in stages]
+    starts = [0, *ends[:-1]]
+    for stage, start, end in zip(stages, starts, ends, strict=True):
+        words = str(stage["stage"].iloc[0]).split()
+        fits_across = text_width(words) < _STAGES_WIDTH * (end - start) / ends[-1]
+        ax.annotate(
+            "\n".join(words) if fits_across else " ".join(words),
+            xy=((start + end) / 2, 1),
+            xycoords=("data", "axes fraction"),
+            ha="center",
+            va="bottom",
+            rotation=0 if fits_across else 90,
+            fontsize=7,
+            color=GREY,
+        )
+        if start:
+            ax.axvline(start, color=PALE, linewidth=0.8, zorder=0)
 
 
 @documented
@@ -119,20 +148,20 @@ def interventions(
     key
         The fit to use.
     """
-    from matplotlib.ticker import MaxNLocator
-
     table = read_uns(adata, key).get("intervention_curve")
     if table is None:
         raise ValueError(f"uns[{key!r}] has no intervention curve. Run `tl.intervention_curve` first.")
-    metric, trials = "accuracy" if "accuracy" in table else "r2", table["trial"].nunique()
+    metric = "accuracy" if "accuracy" in table else "r2"
+    n_trials = table["trial"].nunique()
     curve = table.groupby("n_corrected")[metric].agg(["mean", "min", "max"])
+
     ax = panel(_SIZE, ax)
     (line,) = ax.plot(curve.index, curve["mean"], color=BLUE, marker="o", markersize=3, linewidth=1.2)
-    if trials > 1:
+    if n_trials > 1:
         band = ax.fill_between(curve.index, curve["min"], curve["max"], color=BLUE, alpha=0.2, linewidth=0)
-        legend(ax, [line, band], [f"Mean of {trials} trials", "Range"], **_ABOVE)
-    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-    label(ax, x="Concepts corrected", y=METRICS[metric])
+        legend(ax, [line, band], [f"Mean of {n_trials} trials", "Range"], _LEGEND_ABOVE)
+    _tick_whole_numbers(ax)
+    caption(ax, x="Concepts corrected", y=METRICS[metric])
     return finish(ax, show, return_fig)
 
 
@@ -156,10 +185,14 @@ def cross_validation(
     """
     check_table(table, ["model", "n_concepts", "fold"], "tl.cross_validate")
     options = table.select_dtypes("number").columns.difference(["n_concepts", "fold"], sort=False)
-    metric = choice("metric", metric or ("r2" if "r2" in table else "accuracy"), options)
+    default = "r2" if "r2" in table else "accuracy"
+    metric = choice("metric", metric or default, options)
     ax = panel(_SIZE, ax)
-    (_sweep if table.duplicated(["model", "fold"]).any() else _paired)(ax, table, metric)
-    label(ax, y=METRICS.get(metric, metric.replace("_", " ").capitalize()))
+    if table.duplicated(["model", "fold"]).any():
+        _sweep(ax, table, metric)
+    else:
+        _paired(ax, table, metric)
+    caption(ax, y=METRICS.get(metric, metric.replace("_", " ").capitalize()))
     return finish(ax, show, return_fig)
 
 
@@ -171,23 +204,31 @@ def _paired(ax: Axes, table: pd.DataFrame, metric: str) -> None:
     (mean,) = ax.plot(places, folds.mean(axis=1), "_", color=RED, markersize=28, markeredgewidth=2)
     ax.set_xticks(places, [_MODELS.get(model, model) for model in models], **PLAIN)
     ax.set_xlim(-0.5, len(models) - 0.5)
-    legend(ax, [lines[0], mean], ["Fold", "Mean"], **_ABOVE).legend_handles[1].set(markersize=14)  # type: ignore[union-attr]
+    key = legend(ax, [lines[0], mean], ["Fold", "Mean"], _LEGEND_ABOVE)
+    key.get_lines()[1].set_markersize(14)
 
 
 def _sweep(ax: Axes, table: pd.DataFrame, metric: str) -> None:
+    ours = table[table["model"] == "tabcbm"]
+    baselines = table[table["model"] != "tabcbm"].dropna(subset=metric)
+    by_setting = ours.groupby("n_concepts")
+    # "auto" gives folds different numbers, and a mean over some folds is not comparable with the others.
+    has_all_folds = by_setting["fold"].nunique() == ours["fold"].nunique()
+    means = by_setting[metric].mean()[has_all_folds]
+
+    ax.scatter(ours["n_concepts"], ours[metric], s=9, color=BLUE, alpha=0.4, linewidths=0)
+    lines = ax.plot(means.index, means, color=BLUE, marker="o", markersize=4, linewidth=1.2)
+    names = [_MODELS["tabcbm"]]
+    for model, values in baselines.groupby("model")[metric]:
+        ax.axhspan(values.min(), values.max(), color=RED, alpha=0.12, linewidth=0)
+        lines.append(ax.axhline(values.mean(), color=RED, linestyle="--", linewidth=1.2))
+        names.append(_MODELS.get(model, model))
+    _tick_whole_numbers(ax)
+    legend(ax, lines, names, _LEGEND_ABOVE)
+    caption(ax, x="Concepts (lines: means; dots and band: folds)")
+
+
+def _tick_whole_numbers(ax: Axes) -> None:
     from matplotlib.ticker import MaxNLocator
 
-    ours = table[table["model"] == "tabcbm"]
-    # "auto" gives folds different numbers, and a mean over some folds is not comparable with the others.
-    settings = ours.groupby("n_concepts")
-    means = settings[metric].mean()[settings["fold"].nunique() == ours["fold"].nunique()]
-    ax.scatter(ours["n_concepts"], ours[metric], s=9, color=BLUE, alpha=0.4, linewidths=0)
-    handles = {"TabCBM": ax.plot(means.index, means, color=BLUE, marker="o", markersize=4, linewidth=1.2)[0]}
-    for model, values in table[table["model"] != "tabcbm"].dropna(subset=metric).groupby("model")[metric]:
-        ax.axhspan(values.min(), values.max(), color=RED, alpha=0.12, linewidth=0)
-        handles[_MODELS.get(model, model)] = ax.axhline(
-            values.mean(), color=RED, linestyle="--", linewidth=1.2
-        )
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-    legend(ax, list(handles.values()), list(handles), **_ABOVE)
-    label(ax, x="Concepts (lines: means; dots and band: folds)")

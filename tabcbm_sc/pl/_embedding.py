@@ -1,38 +1,65 @@
+"""The cells in two dimensions."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
 from math import ceil
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from anndata import AnnData
 
 from .._store.read import read
 from .._store.slots import DEFAULT_KEY
-from ._cells import Groups, read_groups, sample
 from ._figure import (
     GREY,
     PALE,
-    PALETTE,
+    QUANTITY,
     SEQUENTIAL,
     Drawn,
+    Inches,
+    caption,
     colour_bar,
     documented,
+    dot_area,
     finish,
     in_a_row,
-    label,
     legend,
     panels,
 )
-from ._layout import group_centres, layout
-from ._text import PLAIN, shorten, text_width, wrap
+from ._grouping import MOST_NAMED, Grouping, choose_grouping, shown_rows
+from ._layout import lay_out, number_places
+from ._text import PLAIN, Style, shorten, text_width, wrap
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.collections import Collection
+    from matplotlib.figure import Figure, SubFigure
 
-_MOST_IN_PANEL, _MOST_IN_FIGURE = 30_000, 250_000
-_PANEL = (1.85, 2.0)
-MOST_NAMED = 60
+# More dots take longer and only cover one another. Many panels share the figure's, down to a least number.
+_MOST_IN_PANEL = 30_000
+_MOST_IN_FIGURE = 250_000
+_LEAST_IN_PANEL = 2000
+
+# A panel among others, alone, and alone with numbered groups.
+_SMALL = Inches(1.85, 2.0)
+_MEDIUM = Inches(2.6, 2.9)
+_LARGE = Inches(3.6, 3.9)
+_COLOUR_BAR_WIDTH = 0.8  # inches
+# What a legend takes beside the text of an entry, and around all entries.
+_LEGEND_ENTRY = Inches(0.42, 0.17)
+_LEGEND_MARGIN = Inches(0.5, 0.2)
+# Beside a user's axes, a legend has columns of this many entries.
+_LEGEND_ROWS = 20
+_LEGEND_SPACING: Style = {"handletextpad": 0.3, "handlelength": 1, "columnspacing": 1.2, "labelspacing": 0.3}
+
+
+class _Grid(NamedTuple):
+    size: Inches  # of a panel
+    ncols: int
+    first_span: int  # the rows and columns that the first panel takes
+    margin: Inches  # for the colour bars and the legend
+    legend_columns: int
 
 
 @documented
@@ -69,83 +96,120 @@ def embedding(
         The fit to use.
     """
     result = read(adata, key)
-    positions, groups = result.positions(concepts), read_groups(result, groupby)
-    grouped = concepts is None or groupby is not None or not positions
-    count = len(positions) + grouped
-    # Numbered groups need more room than a score does.
-    first = 2 if grouped and count > 1 and is_numbered(groups) and ncols != 1 else 1
-    size = _PANEL if count > 1 else (3.6, 3.9) if grouped and is_numbered(groups) else (2.6, 2.9)
-    ncols = min(in_a_row(count + first**2 - 1, ncols, size), count + first - 1)
-    rows = sample(groups.codes, min(_MOST_IN_PANEL, max(_MOST_IN_FIGURE // count, 2000)))
-    points, axis_names = layout(result, rows, basis)
+    positions = result.positions(concepts)
+    grouping = choose_grouping(result, groupby)
+    shows_groups = concepts is None or groupby is not None or not positions
+    titles = [result.names[position] for position in positions]
+    if shows_groups:
+        titles.insert(0, grouping.title)
+    grid = _plan_grid(len(titles), grouping if shows_groups else None, ncols)
+    n_dots = min(max(_MOST_IN_FIGURE // len(titles), _LEAST_IN_PANEL), _MOST_IN_PANEL)
+    rows = shown_rows(grouping.codes, n_dots)
+    layout = lay_out(result, rows, basis)
+    area = dot_area(len(rows), low=0.6, high=10)
 
-    names = _legend_names(groups) if grouped else []
-    width = max(
-        ncols * size[0] + 0.8 * (1 + (grouped and groups.values is not None)), text_width(names) + 0.5
+    axes = panels(
+        len(titles), grid.size, ax, ncols=grid.ncols, margin=grid.margin, first_span=grid.first_span
     )
-    legend_columns = max(1, int(width / (text_width(names) + 0.42)))
-    spare = (width - ncols * size[0], 0.2 + 0.17 * ceil(len(names) / legend_columns))
-    axes = panels(count, size, ax, ncols=ncols, spare=spare, first=first)
-    style = {"s": np.clip(5000 / len(rows), 0.6, 10), "linewidths": 0, "rasterized": True}
-    titles = wrap([groups.title] * grouped + [result.names[position] for position in positions])
-    for one, title in zip(axes, titles, strict=True):
-        one.set(xticks=[], yticks=[], box_aspect=1)
-        one.spines[:].set(visible=True, linewidth=0.5, color=PALE)
-        label(one, title=title)
-    axes[0].set_xlabel(axis_names[0], color=GREY, **PLAIN)
-    axes[0].set_ylabel(axis_names[1], color=GREY, **PLAIN)
-
-    for one, scores in zip(axes[grouped:], result.scores[rows][:, positions].T, strict=True):
-        order = np.argsort(scores, kind="stable")
-        shown = one.scatter(
-            points[order, 0], points[order, 1], c=scores[order], cmap=SEQUENTIAL, vmin=0, vmax=1, **style
-        )
+    cloud = _Cloud(layout.points)
+    score_axes = axes[1:] if shows_groups else axes
+    for one, scores in zip(score_axes, result.scores[rows][:, positions].T, strict=True):
+        dots = cloud.draw(one, scores, area, {"cmap": SEQUENTIAL, "vmin": 0, "vmax": 1})
     if positions:
-        colour_bar(axes[min(ncols - first or ncols * grouped, count - 1)], shown, "Score")
-    if grouped:
-        _draw_groups(axes[0], points, rows, groups, style | {"s": first * style["s"]})
-    if names and ax is None:
-        _add_legend(axes[0].figure, names, loc="outside lower left", ncols=legend_columns)
-    elif names:
-        _add_legend(ax, names, loc="upper left", bbox_to_anchor=(1, 1), ncols=ceil(len(names) / 20))
+        colour_bar(_top_right(axes, grid, shows_groups), dots, "Score")
+    if shows_groups:
+        _draw_groups(axes[0], cloud, grouping, rows, grid.first_span * area)
+        if ax is None:
+            _add_legend(axes[0].figure, grouping, {"loc": "outside lower left", "ncols": grid.legend_columns})
+        else:
+            n_columns = ceil(len(grouping.names) / _LEGEND_ROWS)
+            _add_legend(ax, grouping, {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": n_columns})
+
+    for one, title in zip(axes, wrap(titles), strict=True):
+        one.set_box_aspect(1)
+        one.spines[:].set(visible=True, linewidth=0.5, color=PALE)
+        caption(one, title=title)
+    axes[0].set_xlabel(layout.x_name, color=GREY, **PLAIN)
+    axes[0].set_ylabel(layout.y_name, color=GREY, **PLAIN)
     return finish(axes, show, return_fig)
 
 
-def group_colours(codes: np.ndarray) -> np.ndarray:
-    """Colours come round again after eight groups, which is why more groups are also numbered."""
-    return np.where(codes < 0, PALE, np.array(PALETTE)[codes % len(PALETTE)])
+def _plan_grid(n_panels: int, grouping: Grouping | None, ncols: int | None) -> _Grid:
+    """``grouping`` is what the first panel shows, unless that is a score."""
+    # Numbered groups need more room than a score does.
+    is_numbered = grouping is not None and grouping.is_numbered
+    if n_panels == 1:
+        size = _LARGE if is_numbered else _MEDIUM
+        first_span = 1
+    else:
+        size = _SMALL
+        first_span = 2 if is_numbered and ncols != 1 else 1
+    n_places = n_panels + first_span**2 - 1
+    ncols = min(in_a_row(n_places, ncols, size), n_panels + first_span - 1)
+
+    entries = [] if grouping is None else _legend_entries(grouping)
+    entry_width = text_width(entries)
+    n_colour_bars = 1 if grouping is None or grouping.values is None else 2
+    panels_width = ncols * size.width
+    width = max(panels_width + n_colour_bars * _COLOUR_BAR_WIDTH, entry_width + _LEGEND_MARGIN.width)
+    legend_columns = max(1, int(width / (entry_width + _LEGEND_ENTRY.width)))
+    legend_height = _LEGEND_MARGIN.height + _LEGEND_ENTRY.height * ceil(len(entries) / legend_columns)
+    return _Grid(size, ncols, first_span, Inches(width - panels_width, legend_height), legend_columns)
 
 
-def is_numbered(groups: Groups) -> bool:
-    return len(PALETTE) < len(groups.names) <= MOST_NAMED
+def _top_right(axes: list[Axes], grid: _Grid, shows_groups: bool) -> Axes:
+    """The panel of scores at the end of the first row that has any."""
+    position = grid.ncols - grid.first_span
+    if shows_groups and position == 0:  # the groups fill their rows
+        position = grid.ncols
+    return axes[min(position, len(axes) - 1)]
 
 
-def _legend_names(groups: Groups) -> list[str]:
-    if groups.values is not None or len(groups.names) > MOST_NAMED:
-        return []
-    names = shorten(groups.names)
-    return [f"{i}  {name}" for i, name in enumerate(names, 1)] if is_numbered(groups) else names
+class _Cloud:
+    def __init__(self, points: np.ndarray) -> None:
+        self.points = points
+
+    def draw(self, ax: Axes, values: np.ndarray, area: float, colours: Style) -> Collection:
+        order = np.argsort(values, kind="stable")
+        x, y = self.points[order].T
+        ax.set(xticks=[], yticks=[])
+        return ax.scatter(x, y, c=values[order], s=area, linewidths=0, rasterized=True, **colours)
 
 
-def _draw_groups(ax: Axes, points: np.ndarray, rows: np.ndarray, groups: Groups, style: Any) -> None:
-    (x, y), codes = points.T, groups.codes[rows]
-    if groups.values is not None:
+def _draw_groups(ax: Axes, cloud: _Cloud, grouping: Grouping, rows: np.ndarray, area: float) -> None:
+    codes = grouping.codes[rows]
+    style: Style = {"s": area, "linewidths": 0, "rasterized": True}
+    x, y = cloud.points.T
+    ax.set(xticks=[], yticks=[])
+    if grouping.values is not None:
         ax.scatter(x[codes < 0], y[codes < 0], color=PALE, **style)
-        colour_bar(ax, ax.scatter(x, y, c=groups.values[rows], cmap="cividis", **style), "")
+        colour_bar(ax, ax.scatter(x, y, c=grouping.values[rows], cmap=QUANTITY, **style), "")
         return
     order = np.argsort(codes >= 0, kind="stable")  # cells without a label lie underneath
-    ax.scatter(x[order], y[order], c=group_colours(codes[order]), **style)
-    if is_numbered(groups):
+    colours = np.array([*grouping.colours, PALE])[codes]
+    ax.scatter(x[order], y[order], c=colours[order], **style)
+    if grouping.is_numbered:
         box = {"boxstyle": "round,pad=0.1", "color": "white", "alpha": 0.8, "linewidth": 0}
-        for code, (x, y) in group_centres(points, codes).items():
+        for code, (x, y) in number_places(cloud.points, codes).items():
             ax.text(x, y, str(code + 1), fontsize=7, weight="bold", ha="center", va="center", bbox=box)
 
 
-def _add_legend(owner: Any, names: list[str], **place: Any) -> None:
+def _legend_entries(grouping: Grouping) -> list[str]:
+    if grouping.values is not None or len(grouping.names) > MOST_NAMED:
+        return []
+    names = shorten(grouping.names)
+    if grouping.is_numbered:
+        return [f"{number}  {name}" for number, name in enumerate(names, 1)]
+    return names
+
+
+def _add_legend(owner: Axes | Figure | SubFigure, grouping: Grouping, place: Style) -> None:
     from matplotlib.lines import Line2D
 
-    colours = group_colours(np.arange(len(names)))
-    handles = [Line2D([], [], linestyle="", marker="o", markersize=5, color=colour) for colour in colours]
-    legend(
-        owner, handles, names, handletextpad=0.3, handlelength=1, columnspacing=1.2, labelspacing=0.3, **place
-    )
+    entries = _legend_entries(grouping)
+    if not entries:
+        return
+    handles = [
+        Line2D([], [], linestyle="", marker="o", markersize=5, color=colour) for colour in grouping.colours
+    ]
+    legend(owner, handles, entries, _LEGEND_SPACING | place)

@@ -3,38 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from .._core.args import whole_number
-from .._model.model import MEMBER
+from .._model.model import MEMBER, Model
 from .._store.gene_lists import gene_lists
-from .._store.read import Result, read
+from .._store.read import read
 from .._store.slots import DEFAULT_KEY
-from ._figure import Drawn, bars, documented, finish, label, notice, panel, panels
+from ._figure import Drawn, Inches, bars, caption, documented, finish, make_room_for_bars, notice, panels
+from ._inputs import choose_concepts
 from ._matrix import frame, heat_map
-from ._text import shorten, text_width, wrap
+from ._text import most_lines, shorten, text_width, wrap
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_COLUMNS = 60
+# About as many turned names as fit across a page.
+_MASK_COLUMNS = 60
+# The colours jump at the value from which a feature is in a concept.
+_MASK_COLOURS = [(0, "white"), (MEMBER, "#CFCFCF"), (MEMBER, "#4A98C9"), (1, "#08306B")]
+# A panel has room for at least this many bars, or a single one would fill it.
+_LEAST_BARS = 3
 
 
-def chosen(result: Result, concepts: object) -> tuple[list[int], list[str]]:
-    """The positions and names of at least one concept."""
-    if not (positions := result.positions(concepts)):
-        raise ValueError("`concepts` is empty. Give names or positions, or `None` for all.")
-    names = result.names
-    return positions, [names[position] for position in positions]
+class _Leading(NamedTuple):
+    """A concept's strongest features, from the most raised to the most lowered."""
 
-
-def _lists(result: Result, positions: list[int]) -> list[np.ndarray]:
-    lists = gene_lists(result.model, "both")
-    return [lists[position] for position in positions]
+    names: list[str]
+    loadings: np.ndarray
+    n_listed: int
 
 
 @documented
@@ -64,21 +65,26 @@ def masks(
     from matplotlib.colors import LinearSegmentedColormap
 
     result = read(adata, key)
-    (positions, names), noun = chosen(result, concepts), result.feature_noun
-    lists = _lists(result, positions)
+    positions, names = choose_concepts(result, concepts)
+    noun = result.feature_noun
+    all_lists = gene_lists(result.model, "both")
+    lists = [all_lists[position] for position in positions]
     n_listed = len(np.unique(np.concatenate(lists)))
     if n_features is None:
-        n_features = _COLUMNS if n_listed <= _COLUMNS else max(2, _COLUMNS // len(lists))
+        even_share = max(2, _MASK_COLUMNS // len(lists))
+        n_features = _MASK_COLUMNS if n_listed <= _MASK_COLUMNS else even_share
     most = whole_number("n_features", n_features)
-    shown = pd.unique(np.concatenate([one[:most] for one in lists]))
+    shown = pd.unique(np.concatenate([listed[:most] for listed in lists]))
     if not len(shown):
-        return finish(notice(panel((3, 1), ax), f"No {noun}s are listed"), show, return_fig)
-    ax = frame(names, result.model.features.symbols[shown], ax, cell=(0.135, 0.19))
-    stops = [(0, "white"), (MEMBER, "#CFCFCF"), (MEMBER, "#4A98C9"), (1, "#08306B")]
-    colours = LinearSegmentedColormap.from_list("mask", stops)
+        return finish(notice(ax, f"No {noun}s are listed"), show, return_fig)
+
+    ax = frame(names, result.model.features.symbols[shown], ax, tile=Inches(0.135, 0.19))
+    colours = LinearSegmentedColormap.from_list("mask", _MASK_COLOURS)
     heat_map(ax, result.model.masks[np.ix_(shown, positions)].T, "Mask", cmap=colours, vmin=0, vmax=1)
-    part = f"Leading {noun}s ({len(shown):,} of {n_listed:,} in masks)"
-    label(ax, x=part if len(shown) < n_listed else f"{noun.capitalize()}s in masks")
+    if len(shown) < n_listed:
+        caption(ax, x=f"Leading {noun}s ({len(shown):,} of {n_listed:,} in masks)")
+    else:
+        caption(ax, x=f"{noun.capitalize()}s in masks")
     return finish(ax, show, return_fig)
 
 
@@ -109,29 +115,38 @@ def top_features(
     key
         The fit to use.
     """
+    result = read(adata, key)
+    most = whole_number("n_features", n_features)
+    positions, names = choose_concepts(result, concepts)
+    lists = gene_lists(result.model, "both")
+    by_concept = [_leading(result.model, position, lists[position], most) for position in positions]
+
+    titles = wrap(names, width=22)
+    n_bars = max(_LEAST_BARS, *(len(leading.names) for leading in by_concept))
+    widest = text_width([name for leading in by_concept for name in leading.names])
+    size = Inches(width=1.6 + widest, height=0.55 + 0.14 * (n_bars + most_lines(titles)))
+    axes = panels(len(by_concept), size, ax, ncols=ncols)
+    for one, title, leading in zip(axes, titles, by_concept, strict=True):
+        caption(one, title=title)
+        _draw_leading(one, leading, n_bars, result.feature_noun)
+    return finish(axes, show, return_fig)
+
+
+def _leading(model: Model, position: int, listed: np.ndarray, most: int) -> _Leading:
+    strongest = listed[:most]
+    loadings = model.loadings[strongest, position]
+    order = np.argsort(-loadings, kind="stable")
+    return _Leading(shorten(model.features.symbols[strongest[order]]), loadings[order], len(listed))
+
+
+def _draw_leading(ax: Axes, leading: _Leading, n_bars: int, noun: str) -> None:
     from matplotlib.ticker import MaxNLocator
 
-    result, most = read(adata, key), whole_number("n_features", n_features)
-    (positions, names), noun = chosen(result, concepts), result.feature_noun
-    lists = _lists(result, positions)
-    features = result.model.features.symbols
-    leading = [
-        one[np.argsort(-result.model.loadings[one[:most], position], kind="stable")]
-        for one, position in zip(lists, positions, strict=True)
-    ]
-    labels = [shorten(features[one], 36) for one in leading]
-    slots, titles = max(3, *map(len, labels)), wrap(names, 22)
-    lines = max(title.count("\n") + 1 for title in titles)
-    size = (1.6 + text_width([name for one in labels for name in one]), 0.55 + 0.14 * (slots + lines))
-    axes = panels(len(lists), size, ax, ncols=ncols)
-    for place, one in enumerate(axes):
-        shown, listed = labels[place], lists[place]
-        label(one, title=titles[place])
-        if not shown:
-            notice(one, f"No {noun}s are listed")
-            continue
-        bars(one, shown, result.model.loadings[leading[place], positions[place]])
-        one.set_ylim(slots - 0.4, -0.6)
-        one.xaxis.set_major_locator(MaxNLocator(3))
-        label(one, x=f"Loading ({len(shown)} of {len(listed)} {noun}{'s' * (len(listed) > 1)})")
-    return finish(axes, show, return_fig)
+    if not leading.names:
+        notice(ax, f"No {noun}s are listed")
+        return
+    bars(ax, leading.names, leading.loadings)
+    make_room_for_bars(ax, n_bars)
+    ax.xaxis.set_major_locator(MaxNLocator(nbins=3))
+    nouns = f"{noun}s" if leading.n_listed > 1 else noun
+    caption(ax, x=f"Loading ({len(leading.names)} of {leading.n_listed} {nouns})")

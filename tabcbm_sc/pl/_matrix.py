@@ -2,105 +2,151 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from math import ceil
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ._figure import GREY, beside, colour_bar, legend, panel
-from ._text import FONT, PLAIN, shorten, text_width, wrap
+from ._figure import GREY, Inches, beside, colour_bar, legend, panel, whole_figure
+from ._text import FONT, PLAIN, Style, most_lines, shorten, text_width, wrap
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+    from matplotlib.collections import QuadMesh
+    from matplotlib.colors import Colormap, Normalize
 
-# Inches. An axis with more names than it can hold shows every few.
-_LEAST_SIDE, _MOST_NAMES = 1.1, 150
+# A tile is where a row and a column meet. This one has room for a line of text.
+_TILE = Inches(0.19, 0.19)
+_LINE_HEIGHT = 0.15  # inches
+_LEAST_SIDE = 1.1  # inches, a little more than the colour bar
+# Around the tiles and their names: for the colour bar, the titles and the captions.
+_MARGIN = Inches(1.25, 0.6)
+# An axis with more names shows every few, which bounds the size of the figure.
+_MOST_NAMES = 150
+# So few names of columns read better across than turned.
 _MOST_WRAPPED = 3
+# More shapes than these become an image, which keeps PDF and SVG files small.
+_MOST_VECTOR_TILES = 2000
+_MOST_VECTOR_DOTS = 5000
+# Tiles are large in a matrix of up to this many rows and columns. Those of others need smaller text.
+_MOST_LARGE_TILES = 3
+_SMALL_FONT = 6.5
+# From this share of a colour map's range, white text reads better than black.
+DARK = 0.55
+# Areas in square points: from a dot that can be seen to one that nearly fills a tile.
+_SMALLEST_DOT = 3
 _LARGEST_DOT = 110
+# With this many rows the key of sizes fits below the colour bar. With fewer it goes next to it.
+_ROWS_FOR_BOTH_KEYS = 11
+_SIZE_KEY_WIDTH = 0.7  # inches
 
 
 def frame(
-    rows: Iterable[Any], columns: Iterable[Any], ax: Axes | None, *, cell: tuple[float, float] = (0.19, 0.19)
+    rows: Iterable[object], columns: Iterable[object], ax: Axes | None, *, tile: Inches = _TILE
 ) -> Axes:
-    """Set up named rows and columns, at ``cell`` inches each, with room for a key on the right."""
-    rows, columns = shorten(rows, 44), list(columns)
-    if len(columns) <= _MOST_WRAPPED:  # a few names read better across than turned
-        columns = wrap(columns, 22)
-        widest = text_width([line for name in columns for line in name.splitlines()])
-        cell, below = (widest + 0.2, cell[1]), 0.15 * max(name.count("\n") + 1 for name in columns)
+    """Set up named rows and columns, with room for a key on the right."""
+    row_names = shorten(rows, width=44)
+    columns = list(columns)
+    if len(columns) <= _MOST_WRAPPED:
+        column_names = wrap(columns, width=22)
+        widest = text_width([line for name in column_names for line in name.splitlines()])
+        tile = tile._replace(width=widest + 0.2)
     else:
-        columns = shorten(columns, 40)
-        widest, below = text_width(columns), 0.15
-    width, height = (
-        max(min(len(names), _MOST_NAMES) * inches, _LEAST_SIDE)
-        for names, inches in zip((columns, rows), cell, strict=True)
-    )
-    upright = widest + 0.05 < width / len(columns)
-    ax = panel((width + text_width(rows) + 1.25, height + (below if upright else widest) + 0.6), ax)
-    for axis, names, turn in ((ax.xaxis, columns, 0 if upright else 90), (ax.yaxis, rows, 0)):
-        step = ceil(len(names) / _MOST_NAMES)
-        axis.set_ticks(range(0, len(names), step), names[::step], rotation=turn, **PLAIN)
-    ax.set(xlim=(-0.5, len(columns) - 0.5), ylim=(len(rows) - 0.5, -0.5))
+        column_names = shorten(columns, width=40)
+        widest = text_width(column_names)
+
+    width = _side(len(column_names), tile.width)
+    height = _side(len(row_names), tile.height)
+    is_upright = widest + 0.05 < width / len(column_names)
+    below = _LINE_HEIGHT * most_lines(column_names) if is_upright else widest
+    size = Inches(width + text_width(row_names) + _MARGIN.width, height + below + _MARGIN.height)
+    ax = panel(size, ax)
+    _name_ticks(ax.xaxis, column_names, rotation=0 if is_upright else 90)
+    _name_ticks(ax.yaxis, row_names, rotation=0)
+    ax.set_xlim(-0.5, len(column_names) - 0.5)
+    ax.set_ylim(len(row_names) - 0.5, -0.5)
     ax.spines[:].set(visible=True, linewidth=0.5, color=GREY)
     return ax
 
 
-def heat_map(ax: Axes, values: np.ndarray, title: str, **colours: Any) -> None:
-    edges = (np.arange(size + 1) - 0.5 for size in values.shape[::-1])
-    colour_bar(ax, ax.pcolormesh(*edges, values, rasterized=values.size > 2000, **colours), title)
+def _side(n_tiles: int, inches: float) -> float:
+    return max(min(n_tiles, _MOST_NAMES) * inches, _LEAST_SIDE)
 
 
-def write_cells(ax: Axes, texts: np.ndarray, dark: np.ndarray) -> None:
-    """Write into the cells of a heat map, in white where they are ``dark``."""
-    size = FONT if max(texts.shape) <= 3 else 6.5
+def _name_ticks(axis: Axis, names: list[str], *, rotation: float) -> None:
+    step = ceil(len(names) / _MOST_NAMES)
+    axis.set_ticks(range(0, len(names), step), names[::step], rotation=rotation, **PLAIN)
+
+
+def colour_tiles(ax: Axes, values: np.ndarray, *, cmap: str | Colormap, vmin: float, vmax: float) -> QuadMesh:
+    n_rows, n_columns = values.shape
+    x_edges = np.arange(n_columns + 1) - 0.5
+    y_edges = np.arange(n_rows + 1) - 0.5
+    as_image = values.size > _MOST_VECTOR_TILES
+    return ax.pcolormesh(x_edges, y_edges, values, rasterized=as_image, cmap=cmap, vmin=vmin, vmax=vmax)
+
+
+def heat_map(
+    ax: Axes, values: np.ndarray, title: str, *, cmap: str | Colormap, vmin: float, vmax: float
+) -> None:
+    tiles = colour_tiles(ax, values, cmap=cmap, vmin=vmin, vmax=vmax)
+    colour_bar(ax, tiles, title)
+
+
+def write_in_tiles(ax: Axes, texts: np.ndarray, dark: np.ndarray) -> None:
+    """The text is white where the tiles are ``dark``."""
+    size = FONT if max(texts.shape) <= _MOST_LARGE_TILES else _SMALL_FONT
+    style: Style = {"ha": "center", "va": "center_baseline", "fontsize": size, "in_layout": False}
     for row, column in np.argwhere(texts != ""):
         colour = "white" if dark[row, column] else "black"
-        style = {"ha": "center", "va": "center_baseline", "fontsize": size, "in_layout": False}
-        ax.text(column, row, texts[row, column], color=colour, **style)  # type: ignore[arg-type]
-
-
-def dots(
-    ax: Axes,
-    values: np.ndarray,
-    sizes: np.ndarray,
-    titles: tuple[str, str],
-    examples: dict[str, float],
-    **colours: Any,
-) -> None:
-    """Colour dots by ``values``, except NaN. ``sizes``, and the key's ``examples``, go from 0 to 1."""
-    from matplotlib.lines import Line2D
-
-    def area(size: Any) -> Any:
-        return 3 + (_LARGEST_DOT - 3) * size
-
-    at = np.nonzero(~np.isnan(values))
-    style: dict[str, Any] = {
-        "cmap": "YlGnBu",
-        "edgecolors": GREY,
-        "linewidths": 0.25,
-        "rasterized": len(at[0]) > 5000,
-    }
-    shown = ax.scatter(at[1], at[0], s=area(sizes[at]), c=values[at], **style | colours)
-    ax.set_axisbelow(True)
-    ax.grid(True, color="#EEEEEE", linewidth=0.5)
-    colour_bar(ax, shown, titles[0])
-    handles = [
-        Line2D([], [], linestyle="", marker="o", markersize=area(size) ** 0.5, color=GREY, markeredgewidth=0)
-        for size in examples.values()
-    ]
-    # Below the colour bar if the plot is tall enough, and else next to it.
-    tall = len(values) >= 11
-    legend(
-        ax, handles, list(examples), titles[1], loc="upper left", alignment="left", handletextpad=0.2,
-        borderaxespad=0, bbox_to_anchor=(0.06, -1.12) if tall else (0.75, 0.04), bbox_transform=beside(ax),
-    )  # fmt: skip
+        ax.text(column, row, texts[row, column], color=colour, **style)
 
 
 def dots_frame(rows: list[str], columns: list[str], ax: Axes | None) -> Axes:
-    """A frame with room for both keys of :func:`dots`."""
+    """A frame with room for both :func:`dots` and :func:`size_key`."""
     made = frame(rows, columns, ax)
-    if ax is None and len(rows) < 11:
-        figure = made.figure.figure
-        figure.set_figwidth(figure.get_figwidth() + 0.7)
+    if ax is None and len(rows) < _ROWS_FOR_BOTH_KEYS:
+        figure = whole_figure(made)
+        figure.set_figwidth(figure.get_figwidth() + _SIZE_KEY_WIDTH)
     return made
+
+
+def dots(ax: Axes, values: np.ndarray, sizes: np.ndarray, title: str, *, cmap: str, norm: Normalize) -> None:
+    """Colour dots by ``values``, except NaN. Their ``sizes`` go from 0 to 1."""
+    rows, columns = np.nonzero(~np.isnan(values))
+    shown = ax.scatter(
+        columns,
+        rows,
+        s=np.interp(sizes[rows, columns], [0, 1], [_SMALLEST_DOT, _LARGEST_DOT]),
+        c=values[rows, columns],
+        cmap=cmap,
+        norm=norm,
+        edgecolors=GREY,
+        linewidths=0.25,
+        rasterized=len(rows) > _MOST_VECTOR_DOTS,
+    )
+    ax.set_axisbelow(True)
+    ax.grid(True, color="#EEEEEE", linewidth=0.5)
+    colour_bar(ax, shown, title)
+
+
+def size_key(ax: Axes, examples: Mapping[str, float], title: str, *, n_rows: int) -> None:
+    """Show some of the sizes of :func:`dots`, by name."""
+    from matplotlib.lines import Line2D
+
+    areas = np.interp(list(examples.values()), [0, 1], [_SMALLEST_DOT, _LARGEST_DOT])
+    handles = [
+        Line2D([], [], linestyle="", marker="o", markersize=area**0.5, color=GREY, markeredgewidth=0)
+        for area in areas
+    ]
+    style: Style = {
+        "loc": "upper left",
+        "alignment": "left",
+        "handletextpad": 0.2,
+        "borderaxespad": 0,
+        "bbox_to_anchor": (0.06, -1.12) if n_rows >= _ROWS_FOR_BOTH_KEYS else (0.75, 0.04),
+        "bbox_transform": beside(ax),
+    }
+    legend(ax, handles, list(examples), style, title)

@@ -1,134 +1,108 @@
-"""What the report says."""
+"""What the report says about a fit as a whole."""
 
-from typing import Any
+from dataclasses import asdict
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from .._core.args import listing
 from .._data.labels import SEPARATOR
-from .._stats.prediction import regression_metrics
-from .._store.gene_lists import gene_lists
+from .._model.model import Model
 from .._store.read import Result
 from .._store.write import UNASSIGNED
-from ._cells import Groups, group_means, is_query, is_regression, known_labels, read_groups, sample
-from ._confusion import accuracy, count_pairs, judged_rows
+from ._cards import IDLE_BELOW, Card, Records, make_cards
+from ._confusion import accuracy, choose_judged, count_pairs, r_squared
 from ._curves import METRICS
-from ._embedding import MOST_NAMED, group_colours, is_numbered
-from ._figure import PALE, SEQUENTIAL
-from ._layout import group_centres, layout
+from ._figure import PALE, QUANTITY, SEQUENTIAL
+from ._grouping import MOST_NAMED, Grouping, choose_grouping, shown_rows, true_grouping
+from ._inputs import is_query
+from ._layout import lay_out, number_places
 from ._raster import SIDE, Canvas
 from ._text import rounded
 
-_IDLE_BELOW, _LOW_COVERAGE, _ENRICHED = 0.001, 0.8, 0.05
-_MOST_POINTS, _MOST_BARS, _MOST_SETS = 15_000, 10, 3
-# Soft masks can hold thousands of genes.
+# The share of its genes below which `tl.predict` warns of a whole model.
+_LOW_COVERAGE = 0.8
+# More dots would only cover one another in pictures of this size.
+_MOST_DOTS = 15_000
+# Soft masks can hold thousands of genes, so a card folds the others away.
 _OPEN_FEATURES = 30
+# A browser blends these many colours into a likeness of a colour map.
+_RAMP_STOPS = 9
 _SHARES = ("accuracy", "balanced_accuracy", "baseline_accuracy")
 _IN_LABEL_UNITS = ("rmse", "mae")
 _METRICS = METRICS | {"baseline_accuracy": "Baseline accuracy", "baseline_r2": "Baseline R²"}
 
 
-def contents(result: Result) -> dict[str, Any]:
-    """The template's variables."""
-    from matplotlib import colormaps
-    from matplotlib.colors import to_hex
+class _Map(NamedTuple):
+    """The cells, coloured by group."""
 
-    uns, groups = result.uns, read_groups(result)
-    rows = sample(groups.codes, _MOST_POINTS)
-    points, axis_names = layout(result, rows)
-    canvas, colours = Canvas(points), colormaps[SEQUENTIAL].resampled(32)
-    means, lists = group_means(result.scores, groups), gene_lists(result.model, "both")
-    cards: list[dict[str, Any]] = []
-    for position, scores in enumerate(result.scores[rows].T):
-        picture = canvas.picture(colours(scores, bytes=True), scores)
-        cards.append(
-            _card(result, position, lists[position], groups, means[:, position]) | {"picture": picture}
-        )
+    picture: str
+    span: tuple[float, float] | None  # of a quantity
+    key: dict[str, str]  # each group's colour
+    numbers: dict[int, np.ndarray]  # each group's place, if they are numbered
+
+
+def contents(result: Result) -> dict[str, object]:
+    """The template's variables."""
+    grouping = choose_grouping(result)
+    rows = shown_rows(grouping.codes, _MOST_DOTS)
+    layout = lay_out(result, rows)
+    cards = make_cards(result, grouping, rows, Canvas(layout.points))
+    listed = {feature.name for card in cards for feature in card.features}
     return {
-        "label": SEPARATOR.join(uns["params"]["label_key"]),
+        "label": SEPARATOR.join(result.model.params.label_key),
         "noun": result.feature_noun,
         "row": result.row_noun,
         "n_obs": result.adata.n_obs,
         "n_shown": len(rows),
-        "n_listed": len({one["name"] for card in cards for one in card["features"]}),
+        "n_listed": len(listed),
         "is_query": is_query(result),
         "query": _query_facts(result) if is_query(result) else [],
         "warnings": _warnings(result, cards),
-        "validation": uns["metrics"],
-        "metrics": {
-            title: _figure(name, uns["metrics"][name])
-            for name, title in _METRICS.items()
-            if np.isfinite(uns["metrics"].get(name, np.nan))
-        },
+        "validation": result.uns["metrics"],
+        "metrics": _metrics(result),
         "classes": _classes(result),
-        "groups": groups,
-        "map": _map(Canvas(points, 2 * SIDE), rows, groups),
-        "axes": axis_names,
-        "ramps": {
-            name: ", ".join(to_hex(one) for one in colormaps[colour_map](np.linspace(0, 1, 9)))
-            for name, colour_map in (("score", SEQUENTIAL), ("value", "cividis"))
-        },
+        "grouping": grouping,
+        "map": _map(Canvas(layout.points, 2 * SIDE), rows, grouping),
+        "layout": layout,
+        "ramps": {"score": _ramp(SEQUENTIAL), "value": _ramp(QUANTITY)},
         "cards": cards,
         "open_features": _OPEN_FEATURES,
-        "settings": _settings(result),
+        "settings": _settings(result.model),
     }
 
 
-def _figure(name: str, value: float) -> str:
-    if name in _SHARES:
-        return f"{value:.1%}"
-    return rounded(value) if name in _IN_LABEL_UNITS else f"{value:z.3f}"
+def _metrics(result: Result) -> dict[str, str]:
+    shown = {}
+    for name, title in _METRICS.items():
+        value = result.uns["metrics"].get(name, np.nan)
+        if not np.isfinite(value):
+            continue
+        if name in _SHARES:
+            shown[title] = f"{value:.1%}"
+        elif name in _IN_LABEL_UNITS:
+            shown[title] = rounded(value)
+        else:
+            shown[title] = f"{value:z.3f}"
+    return shown
 
 
-def _card(
-    result: Result, position: int, listed: np.ndarray, groups: Groups, means: np.ndarray
-) -> dict[str, Any]:
-    row, frequency = result.uns["concepts"].iloc[position], result.model.frequency
-    features = pd.DataFrame(
-        {
-            "name": result.model.features.symbols[listed],
-            "loading": result.model.loadings[listed, position],
-            "frequency": None if frequency is None else frequency[listed, position],
-        }
-    )
-    bars = list(zip(groups.names, means, strict=True))
-    if len(bars) > _MOST_BARS:
-        order = np.argsort(-means, kind="stable")
-        highest, rest = order[: _MOST_BARS - 1], order[_MOST_BARS - 1 :]
-        bars = [*(bars[code] for code in highest), (f"Mean of {len(rest)} others", means[rest].mean())]
-
-    def own(name: str, where: str, by: str, ascending: bool) -> list[dict[str, Any]]:
-        if not len(table := result.uns.get(name, ())):
-            return []
-        table = table[table["concept"] == position].query(where)
-        return table.sort_values(by, ascending=ascending, kind="stable").to_dict("records")
-
-    # The stored relevance is a mean over all cells, which hides a concept that one small stratum needs.
-    strata = own("relevance_by_stratum", f"relevance >= {10 * _IDLE_BELOW}", "relevance", False)
-    return {
-        **{name: row.get(name) for name in ("name", "relevance", "stability", "coverage", "batch_r2")},
-        "idle": row["relevance"] < _IDLE_BELOW and not strata,
-        "features": features.to_dict("records"),
-        "bars": bars,
-        "programs": own("alignment", "aligned", "r", False),
-        "sets": own("enrichment", f"padj <= {_ENRICHED} and overlap > 0", "pval", True)[:_MOST_SETS],
-        "strata": strata[:_MOST_SETS],
-    }
-
-
-def _warnings(result: Result, cards: list[dict[str, Any]]) -> list[str]:
-    found, noun = [str(one) for one in result.uns.get("warnings", ())], result.feature_noun
+def _warnings(result: Result, cards: list[Card]) -> list[str]:
+    found = [str(warning) for warning in result.uns.get("warnings", ())]
     if not result.uns["metrics"]["predictable"]:
         return found
-    if empty := [card["name"] for card in cards if not card["features"]]:
+    noun = result.feature_noun
+    empty = [card.name for card in cards if not card.features]
+    idle = [card.name for card in cards if card.idle and card.features]
+    thin = [card.name for card in cards if card.coverage is not None and card.coverage < _LOW_COVERAGE]
+    if empty:
         found.append(f"These concepts list no {noun}s: {listing(empty)}.")
-    if idle := [card["name"] for card in cards if card["idle"] and card["features"]]:
+    if idle:
         found.append(
-            f"Validation is as good without any one of these idle concepts (relevance below {_IDLE_BELOW}): "
+            f"Validation is as good without any one of these idle concepts (relevance below {IDLE_BELOW}): "
             f"{listing(idle)}. They may be real programs, but are no evidence about the label."
         )
-    if is_query(result) and (thin := [card["name"] for card in cards if card["coverage"] < _LOW_COVERAGE]):
+    if thin:
         found.append(
             f"Low coverage: the query has under {_LOW_COVERAGE:.0%} of the {noun}s of {listing(thin)}, "
             "so their scores are less reliable."
@@ -137,62 +111,82 @@ def _warnings(result: Result, cards: list[dict[str, Any]]) -> list[str]:
 
 
 def _query_facts(result: Result) -> list[str]:
-    facts = [one] if (one := _query_result(result)) else []
-    if UNASSIGNED not in list(result.model.classes) and not is_regression(result):
-        unassigned = (result.adata.obs[result.slots("pred")] == UNASSIGNED).to_numpy()
-        if unassigned.any():
-            facts.append(
-                f"{UNASSIGNED} for low confidence: {unassigned.sum():,} ({unassigned.mean():.1%})"
-                + (", which count as errors." if facts else ".")
-            )
+    quality = _query_quality(result)
+    facts = [quality] if quality else []
+    if result.model.is_regression or UNASSIGNED in list(result.model.classes):
+        return facts
+    unassigned = (result.adata.obs[result.slots("pred")] == UNASSIGNED).to_numpy()
+    if unassigned.any():
+        ending = ", which count as errors." if quality else "."
+        facts.append(
+            f"{UNASSIGNED} for low confidence: {unassigned.sum():,} ({unassigned.mean():.1%}){ending}"
+        )
     return facts
 
 
-def _query_result(result: Result) -> str | None:
-    if (truth := known_labels(result)) is None:
+def _query_quality(result: Result) -> str | None:
+    truth = true_grouping(result)
+    if truth is None:
         return None
-    rows, subject = judged_rows(result, truth)
-    if truth.values is not None:
-        predicted = result.adata.obs[result.slots("pred")].to_numpy()
-        return f"R² is {regression_metrics(truth.values[rows], predicted[rows])['r2']:.3f} on {subject}."
-    counts = count_pairs(result, truth, rows)
-    if counts.index.intersection(counts.columns).empty:
-        return None
-    return f"Accuracy is {accuracy(counts):.1%} on {subject}."
+    rows, description = choose_judged(result, truth)
+    if result.model.is_regression:
+        return f"R² is {r_squared(result, truth, rows):.3f} on {description}."
+    share = accuracy(count_pairs(result, truth, rows))
+    return None if share is None else f"Accuracy is {share:.1%} on {description}."
 
 
-def _classes(result: Result) -> list[dict[str, Any]]:
+def _classes(result: Result) -> Records:
+    """Each class's metrics, and the class that it is most often mistaken for."""
     if "class_metrics" not in result.uns:
         return []
     errors = np.array(result.uns["confusion"])
     np.fill_diagonal(errors, 0)
-    mistaken = np.asarray(result.model.classes, object)[errors.argmax(axis=1)]
-    return result.uns["class_metrics"].assign(mistaken=mistaken, errors=errors.max(axis=1)).to_dict("records")
+    mistaken = result.model.classes[errors.argmax(axis=1)]
+    table = result.uns["class_metrics"].assign(mistaken=mistaken, errors=errors.max(axis=1))
+    return table.to_dict("records")
 
 
-def _map(canvas: Canvas, rows: np.ndarray, groups: Groups) -> dict[str, Any]:
+def _map(canvas: Canvas, rows: np.ndarray, grouping: Grouping) -> _Map:
     from matplotlib import colormaps
     from matplotlib.colors import Normalize, to_rgba_array
 
-    codes, named = groups.codes[rows], len(groups.names) <= MOST_NAMED
-    labelled = codes >= 0  # the other cells lie underneath
-    if groups.values is not None:
-        low, high = np.nanmin(groups.values), np.nanmax(groups.values)
-        colours = colormaps["cividis"].with_extremes(bad=PALE)(
-            Normalize(low, high)(groups.values[rows]), bytes=True
-        )
-        return {"picture": canvas.picture(colours, labelled), "span": (low, high), "key": [], "numbers": {}}
-    shades = group_colours(np.append(np.arange(len(groups.names)), -1))
-    return {
-        "picture": canvas.picture((255 * to_rgba_array(shades)).round().astype(np.uint8)[codes], labelled),
-        "span": None,
-        "key": list(zip(groups.names, shades[:-1], strict=True)) if named else [],
-        "numbers": group_centres(canvas.places, codes) if is_numbered(groups) else {},
-    }
+    codes = grouping.codes[rows]
+    on_top = codes >= 0  # cells without a label lie underneath
+    if grouping.values is not None:
+        span = (np.nanmin(grouping.values), np.nanmax(grouping.values))
+        shades = colormaps[QUANTITY].with_extremes(bad=PALE)
+        colours = shades(Normalize(*span)(grouping.values[rows]), bytes=True)
+        return _Map(canvas.picture(colours, on_top), span, key={}, numbers={})
+
+    palette = to_rgba_array([*grouping.colours, PALE])  # the code -1 takes the last
+    colours = (255 * palette).round().astype(np.uint8)[codes]
+    is_named = len(grouping.names) <= MOST_NAMED
+    return _Map(
+        canvas.picture(colours, on_top),
+        span=None,
+        key=dict(zip(grouping.names, grouping.colours, strict=True)) if is_named else {},
+        numbers=number_places(canvas.places, codes) if grouping.is_numbered else {},
+    )
 
 
-def _settings(result: Result) -> dict[str, str]:
-    params = result.uns["params"]
-    shown = {name: one for name, one in params.items() if name != "config"}
-    shown |= {"recipe": params["config"]["recipe"], "model": result.model.id}
-    return {name: ", ".join(map(str, np.atleast_1d(one))) for name, one in sorted(shown.items())}
+def _ramp(colour_map: str) -> str:
+    """The colours of a CSS gradient."""
+    from matplotlib import colormaps
+    from matplotlib.colors import to_hex
+
+    stops = colormaps[colour_map](np.linspace(0, 1, _RAMP_STOPS))
+    return ", ".join(map(to_hex, stops))
+
+
+def _settings(model: Model) -> dict[str, str]:
+    settings = asdict(model.params)
+    config = settings.pop("config")
+    settings["recipe"] = config["recipe"]
+    settings["n_concepts"] = model.masks.shape[1]
+    settings["device"] = model.device
+    settings["model"] = model.id
+    shown = {}
+    for name, value in sorted(settings.items()):
+        if value is not None and value != []:
+            shown[name] = ", ".join(value) if isinstance(value, list) else str(value)
+    return shown

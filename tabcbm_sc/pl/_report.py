@@ -34,10 +34,11 @@ def report(
     """
     from jinja2 import Environment, StrictUndefined
 
-    result, target = read(adata, key), check_target(path, overwrite=flag("overwrite", overwrite))
+    result = read(adata, key)
+    target = check_target(path, overwrite=flag("overwrite", overwrite))
     jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     jinja.filters |= {"rounded": rounded, "count": "{:,}".format, "percent": "{:.1%}".format}
-    template = jinja.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
-    page = template.render(contents(result))
+    source = files(__package__).joinpath("report.html").read_text("utf-8")
+    page = jinja.from_string(source).render(contents(result))
     with replacing(target) as draft:
         draft.write_text(page, "utf-8")

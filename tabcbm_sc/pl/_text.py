@@ -3,42 +3,70 @@
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
-FONT = 8
+# Keyword arguments for matplotlib, whose types differ from one name to the next.
+Style: TypeAlias = dict[str, Any]
+
+FONT = 8  # points
 # Users' names are never read as mathematics or LaTeX.
-PLAIN: dict[str, Any] = {"fontsize": FONT, "parse_math": False, "usetex": False}
+PLAIN: Style = {"fontsize": FONT, "parse_math": False, "usetex": False}
+_POINTS_PER_INCH = 72
+# Measuring text is slow, and the widest is among those with the most letters.
+_MOST_MEASURED = 20
 
 
-def shorten(names: Iterable[Any], width: int = 36) -> list[str]:
+def shorten(names: Iterable[object], width: int = 36) -> list[str]:
     """Cut the middle out of long names. Different names that would then read alike are numbered."""
-    whole, tail = [" ".join(str(name).split()) for name in names], width // 3
-    cut = {one: one if len(one) <= width else f"{one[: width - tail - 1]}…{one[-tail:]}" for one in whole}
-    totals, seen = Counter(cut.values()), Counter[str]()
-    for name, short in cut.items():
+    whole = [" ".join(str(name).split()) for name in names]
+    short_of = {name: _without_middle(name, width) for name in whole}
+    totals = Counter(short_of.values())
+    seen = Counter[str]()
+    for name, short in short_of.items():
         if totals[short] > 1:
             seen[short] += 1
-            cut[name] = f"{short} [{seen[short]}]"
-    return [cut[name] for name in whole]
+            short_of[name] = f"{short} [{seen[short]}]"
+    return [short_of[name] for name in whole]
 
 
-def wrap(names: Iterable[Any], width: int = 26) -> list[str]:
+def shortened(name: object) -> str:
+    return shorten([name])[0]
+
+
+def _without_middle(name: str, width: int) -> str:
+    if len(name) <= width:
+        return name
+    tail = width // 3
+    head = width - tail - 1
+    return f"{name[:head]}…{name[-tail:]}"
+
+
+def wrap(names: Iterable[object], width: int = 26) -> list[str]:
     """Break names into a few lines, for titles. Lines may also end at an underscore."""
-    broken = (name.replace("_", "_\t") for name in shorten(names, 2 * width))
-    lines = (textwrap.wrap(name, width, expand_tabs=False, replace_whitespace=False) for name in broken)
-    return ["\n".join(one).replace("\t", "") for one in lines]
+    wrapped = []
+    for name in shorten(names, 2 * width):
+        breakable = name.replace("_", "_\t")
+        lines = textwrap.wrap(breakable, width, expand_tabs=False, replace_whitespace=False)
+        wrapped.append("\n".join(lines).replace("\t", ""))
+    return wrapped
+
+
+def most_lines(texts: Iterable[str]) -> int:
+    return max(text.count("\n") + 1 for text in texts)
 
 
 def rounded(value: float, sign: str = "") -> str:
     """Write about three digits, with a true minus sign."""
-    return format(value, f"{sign},.0f" if abs(value) >= 100 else f"{sign}.3g").replace("-", "−")
+    digits = ",.0f" if abs(value) >= 100 else ".3g"
+    return format(value, sign + digits).replace("-", "−")
 
 
-def text_width(labels: Sequence[str]) -> float:
-    """The inches that the widest label takes."""
+def text_width(texts: Sequence[str]) -> float:
+    """The inches that the widest text takes."""
     from matplotlib.font_manager import FontProperties
     from matplotlib.textpath import text_to_path
 
-    font, longest = FontProperties(size=FONT), sorted(labels, key=len)[-20:]
-    widths = (text_to_path.get_text_width_height_descent(one, font, False)[0] for one in longest)
-    return max(widths, default=0) / 72
+    font = FontProperties(size=FONT)
+    longest = sorted(texts, key=len)[-_MOST_MEASURED:]
+    widths = [text_to_path.get_text_width_height_descent(text, font, ismath=False)[0] for text in longest]
+    return max(widths, default=0) / _POINTS_PER_INCH

@@ -1,0 +1,136 @@
+"""What the report says about each concept."""
+
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from .._store.gene_lists import gene_lists
+from .._store.read import Result
+from ._concepts import enriched
+from ._figure import SEQUENTIAL
+from ._grouping import Grouping
+from ._raster import Canvas
+
+# The rows of a stored table, each by the names of its columns.
+Records: TypeAlias = list[dict[str, object]]
+
+# A lower relevance shows as 0.000 or 0.001 on the card.
+IDLE_BELOW = 0.001
+# A stratum has fewer cells and there are several to choose from, so more is asked of it.
+_RELEVANT_IN_STRATUM = 10 * IDLE_BELOW
+_MAX_PADJ = 0.05  # as in `pl.enrichment`
+# These keep a card short.
+_MOST_BARS = 10
+_MOST_SETS = 3
+_MOST_STRATA = 3
+# Few shades keep the pictures small.
+_N_SHADES = 32
+
+
+class Listed(NamedTuple):
+    name: str
+    loading: float
+    frequency: float | None
+
+
+class Bar(NamedTuple):
+    group: str
+    mean_score: float
+
+
+class Card(NamedTuple):
+    name: str
+    relevance: float
+    stability: float | None  # this and the next two only if the fit has them
+    coverage: float | None
+    batch_r2: float | None
+    features: list[Listed]
+    bars: list[Bar]
+    programs: Records
+    sets: Records
+    strata: Records
+    picture: str
+
+    @property
+    def idle(self) -> bool:
+        # The relevance is a mean over all cells, which hides a concept that one small stratum needs.
+        return self.relevance < IDLE_BELOW and not self.strata
+
+
+def make_cards(result: Result, grouping: Grouping, rows: np.ndarray, canvas: Canvas) -> list[Card]:
+    """The ``canvas`` holds the ``rows``."""
+    from matplotlib import colormaps
+
+    shades = colormaps[SEQUENTIAL].resampled(_N_SHADES)
+    means = grouping.means(result.scores)
+    shown_scores = result.scores[rows]
+    cards = []
+    for position, listed in enumerate(gene_lists(result.model, "both")):
+        concept = result.uns["concepts"].iloc[position]
+        scores = shown_scores[:, position]
+        card = Card(
+            name=concept["name"],
+            relevance=concept["relevance"],
+            stability=concept.get("stability"),
+            coverage=concept.get("coverage"),
+            batch_r2=concept.get("batch_r2"),
+            features=_features(result, position, listed),
+            bars=_bars(grouping.names, means[:, position]),
+            programs=_aligned_programs(result, position),
+            sets=_enriched_sets(result, position),
+            strata=_needing_strata(result, position),
+            picture=canvas.picture(shades(scores, bytes=True), heights=scores),
+        )
+        cards.append(card)
+    return cards
+
+
+def _features(result: Result, position: int, listed: np.ndarray) -> list[Listed]:
+    model = result.model
+    names = model.features.symbols[listed]
+    loadings = model.loadings[listed, position].tolist()
+    if model.frequency is None:
+        frequencies = [None] * len(listed)
+    else:
+        frequencies = model.frequency[listed, position].tolist()
+    return list(map(Listed, names, loadings, frequencies))
+
+
+def _bars(groups: list[str], means: np.ndarray) -> list[Bar]:
+    """All groups in their order, or else the highest and then the rest as one."""
+    bars = list(map(Bar, groups, means))
+    if len(bars) <= _MOST_BARS:
+        return bars
+    order = np.argsort(-means, kind="stable")
+    highest, rest = np.split(order, [_MOST_BARS - 1])
+    return [*(bars[code] for code in highest), Bar(f"Mean of {len(rest)} others", means[rest].mean())]
+
+
+def _aligned_programs(result: Result, position: int) -> Records:
+    table = _rows_of_concept(result, "alignment", position)
+    if table is None:
+        return []
+    return table[table["aligned"]].sort_values("r", ascending=False, kind="stable").to_dict("records")
+
+
+def _enriched_sets(result: Result, position: int) -> Records:
+    table = _rows_of_concept(result, "enrichment", position)
+    if table is None:
+        return []
+    ranked = enriched(table, _MAX_PADJ).sort_values("pval", kind="stable")
+    return ranked.head(_MOST_SETS).to_dict("records")
+
+
+def _needing_strata(result: Result, position: int) -> Records:
+    table = _rows_of_concept(result, "relevance_by_stratum", position)
+    if table is None:
+        return []
+    relevant = table[table["relevance"] >= _RELEVANT_IN_STRATUM]
+    ranked = relevant.sort_values("relevance", ascending=False, kind="stable")
+    return ranked.head(_MOST_STRATA).to_dict("records")
+
+
+def _rows_of_concept(result: Result, name: str, position: int) -> pd.DataFrame | None:
+    table = result.uns.get(name, ())
+    return table[table["concept"] == position] if len(table) else None
