@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from .._core.spreadsheets import escape_formula
 from ..pp._spellings import MISSING, NUMBER, PADDED
 
 LAYOUT_HINT = (
     "If the file has another separator, title lines above its header, or an encoding other than UTF-8, "
     "say so: --sep ';' (with --decimal ','), --skip-rows N, --encoding cp1252 or utf-16."
 )
-_FORMULA = r"(?s)(?:[\t\r\n]|\s*[=+\-@＝＋－＠]).*"
 # A line must fit in a block, and one of 60,000 genes is long.
 _BLOCK_BYTES = 2**24
 # pyarrow's errors quote the whole line.
@@ -115,9 +115,6 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 
 
 def _as_text(values: pd.Series | pd.Index) -> pa.Array:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     codes, distinct = pd.factorize(values)
-    text = pa.array([str(value) for value in distinct], pa.string())
-    runs = pc.and_not(_matches(text, _FORMULA), _matches(text, NUMBER))
-    text = pc.if_else(runs, pc.utf8_replace_slice(text, 0, 0, "'"), text)
+    text = pa.array([escape_formula(str(value)) for value in distinct.tolist()], pa.string())
     return text.take(pa.array(codes, mask=codes < 0))

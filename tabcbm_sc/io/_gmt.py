@@ -9,14 +9,13 @@ from anndata import AnnData
 from .._core.args import flag, listing
 from .._core.files import check_target, replacing
 from .._core.log import announce
+from .._core.spreadsheets import escape_formula
 from .._store.gene_lists import gene_lists
 from .._store.read import read
 from .._store.slots import DEFAULT_KEY
 
 # Tabs, and all that some reader takes for the end of a line.
 _BREAKS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
-# What starts a formula in a spreadsheet, or a quoted field that could hold one.
-_ACTIVE = ("=", "+", "-", "@", '"')
 
 
 def write_gmt(
@@ -31,6 +30,7 @@ def write_gmt(
 
     A concept without genes in the direction is left out. In names, a tab or line break becomes a space,
     and a leading ``=``, ``+``, ``-``, ``@`` or ``"`` gets a ``'`` before it, so that spreadsheets show text.
+    A number such as ``-1.5`` stays as it is.
 
     Parameters
     ----------
@@ -70,4 +70,4 @@ def write_gmt(
 
 def _field(name: object) -> str:
     text = _BREAKS.sub(" ", str(name)).strip()
-    return f"'{text}" if text.startswith(_ACTIVE) else text
+    return escape_formula(text)
