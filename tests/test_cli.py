@@ -86,6 +86,16 @@ def test_help_loads_no_library():
     assert shown.endswith("set()\n")
 
 
+@pytest.mark.parametrize("out", ["out.csv", "out.h5ad"])
+def test_a_quiet_prediction_is_silent_and_loads_no_heavy_library(out, tmp_path):
+    stem = Path(__file__).parent / "fixtures" / "format_1" / "expression"
+    words = ["predict", f"{stem}.h5ad", "--model", f"{stem}.tabcbm", "--out", str(tmp_path / out), "--quiet"]
+    heavy = {"scanpy", "matplotlib", "scipy.stats", "sklearn", "keras"}
+    code = f"import sys; from tabcbm_sc.cli import main; print(main({words}), {heavy} & set(sys.modules))"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert (done.stdout, done.stderr) == ("0 set()\n", "")
+
+
 def test_predictions_are_those_of_the_fit_under_their_ids(home, loans):
     fitted, found = anndata.read_h5ad(home / "fit.h5ad"), pd.DataFrame(rows(home / "clean.csv"))
     assert list(fitted.obs_names) == list(found["customer"]) == list(loans["customer"])
