@@ -240,6 +240,15 @@ def test_confusion_of_a_fit_counts_validation_cells_only(fit):
     np.testing.assert_array_equal(mesh(pl.confusion(fit, "label", normalize=False, show=False)), counts)
 
 
+def test_confusion_without_validation_cells_says_that_it_counts_training_cells(fit, caplog):
+    trained = fit[fit.obs["tabcbm_split"] == "train"].copy()
+    assert pl.confusion(trained, "label", show=False).get_title().startswith("270 training cells")
+    assert "flatter" in caplog.text
+    del trained.obs["tabcbm_split"]
+    with pytest.raises(ValueError, match="no labelled validation cells"):
+        pl.confusion(trained, "label")
+
+
 def test_confusion_of_a_query_shows_new_labels_and_unassigned_cells():
     query = fits.query()
     query.obs["label"] = query.obs["label"].cat.rename_categories({CLASSES[2]: "New"})

@@ -97,16 +97,18 @@ def _required_truth(result: Result, label_key: str | Sequence[str] | None) -> Gr
 
 
 def choose_judged(result: Result, truth: Grouping) -> Judged:
-    """All labelled rows of a query, or the validation rows of a fit."""
+    """All labelled rows of a query. Of a fit the validation rows, or without any the training rows."""
     labelled = truth.codes >= 0
     if is_query(result):
         rows = np.flatnonzero(labelled)
         n_trained = result.trained[rows].sum()
         remark = f" ({n_trained:,} trained on)" if n_trained else ""
         return Judged(rows, f"{len(rows):,} query {result.row_noun}s{remark}")
-    split = result.adata.obs.get(result.slots("split"))
-    rows = np.flatnonzero(labelled & (split == "validation"))
-    return Judged(rows, f"{len(rows):,} validation {result.row_noun}s")
+    # Cells that had no label in the fit are in neither split.
+    is_validation = result.adata.obs.get(result.slots("split")) == "validation"
+    rows = result.judged_rows(labelled & (result.trained | is_validation), enough=1)
+    split = "training" if result.trained[rows].any() else "validation"
+    return Judged(rows, f"{len(rows):,} {split} {result.row_noun}s")
 
 
 def count_pairs(result: Result, truth: Grouping, rows: np.ndarray) -> pd.DataFrame:
