@@ -2,6 +2,7 @@ import io
 import subprocess
 import sys
 from itertools import combinations
+from pathlib import Path
 from types import SimpleNamespace
 
 import anndata
@@ -155,6 +156,42 @@ def test_embedding_colours_each_cell_by_its_score(fit):
     drawn = np.column_stack([dots.get_offsets(), dots.get_array()])
     wanted = np.column_stack([fit.obsm["X_umap"], fit.obsm["X_tabcbm"][:, 1]])
     np.testing.assert_allclose(np.unique(np.asarray(drawn), axis=0), np.unique(wanted, axis=0))
+
+
+def test_embedding_leaves_the_object_as_it_was():
+    adata = fits.classes()
+    adata.obs["batch"] = ["a", "b"] * 150  # scanpy would make this categorical, and store its colours
+    before = adata.copy()
+    pl.embedding(adata, groupby="batch", show=False)
+    pd.testing.assert_frame_equal(adata.obs, before.obs)
+    assert (list(adata.uns), list(adata.obsm)) == (list(before.uns), list(before.obsm))
+
+
+def test_embedding_puts_high_scores_on_top_and_unlabelled_cells_underneath():
+    adata = fits.classes()
+    adata.obs.loc[adata.obs_names[:30], "label"] = np.nan
+    groups, scores = pl.embedding(adata, concepts=0, groupby="label", show=False)
+    colours = [mpl.colors.to_hex(colour) for colour in groups.collections[0].get_facecolors()]
+    assert set(colours[:30]) == {"#d9d9d9"}
+    assert set(colours[30:]) == {
+        mpl.colors.to_hex(one.get_color()) for one in groups.figure.legends[0].get_lines()
+    }
+    assert (np.diff(mesh(scores)) >= 0).all()
+
+
+def test_embedding_is_one_whole_figure_whatever_scanpys_settings(tmp_path):
+    fixture = Path(__file__).parent / "fixtures" / "format_1" / "expression.h5ad"
+    script = f"""
+import anndata, matplotlib.pyplot as plt, scanpy as sc
+from tabcbm_sc import pl
+sc.set_figure_params(frameon=False, vector_friendly=False)
+sc.settings.autosave = True
+axes = pl.embedding(anndata.read_h5ad({str(fixture)!r}), basis="X_tabcbm", show=False)
+print(plt.get_fignums(), all(ax.axison and ax.collections[0].get_rasterized() for ax in axes))
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.strip() == "[1] True", done.stderr
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_layout_of_scores_separates_classes_and_is_repeatable(fit):
@@ -358,10 +395,12 @@ import sys, anndata, matplotlib
 matplotlib.use("Agg")
 from tabcbm_sc import pl
 adata = anndata.read_h5ad("fit.h5ad", backed="r")
-for name in {OF_A_FIT}:
+for name in set({OF_A_FIT}) - {{"embedding"}}:
     getattr(pl, name)(adata, show=False)
 pl.report(adata, "page.html")
-print(sorted({{"tensorflow", "keras", "jax", "scanpy"}} & set(sys.modules)))
+assert "scanpy" not in sys.modules
+pl.embedding(adata, show=False)
+print(sorted({{"tensorflow", "keras", "jax"}} & set(sys.modules)))
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.strip() == "[]", done.stderr

@@ -7,10 +7,12 @@ from math import ceil
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from .._store.read import read
 from .._store.slots import DEFAULT_KEY
+from ._cloud import Cloud
 from ._figure import (
     GREY,
     PALE,
@@ -33,7 +35,6 @@ from ._text import PLAIN, Style, shorten, text_width, wrap
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.collections import Collection
     from matplotlib.figure import Figure, SubFigure
 
 # More dots take longer and only cover one another. Many panels share the figure's, down to a least number.
@@ -111,7 +112,7 @@ def embedding(
     axes = panels(
         len(titles), grid.size, ax, ncols=grid.ncols, margin=grid.margin, first_span=grid.first_span
     )
-    cloud = _Cloud(layout.points)
+    cloud = Cloud(layout.points)
     score_axes = axes[1:] if shows_groups else axes
     for one, scores in zip(score_axes, result.scores[rows][:, positions].T, strict=True):
         dots = cloud.draw(one, scores, area, {"cmap": SEQUENTIAL, "vmin": 0, "vmax": 1})
@@ -165,29 +166,14 @@ def _top_right(axes: list[Axes], grid: _Grid, shows_groups: bool) -> Axes:
     return axes[min(position, len(axes) - 1)]
 
 
-class _Cloud:
-    def __init__(self, points: np.ndarray) -> None:
-        self.points = points
-
-    def draw(self, ax: Axes, values: np.ndarray, area: float, colours: Style) -> Collection:
-        order = np.argsort(values, kind="stable")
-        x, y = self.points[order].T
-        ax.set(xticks=[], yticks=[])
-        return ax.scatter(x, y, c=values[order], s=area, linewidths=0, rasterized=True, **colours)
-
-
-def _draw_groups(ax: Axes, cloud: _Cloud, grouping: Grouping, rows: np.ndarray, area: float) -> None:
-    codes = grouping.codes[rows]
-    style: Style = {"s": area, "linewidths": 0, "rasterized": True}
-    x, y = cloud.points.T
-    ax.set(xticks=[], yticks=[])
+def _draw_groups(ax: Axes, cloud: Cloud, grouping: Grouping, rows: np.ndarray, area: float) -> None:
     if grouping.values is not None:
-        ax.scatter(x[codes < 0], y[codes < 0], color=PALE, **style)
-        colour_bar(ax, ax.scatter(x, y, c=grouping.values[rows], cmap=QUANTITY, **style), "")
+        dots = cloud.draw(ax, grouping.values[rows], area, {"cmap": QUANTITY})
+        colour_bar(ax, dots, "")
         return
-    order = np.argsort(codes >= 0, kind="stable")  # cells without a label lie underneath
-    colours = np.array([*grouping.colours, PALE])[codes]
-    ax.scatter(x[order], y[order], c=colours[order], **style)
+    codes = grouping.codes[rows]
+    groups = pd.Categorical.from_codes(codes, np.arange(len(grouping.names)).astype(str))
+    cloud.draw(ax, groups, area, {"palette": grouping.colours})
     if grouping.is_numbered:
         box = {"boxstyle": "round,pad=0.1", "color": "white", "alpha": 0.8, "linewidth": 0}
         for code, (x, y) in number_places(cloud.points, codes).items():
