@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from .._core.codes import means_by
 from .._data.labels import MAX_CLASSES, SEPARATOR, combine, is_continuous, obs_columns
 from .._data.splits import bounded_sample
 from .._store.read import Result
@@ -55,9 +54,9 @@ class Grouping:
 
     def means(self, values: np.ndarray) -> np.ndarray:
         """Average cells × columns to groups × columns."""
-        # In double precision, since a sum may run over millions of cells.
-        with_ungrouped = means_by(values.astype(float), self.codes + 1, len(self.names) + 1).means
-        return with_ungrouped[1:]
+        # Unlike `means_by`, pandas sums millions of single-precision scores exactly enough without a copy.
+        means = pd.DataFrame(values, copy=False).groupby(self.codes).mean()
+        return means.drop(index=-1, errors="ignore").to_numpy()
 
 
 def _range_name(values: np.ndarray) -> str:
