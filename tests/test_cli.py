@@ -96,6 +96,14 @@ def test_a_quiet_prediction_is_silent_and_loads_no_heavy_library(out, tmp_path):
     assert (done.stdout, done.stderr) == ("0 set()\n", "")
 
 
+def test_a_quiet_fit_shows_no_progress(home, tmp_path, capsys):
+    words = ("fit", home / "loans.csv", "--label", "risk", "--id", "customer", *QUICK)
+    assert run(*words, "--out", tmp_path / "quiet.h5ad", "--quiet") == 0
+    assert "Finding programs" not in capsys.readouterr().err
+    assert run(*words, "--out", tmp_path / "loud.h5ad") == 0
+    assert "Finding programs" in capsys.readouterr().err
+
+
 def test_predictions_are_those_of_the_fit_under_their_ids(home, loans):
     fitted, found = anndata.read_h5ad(home / "fit.h5ad"), pd.DataFrame(rows(home / "clean.csv"))
     assert list(fitted.obs_names) == list(found["customer"]) == list(loans["customer"])

@@ -13,6 +13,8 @@ _INFO = 2
 
 
 def verbosity() -> int:
+    if logger.level > logging.WARNING:  # silenced, as by `--quiet`
+        return 0
     # Importing scanpy takes seconds, and until someone does, its setting is the default.
     scanpy = sys.modules.get("scanpy")
     return WARNINGS if scanpy is None else int(scanpy.settings.verbosity)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import pandas as pd
 from tqdm import tqdm
 
-from .._core.log import verbosity
+from .._core.log import WARNINGS, verbosity
 from .._core.parallel import in_task
 
 TERMS = ("task", "coherence", "diversity", "specificity", "supervision")
@@ -28,7 +28,7 @@ class Journal:
     """One progress bar for all stages of a fit. It shows from scanpy's default verbosity up."""
 
     def __init__(self, shown: bool = True) -> None:
-        hidden = not shown or verbosity() < 1 or in_task.get()
+        hidden = not shown or verbosity() < WARNINGS or in_task.get()
         pause = _PAUSE_ON_SCREEN if sys.stderr.isatty() else _PAUSE_IN_LOG
         self._bar = tqdm(
             total=1, desc="Finding programs", unit="step", leave=False, disable=hidden, mininterval=pause

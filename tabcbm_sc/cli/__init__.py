@@ -15,7 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     args = parse(sys.argv[1:] if argv is None else argv)
     try:
-        with console(quiet=args.quiet, trains=args.command != "predict"):
+        with console(quiet=args.quiet):
             # NumPy, AnnData and Keras take seconds to load, which `--help` should not wait for.
             command = import_module(f"._{args.command}", __name__)
             command.run(args)

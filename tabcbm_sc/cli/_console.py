@@ -50,7 +50,7 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 
 @contextmanager
-def console(*, quiet: bool, trains: bool) -> Iterator[None]:
+def console(*, quiet: bool) -> Iterator[None]:
     with warnings.catch_warnings(), ExitStack() as undo:
         warnings.simplefilter("default")
         # These speak to the authors of code, not to the user of a command.
@@ -63,10 +63,4 @@ def console(*, quiet: bool, trains: bool) -> Iterator[None]:
         if quiet:
             undo.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.ERROR)
-        # Training's progress bar obeys scanpy, whose import would take longer than a prediction.
-        if quiet and trains:
-            from scanpy import settings
-
-            undo.callback(setattr, settings, "verbosity", settings.verbosity)
-            settings.verbosity = 0
         yield
