@@ -4,7 +4,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from .._core.rows import blocks
+
 _CHUNK_ROWS = 8192  # keeps the float64 copies in cache
+# More than rounding, so that a program wins against its own negation.
+_POSITIVE_BONUS = 1e-6
 
 
 def as_columns(values: ArrayLike, name: str) -> np.ndarray:
@@ -25,7 +29,8 @@ def correlations(scores: ArrayLike, programs: ArrayLike) -> np.ndarray:
     Rows where a program is NaN are left out of that program's pairs. A pair with fewer than two
     rows, or with a side that is constant on them, gets 0.
     """
-    x, y = as_columns(scores, "scores"), as_columns(programs, "programs")
+    x = as_columns(scores, "scores")
+    y = as_columns(programs, "programs")
     if len(x) != len(y):
         raise ValueError(f"`scores` has {len(x)} rows but `programs` has {len(y)}.")
     if not np.isfinite(x).all():
@@ -34,25 +39,35 @@ def correlations(scores: ArrayLike, programs: ArrayLike) -> np.ndarray:
         raise ValueError("`programs` must be finite or NaN.")
 
     r = np.zeros((x.shape[1], y.shape[1]))
-    # Programs are mostly annotated on the same rows, and then share one pass.
     known = ~np.isnan(y)
-    groups: dict[bytes, list[int]] = {}
-    for j in range(y.shape[1]):
-        groups.setdefault(np.packbits(known[:, j]).tobytes(), []).append(j)
-    for columns in groups.values():
+    # Programs are mostly annotated on the same rows, and then share one pass.
+    for columns in _equal_columns(known):
         rows = np.flatnonzero(known[:, columns[0]])
         if len(rows) >= 2:
-            r[:, columns] = _pearson(x, y if len(groups) == 1 else y[:, columns], rows)
+            chosen = y if len(columns) == y.shape[1] else y[:, columns]  # spares a copy
+            r[:, columns] = _pearson(x, chosen, rows)
     return r
 
 
+def _equal_columns(marks: np.ndarray) -> list[list[int]]:
+    """Sort the columns of a boolean matrix into lists of equal ones."""
+    by_pattern: dict[bytes, list[int]] = {}
+    for position, column in enumerate(marks.T):
+        pattern = np.packbits(column).tobytes()
+        by_pattern.setdefault(pattern, []).append(position)
+    return list(by_pattern.values())
+
+
 def _pearson(x: np.ndarray, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Pearson's r between the columns of two matrices on the given rows."""
-    k, p = x.shape[1], y.shape[1]
-    sum_x, sum_xx, sum_y, sum_yy = np.zeros(k), np.zeros(k), np.zeros(p), np.zeros(p)
-    sum_xy = np.zeros((k, p))
-    for start in range(0, len(rows), _CHUNK_ROWS):
-        chunk = rows[start : start + _CHUNK_ROWS]
+    """r = (Σxy − ΣxΣy/n) / √((Σx² − (Σx)²/n)(Σy² − (Σy)²/n)) on the n rows, for each pair of columns."""
+    sum_x = np.zeros(x.shape[1])
+    sum_y = np.zeros(y.shape[1])
+    sum_xx = np.zeros(x.shape[1])
+    sum_yy = np.zeros(y.shape[1])
+    sum_xy = np.zeros((x.shape[1], y.shape[1]))
+    n = len(rows)
+    for block in blocks(n, _CHUNK_ROWS):
+        chunk = rows[block]
         # Measured from one of its own values, a constant column is exactly 0 and offsets cancel.
         dx = np.subtract(x[chunk], x[rows[0]], dtype=np.float64)
         dy = np.subtract(y[chunk], y[rows[0]], dtype=np.float64)
@@ -61,10 +76,12 @@ def _pearson(x: np.ndarray, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
         sum_xx += np.einsum("ij,ij->j", dx, dx)
         sum_yy += np.einsum("ij,ij->j", dy, dy)
         sum_xy += dx.T @ dy
-    n = len(rows)
     covariance = sum_xy - np.outer(sum_x, sum_y) / n
-    spread = np.outer(np.sqrt(sum_xx - sum_x**2 / n), np.sqrt(sum_yy - sum_y**2 / n))
-    return np.divide(covariance, spread, out=np.zeros((k, p)), where=spread > 0).clip(-1, 1)
+    spread_x = np.sqrt(sum_xx - sum_x**2 / n)
+    spread_y = np.sqrt(sum_yy - sum_y**2 / n)
+    spread = np.outer(spread_x, spread_y)
+    r = np.divide(covariance, spread, out=np.zeros_like(spread), where=spread > 0)
+    return r.clip(-1, 1)
 
 
 def alignment_table(scores: ArrayLike, programs: pd.DataFrame, threshold: float) -> pd.DataFrame:
@@ -74,17 +91,21 @@ def alignment_table(scores: ArrayLike, programs: pd.DataFrame, threshold: float)
     that reaches ``threshold``. An r of exactly 0, as from a constant, is never aligned.
     """
     r = correlations(scores, programs)
-    k, p = r.shape
+    n_concepts, n_programs = r.shape
+    concepts = np.arange(n_concepts)
     strength = np.abs(r)
-    best = np.zeros((k, p), dtype=bool)
-    if p:
-        best[np.arange(k), (strength + 1e-6 * (r > 0)).argmax(axis=1)] = True
+    is_best = np.zeros(r.shape, bool)
+    if n_programs:
+        preference = strength + _POSITIVE_BONUS * (r > 0)
+        is_best[concepts, preference.argmax(axis=1)] = True
+    aligned = is_best & (strength >= threshold) & (strength > 0)
+    names = np.array([str(name) for name in programs.columns], object)
     return pd.DataFrame(
         {
-            "concept": np.repeat(np.arange(k), p),
-            "program": np.tile(np.array([str(name) for name in programs.columns], dtype=object), k),
+            "concept": np.repeat(concepts, n_programs),
+            "program": np.tile(names, n_concepts),
             "r": r.ravel(),
-            "aligned": (best & (strength >= threshold) & (strength > 0)).ravel(),
+            "aligned": aligned.ravel(),
         }
     )
 
@@ -96,4 +117,5 @@ def match(r: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """
     from scipy.optimize import linear_sum_assignment  # slow to import
 
-    return linear_sum_assignment(np.abs(np.asarray(r, dtype=np.float64)), maximize=True)
+    strength = np.abs(np.asarray(r, dtype=np.float64))
+    return linear_sum_assignment(strength, maximize=True)

@@ -5,9 +5,17 @@ import numpy as np
 from .._core.rows import evenly_spaced
 from .correlation import correlations
 
-_MOST_ROWS = 5000  # for one median
-# A state is rare below this share of the rows, and its pairs get a second look from this correlation up.
-_RARE, _LEAST_RARE_ROWS, _PROMISING = 0.05, 10, 0.2
+_OFF, _ON = range(2)
+# The levels of Espinosa Zarlenga et al. (2023).
+_PUBLISHED_PERCENTILES = (5, 95)
+# A median barely moves with more rows.
+_MOST_ROWS = 5000
+# A state is rare below this share of the rows.
+_RARE_SHARE = 0.05
+# Fewer rows could lead some score by chance.
+_LEAST_RARE_ROWS = 10
+# A pair gets a second look from this |r| up, since each look is a pass over the rows.
+_PROMISING_R = 0.2
 
 
 def score_levels(scores: np.ndarray, on: np.ndarray, *, published: bool) -> np.ndarray:
@@ -18,11 +26,13 @@ def score_levels(scores: np.ndarray, on: np.ndarray, *, published: bool) -> np.n
     """
     if published:
         return _percentiles(scores)
+    # A side without rows keeps the score's extreme.
     levels = np.array([scores.min(axis=0), scores.max(axis=0)], np.float32)
-    for concept, (score, state) in enumerate(zip(scores.T, on.T, strict=True)):
-        for side in (0, 1):
-            if (state == side).any():
-                levels[side, concept] = _median(score, state == side)
+    for concept, state in enumerate(on.T):
+        for side in (_OFF, _ON):
+            chosen = state == side
+            if chosen.any():
+                levels[side, concept] = _median(scores[:, concept], chosen)
     return levels
 
 
@@ -32,11 +42,12 @@ def pair_levels(scores: np.ndarray, states: np.ndarray, r: np.ndarray, *, publis
     ``states`` is rows × programs, with both 0 and 1 in every column. ``r`` is concepts × programs.
     """
     if published:
-        ends = _percentiles(scores)[..., None]
-        return np.where(r >= 0, ends, ends[::-1])
+        low_high = _percentiles(scores)[..., None]
+        return np.where(r >= 0, low_high, low_high[::-1])
     levels = np.zeros((2, *r.shape), np.float32)
     for program, state in enumerate(states.T):
-        levels[..., program] = [_median(scores, state == side) for side in (0, 1)]
+        for side in (_OFF, _ON):
+            levels[side, :, program] = _median(scores, state == side)
     return levels
 
 
@@ -48,21 +59,30 @@ def fair_to_rare(scores: np.ndarray, states: np.ndarray, r: np.ndarray) -> np.nd
     r = r.copy()
     for program, state in enumerate(states.T):
         rows = np.flatnonzero(~np.isnan(state))
-        side = 1 if state[rows].mean() < 0.5 else 0
-        rare = state[rows] == side
-        if not _LEAST_RARE_ROWS <= rare.sum() < _RARE * len(rows):
+        rare_side = _ON if state[rows].mean() < 1 / 2 else _OFF
+        is_rare = state[rows] == rare_side
+        if not _LEAST_RARE_ROWS <= is_rare.sum() < _RARE_SHARE * len(rows):
             continue
-        for concept in np.flatnonzero(np.abs(r[:, program]) >= _PROMISING):
-            sign = np.sign(r[concept, program])
-            score = scores[rows, concept] * (sign if side else -sign)
-            leading = score >= np.partition(score, -rare.sum())[-rare.sum()]
-            r[concept, program] = sign * max(abs(r[concept, program]), correlations(leading, rare)[0, 0])
+        for concept in np.flatnonzero(np.abs(r[:, program]) >= _PROMISING_R):
+            plain_r = r[concept, program]
+            sign = np.sign(plain_r)
+            towards_rare = sign if rare_side == _ON else -sign
+            cut_r = _correlation_of_leaders(scores[rows, concept] * towards_rare, is_rare)
+            r[concept, program] = sign * max(abs(plain_r), cut_r)
     return r
 
 
+def _correlation_of_leaders(score: np.ndarray, marked: np.ndarray) -> float:
+    """Pearson's r of being among the n marked rows with being among the n highest."""
+    n_marked = marked.sum()
+    cut = np.partition(score, -n_marked)[-n_marked]
+    return correlations(score >= cut, marked)[0, 0]
+
+
 def _percentiles(scores: np.ndarray) -> np.ndarray:
-    return np.percentile(scores, [5, 95], axis=0).astype(np.float32)
+    return np.percentile(scores, _PUBLISHED_PERCENTILES, axis=0).astype(np.float32)
 
 
 def _median(scores: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    return np.median(scores[evenly_spaced(np.flatnonzero(chosen), _MOST_ROWS)], axis=0)
+    rows = evenly_spaced(np.flatnonzero(chosen), _MOST_ROWS)
+    return np.median(scores[rows], axis=0)
