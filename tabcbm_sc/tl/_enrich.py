@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, count
 from os import PathLike
 from typing import Literal
@@ -13,16 +13,20 @@ from scipy import sparse
 
 from .._core.args import flag
 from .._core.codes import indicator
-from .._data.gene_sets import sparse_gene_sets
+from .._data.gene_sets import GeneSets, sparse_gene_sets
+from .._model.model import Model
 from .._stats.enrichment import over_representation, readable
 from .._store.gene_lists import gene_lists
 from .._store.read import Result, read
 from .._store.slots import DEFAULT_KEY
 from .._store.write import check_writable, update
-from ._scores_to_obs import scores_to_obs
+from ._scores_to_obs import column_name, copied_columns, other_columns, scores_to_obs
 
 # What a gene set needs to name a concept. A wrong name misleads more than none does.
-_MOST_PADJ, _LEAST_OVERLAP = 0.01, 3
+_MOST_PADJ = 0.01
+_LEAST_OVERLAP = 3
+# The name of a concept that no one has named.
+_NUMBERED = re.compile(r"concept_\d+")
 
 
 def enrich(
@@ -67,24 +71,10 @@ def enrich(
     result = read(adata, key)
     check_writable(adata, flag("copy", copy))
     lists = gene_lists(result.model, direction)
-    usable = result.model.usable
-    set_names, members = sparse_gene_sets(
-        gene_sets, result.model.features.names, result.model.features.symbols, usable
-    )
-    listed = np.zeros(result.model.masks.shape, bool)
-    for concept, genes in enumerate(lists):
-        listed[genes, concept] = True
-    # Features that share a symbol are one gene.
-    rows = np.flatnonzero(usable)
-    to_genes = indicator(pd.factorize(result.model.features.symbols[rows])[0])
-    table = over_representation(to_genes @ sparse.csr_array(listed[rows]) > 0, to_genes @ members[rows] > 0)
-    table = table.assign(gene_set=np.array(set_names, object)[table["gene_set"]])
-    table = table.sort_values(
-        ["concept", "pval", "overlap"], ascending=[True, True, False], ignore_index=True
-    )
-
+    table = _enrichment(result.model, lists, gene_sets)
     plain = _plain_names(result)
-    names = _names(result, plain, table, lists, " down" * (direction == "down"))
+    names = _names(result, plain, table, lists, suffix=" down" if direction == "down" else "")
+
     adata = adata.copy() if copy else adata
     update(
         adata,
@@ -93,9 +83,29 @@ def enrich(
         concepts=result.uns["concepts"].assign(name=np.array(names, object)),
         naming=pd.DataFrame({"plain": plain, "given": names}, dtype=object),
     )
-    if any(name in adata.obs for name in result.uns.get("obs_scores", ())):
+    if copied_columns(result):
         scores_to_obs(adata, key=key)
     return adata if copy else None
+
+
+def _enrichment(model: Model, lists: list[np.ndarray], gene_sets: GeneSets) -> pd.DataFrame:
+    """Test every list for every set. Rows go by concept, and then from the best set down."""
+    features = model.features
+    set_names, in_set = sparse_gene_sets(gene_sets, features.names, features.symbols, model.usable)
+    in_list = np.zeros(model.masks.shape, bool)
+    for concept, genes in enumerate(lists):
+        in_list[genes, concept] = True
+
+    # Features that share a symbol are one gene.
+    background = np.flatnonzero(model.usable)
+    gene_codes, _ = pd.factorize(features.symbols[background])
+    by_gene = indicator(gene_codes)
+    gene_in_list = by_gene @ sparse.csr_array(in_list[background]) > 0
+    gene_in_set = by_gene @ in_set[background] > 0
+
+    table = over_representation(gene_in_list, gene_in_set)
+    table["gene_set"] = np.array(set_names, object)[table["gene_set"]]
+    return table.sort_values(["concept", "pval", "overlap"], ascending=[True, True, False], ignore_index=True)
 
 
 def _plain_names(result: Result) -> list[str]:
@@ -103,28 +113,32 @@ def _plain_names(result: Result) -> list[str]:
     if "naming" not in result.uns:
         return result.names
     earlier = result.uns["naming"]
-    return np.where(
-        earlier["given"].to_numpy(object) == result.names, earlier["plain"], result.names
-    ).tolist()
+    is_as_given = earlier["given"].to_numpy(object) == result.names
+    return np.where(is_as_given, earlier["plain"], result.names).tolist()
 
 
 def _names(
-    result: Result, plain: list[str], table: pd.DataFrame, lists: list[np.ndarray], suffix: str
+    result: Result, plain: list[str], table: pd.DataFrame, lists: list[np.ndarray], *, suffix: str
 ) -> list[str]:
-    n_supervised, obs = int(result.uns["params"]["n_supervised"]), result.adata.obs
+    """Name each numbered concept after its best gene set, if that is good enough."""
+    model = result.model
     significant = table[(table["padj"] < _MOST_PADJ) & (table["overlap"] >= _LEAST_OVERLAP)]
     # The strongest case for a name gets it bare.
     best = significant.drop_duplicates("concept").sort_values("pval", kind="stable")
-    # Names must also stay apart as columns of obs, where a "/" becomes "|".
-    ours = set(result.uns.get("obs_scores", ()))
-    taken = {name.replace("/", "|") for name in plain} | (set(obs) - ours)
+    # Names must also stay apart as columns of obs.
+    taken = {column_name(name) for name in plain} | other_columns(result)
     names = list(plain)
     for concept, gene_set in zip(best["concept"], best["gene_set"], strict=True):
-        if concept < n_supervised or not re.fullmatch(r"concept_\d+", plain[concept]):
+        if concept < model.params.n_supervised or not _NUMBERED.fullmatch(plain[concept]):
             continue
-        name = readable(gene_set) + suffix
-        marks = chain(result.model.features.symbols[lists[concept]], count(2))
-        options = chain([name], (f"{name} ({mark})" for mark in marks))
-        names[concept] = next(one for one in options if one.replace("/", "|") not in taken)
-        taken.add(names[concept].replace("/", "|"))
+        genes = model.features.symbols[lists[concept]]
+        names[concept] = _free_name(readable(gene_set) + suffix, genes, taken)
+        taken.add(column_name(names[concept]))
     return names
+
+
+def _free_name(name: str, genes: Iterable[str], taken: set[str]) -> str:
+    """The name itself, or else with one of the genes in brackets, or else with a number."""
+    marks = chain(genes, count(2))
+    options = chain([name], (f"{name} ({mark})" for mark in marks))
+    return next(option for option in options if column_name(option) not in taken)

@@ -10,7 +10,7 @@ from ..._data.annotations import read_annotations
 from ..._store.read import read
 from ..._store.slots import DEFAULT_KEY
 from ..._store.write import check_writable, update
-from .entries import aligned
+from .entries import THRESHOLD, aligned
 
 
 def align(
@@ -18,7 +18,7 @@ def align(
     programs: str | Sequence[str] | pd.DataFrame,
     *,
     key: str = DEFAULT_KEY,
-    threshold: float = 0.7,
+    threshold: float = THRESHOLD,
     copy: bool = False,
 ) -> AnnData | None:
     """Correlate each concept with known programs.
@@ -42,7 +42,8 @@ def align(
     ``None``, or the copy. ``uns[key]["alignment"]`` has a row for each pair: ``concept`` (its
     position), ``program``, ``r`` and ``aligned``.
     """
-    result, threshold = read(adata, key), number("threshold", threshold, high=1)
+    result = read(adata, key)
+    threshold = number("threshold", threshold, high=1)
     check_writable(adata, flag("copy", copy))
     table = read_annotations(adata, "programs", programs)
     entries = aligned(

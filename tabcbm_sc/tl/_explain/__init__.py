@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from ..._core.args import choice, listing, whole_number
 from ..._data.table import category_name
 from ..._store.read import read
 from ..._store.slots import DEFAULT_KEY
+from .selection import cell_positions
 
 
 def explain(
@@ -53,25 +54,28 @@ def explain(
     contributions and its ``baseline`` add up to its calibrated ``log_odds``. In a regression that column
     holds the predicted value, and ``versus`` is missing.
     """
+    from .contributions import explained  # loads autograd
+
     result = read(adata, key)
     by_feature = choice("level", level, ("concept", "feature")) == "feature"
     n_top = None if n_top is None else whole_number("n_top", n_top)
     classes = np.asarray(result.model.classes, object)
-    chosen, against = _positions(adata.obs_names, cells), _class_code(classes, versus)
+    chosen = cell_positions(adata.obs_names, cells)
+    versus_code = _class_code(classes, versus)
 
-    from .contributions import explained
-
+    # Each cell is explained once, however often and in whatever order it was chosen.
     rows, order = np.unique(chosen, return_inverse=True)
-    found, names = explained(result, rows, against, n_top, by_feature=by_feature)
-    each = np.repeat(order, found.terms.shape[1])
+    found, names = explained(result, rows, versus_code, n_top, by_feature=by_feature)
+    owners = np.repeat(order, found.terms.shape[1])  # for each row of the table, its cell among `rows`
+    is_regression = result.model.is_regression
     table = {
-        "cell": adata.obs_names[rows].take(each),
-        "predicted": _spelled(classes, found.predicted[each]) if len(classes) else found.log_odds[each],
-        "versus": _spelled(classes, found.versus[each]) if len(classes) else np.nan,
+        "cell": adata.obs_names[rows].take(owners),
+        "predicted": found.log_odds[owners] if is_regression else _spelled(classes, found.predicted[owners]),
+        "versus": np.nan if is_regression else _spelled(classes, found.versus[owners]),
         level: _spelled(names, found.terms[order].ravel()),
         "contribution": found.contributions[order].ravel(),
-        "baseline": found.baseline[each],
-        "log_odds": found.log_odds[each],
+        "baseline": found.baseline[owners],
+        "log_odds": found.log_odds[owners],
     }
     return pd.DataFrame(table, copy=False)
 
@@ -81,7 +85,7 @@ def _spelled(names: np.ndarray, codes: np.ndarray) -> pd.Index:
     return pd.Index(names).take(codes)
 
 
-def _class_code(classes: np.ndarray, versus: Any) -> int | None:
+def _class_code(classes: np.ndarray, versus: object) -> int | None:
     if versus is None:
         return None
     if not len(classes):
@@ -89,34 +93,3 @@ def _class_code(classes: np.ndarray, versus: Any) -> int | None:
     if category_name(versus) not in classes:
         raise ValueError(f"`versus` must be one of the classes ({listing(classes)}), not {versus!r}.")
     return classes.tolist().index(category_name(versus))
-
-
-def _positions(names: pd.Index, cells: Any) -> np.ndarray:
-    if cells is None or isinstance(cells, slice):
-        chosen = pd.Index(np.arange(len(names))[cells or slice(None)])
-    else:
-        chosen = pd.Index(cells if pd.api.types.is_list_like(cells) else [cells]).infer_objects()
-    if pd.api.types.is_bool_dtype(chosen):
-        if len(chosen) != len(names) or chosen.hasnans:
-            raise ValueError(f"`cells`: a mask needs True or False for each of the {len(names)} cells.")
-        if isinstance(cells, pd.Series) and not cells.index.equals(names) and cells.index.isin(names).all():
-            raise ValueError("`cells`: the mask has the cells in another order. Reindex it by `obs_names`.")
-        chosen = pd.Index(np.flatnonzero(chosen.to_numpy(bool)))
-    if chosen.empty:
-        raise ValueError("`cells` selects no cell.")
-    if pd.api.types.is_numeric_dtype(chosen):
-        positions = chosen.to_numpy(float, na_value=np.nan)
-        bad = ~((positions >= -len(names)) & (positions < len(names)) & (positions == np.round(positions)))
-        if bad.any():
-            raise ValueError(
-                f"`cells`: positions must be whole numbers below {len(names)}, not "
-                f"{listing(chosen[bad], most=3)}. Give names as text."
-            )
-        return positions.astype(np.intp) % len(names)
-    single = ~names.duplicated(keep=False)
-    found = names[single].get_indexer(chosen)
-    if len(repeated := chosen[found < 0].intersection(names)):
-        raise ValueError(f"`cells`: several cells are named {listing(repeated, most=3)}. Give positions.")
-    if (found < 0).any():
-        raise ValueError(f"`cells`: there is no cell named {listing(chosen[found < 0], most=3)}.")
-    return np.flatnonzero(single)[found]

@@ -1,20 +1,21 @@
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._core.args import Seed, flag, generator, listing, number, whole_number
-from ..._core.codes import look_up
-from ..._data.labels import combine, obs_columns
-from ..._stats.prediction import regression_metrics
-from ..._store.read import Result, read
+from ..._core.args import Seed, flag, generator, number, whole_number
+from ..._store.read import read
 from ..._store.slots import DEFAULT_KEY
 from ..._store.write import check_writable, editing, labelled, update
+from .._align.entries import THRESHOLD
 from .corrections import read_corrections
+from .curve import curve, read_truth
+
+# Turns a slip, such as a seed in the wrong argument, into an error and not into hours of work.
+_MOST_TRIALS = 1000
 
 
 def intervene(
@@ -22,7 +23,7 @@ def intervene(
     values: str | Sequence[str] | pd.DataFrame,
     *,
     key: str = DEFAULT_KEY,
-    threshold: float = 0.7,
+    threshold: float = THRESHOLD,
     copy: bool = False,
 ) -> AnnData | None:
     """Correct concepts with what is known about the cells, and predict the label again.
@@ -60,8 +61,8 @@ def intervene(
     check_writable(adata, flag("copy", copy))
     corrections = read_corrections(result, values, number("threshold", threshold, high=1))
 
-    rows, scores = np.arange(adata.n_obs), result.scores.copy()
-    corrections.apply(scores, rows, range(len(corrections.matches)))
+    scores = result.scores.copy()
+    corrections.apply(scores, np.arange(adata.n_obs), range(len(corrections.matches)))
     predictions = result.model.predictions(scores, result.strata)
     predicted, confidence = labelled(result.model, predictions)
 
@@ -81,7 +82,7 @@ def intervention_curve(
     label_key: str | Sequence[str] | None = None,
     *,
     key: str = DEFAULT_KEY,
-    threshold: float = 0.7,
+    threshold: float = THRESHOLD,
     n_trials: int = 5,
     copy: bool = False,
     rng: Seed = 0,
@@ -115,49 +116,14 @@ def intervention_curve(
     ``None``, or the copy. ``uns[key]["intervention_curve"]`` has the columns ``n_corrected`` (from 0),
     ``accuracy`` (``r2`` in a regression) and ``trial``. :func:`~tabcbm_sc.pl.interventions` draws it.
     """
-    result, random = read(adata, key), generator(rng)
-    n_trials = whole_number("n_trials", n_trials, high=1000)
+    result = read(adata, key)
+    random = generator(rng)
+    n_trials = whole_number("n_trials", n_trials, high=_MOST_TRIALS)
     check_writable(adata, flag("copy", copy))
-    truth, name, measure = _read_truth(result, label_key)
+    truth = read_truth(result, label_key)
     corrections = read_corrections(result, values, number("threshold", threshold, high=1))
-    rows = result.judged_rows(np.isfinite(truth))
-    if np.isnan(corrections.states[rows]).all():
-        raise ValueError(
-            f"`values` is missing for all {len(rows)} cells that the curve is measured on: those with a "
-            "label that were not trained on. Annotate some of them."
-        )
-
-    predict, strata, truth, records = result.model.predictions, result.strata_of(rows), truth[rows], []
-    uncorrected = measure(truth, predict(result.scores[rows], strata))
-    for trial in range(n_trials):
-        scores = result.scores[rows]
-        records.append((0, uncorrected, trial))
-        for n_corrected, match in enumerate(random.permutation(len(corrections.matches)), 1):
-            corrections.apply(scores, rows, [match])
-            records.append((n_corrected, measure(truth, predict(scores, strata)), trial))
+    table = curve(result, corrections, truth, n_trials, random)
 
     adata = adata.copy() if copy else adata
-    update(adata, key, intervention_curve=pd.DataFrame(records, columns=["n_corrected", name, "trial"]))
+    update(adata, key, intervention_curve=table)
     return adata if copy else None
-
-
-def _read_truth(result: Result, label_key: Any) -> tuple[np.ndarray, str, Callable[..., float]]:
-    """Each cell's class code or value, NaN without one; and the name and function of the metric."""
-    obs, classes = result.adata.obs, pd.Index(result.model.classes, dtype=object)
-    keys = obs_columns(
-        obs, "label_key", result.uns["params"]["label_key"] if label_key is None else label_key
-    )
-    if not len(classes):
-        if len(keys) > 1 or not pd.api.types.is_numeric_dtype(obs[keys[0]]) or obs[keys[0]].isna().all():
-            raise ValueError(f"`label_key` must be one numeric column for a regression, not {listing(keys)}.")
-        values = obs[keys[0]].to_numpy(float, na_value=np.nan)
-        return values, "r2", lambda truth, predicted: regression_metrics(truth, predicted[:, 0])["r2"]
-    labels = combine(obs, keys)
-    codes = classes.get_indexer(labels.categories)  # a class that the model lacks is always missed
-    if (codes < 0).all():
-        raise ValueError(
-            f"`label_key` ({listing(keys)}) holds {listing(labels.categories, most=5)}, and none of the "
-            f"model's classes, which are {listing(classes, most=5)}."
-        )
-    values = look_up(codes, labels.codes, missing=np.nan)
-    return values, "accuracy", lambda truth, proba: float((proba.argmax(axis=1) == truth).mean())

@@ -1,7 +1,7 @@
-"""Decide which concept follows which annotation, and predict from corrected scores."""
+"""Decide which concept follows which annotation, and correct the scores by it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,27 +18,26 @@ class Corrections:
     matches: pd.DataFrame  # a row for each corrected concept: concept, program, r, off, on, matched_on
     states: np.ndarray  # cells × matches: 0, 1 or NaN
 
-    def apply(self, scores: np.ndarray, rows: np.ndarray, which: Any) -> None:
-        """Overwrite the ``scores`` of those ``rows`` for some matches, given by position."""
-        for position in which:
-            concept, off, on = (self.matches[name].iloc[position] for name in ("concept", "off", "on"))
+    def apply(self, scores: np.ndarray, rows: np.ndarray, positions: Iterable[int]) -> None:
+        """Overwrite the ``scores`` of those ``rows`` for the matches at some ``positions``."""
+        for position in positions:
+            concept = self.matches["concept"].iloc[position]
             state = self.states[rows, position]
-            scores[state == 0, concept], scores[state == 1, concept] = off, on
+            scores[state == 0, concept] = self.matches["off"].iloc[position]
+            scores[state == 1, concept] = self.matches["on"].iloc[position]
 
 
-def read_corrections(result: Result, values: Any, threshold: float) -> Corrections:
+def read_corrections(result: Result, values: object, threshold: float) -> Corrections:
     table = read_annotations(result.adata, "values", values, binary=True)
-    supervised = result.names[: result.model.params.n_supervised]
-    # A supervised concept is named after a program, which discovered concepts may follow too.
-    programs = table[[name for name in table if name in supervised or name not in result.names]]
     # The column numbers of an unnamed table are not the reference's classes "0", "1", ...
     is_named = not isinstance(getattr(values, "columns", None), pd.RangeIndex)
-    pairs, named = _pairs(result, programs, use_stored=is_named), _by_name(result, table.columns)
-    crossed = (pairs["concept"] < len(supervised)) & pairs["program"].isin(supervised)
-    pairs = pairs[~crossed].sort_values("r", key=abs, ascending=False, kind="stable")
-    best = pairs[~pairs["concept"].isin(named["concept"])].drop_duplicates("concept")
-    best = best[(best["r"].abs() >= threshold) & (best["r"] != 0)]
-    matches = _stacked([named, best]).sort_values("concept", ignore_index=True)
+    pairs = _possible_pairs(result, table, use_stored=is_named)
+
+    by_name = _matched_by_name(result, table.columns)
+    is_free = ~pairs["concept"].isin(by_name["concept"])
+    best = pairs[is_free].drop_duplicates("concept")
+    by_correlation = best[_reaches(best["r"], threshold)]
+    matches = _stacked([by_name, by_correlation]).sort_values("concept", ignore_index=True)
 
     unmatched = table.columns[~table.columns.isin(matches["program"])]
     if matches.empty:
@@ -50,10 +49,11 @@ def read_corrections(result: Result, values: Any, threshold: float) -> Correctio
         announce(
             f"Some of `values` match no concept and are not used. {_reasons(unmatched, pairs, threshold)}"
         )
-    return Corrections(matches, np.asfortranarray(table[matches["program"]].to_numpy(np.float32)))
+    states = table[matches["program"]].to_numpy(np.float32)
+    return Corrections(matches, np.asfortranarray(states))  # they are read one column at a time
 
 
-def _by_name(result: Result, columns: pd.Index) -> pd.DataFrame:
+def _matched_by_name(result: Result, columns: pd.Index) -> pd.DataFrame:
     concepts = np.flatnonzero(pd.Index(result.names).isin(columns))
     off, on = result.model.score_levels[:, concepts]
     names = np.array(result.names, object)[concepts]
@@ -62,35 +62,64 @@ def _by_name(result: Result, columns: pd.Index) -> pd.DataFrame:
     )
 
 
-def _pairs(result: Result, programs: pd.DataFrame, *, use_stored: bool) -> pd.DataFrame:
+def _possible_pairs(result: Result, table: pd.DataFrame, *, use_stored: bool) -> pd.DataFrame:
+    """Each concept with each program that it may follow, from the largest |r| down."""
+    supervised = result.names[: result.model.params.n_supervised]
+    # A supervised concept is named after a program, which discovered concepts may follow too.
+    programs = [name for name in table if name in supervised or name not in result.names]
+    pairs = _measured_pairs(result, table[programs], use_stored=use_stored)
+    both_supervised = (pairs["concept"] < len(supervised)) & pairs["program"].isin(supervised)
+    return pairs[~both_supervised].sort_values("r", key=abs, ascending=False, kind="stable")
+
+
+def _measured_pairs(result: Result, programs: pd.DataFrame, *, use_stored: bool) -> pd.DataFrame:
     """Take each program from the first source that knows it: the fit, its training rows, or all rows."""
     stored = result.uns["program_levels"].astype({"program": object})
-    found = [stored[stored["program"].isin(programs.columns) & use_stored].assign(matched_on="reference")]
-    training, every = result.training_rows, np.arange(len(programs))
-    sources = {"training rows": training} if len(training) < len(every) else {}
-    for source, rows in (sources | {"all rows": every}).items():
+    is_wanted = stored["program"].isin(programs.columns) & use_stored
+    found = [stored[is_wanted].assign(matched_on="reference")]
+
+    sources = {"training rows": result.training_rows, "all rows": np.arange(len(programs))}
+    if len(sources["training rows"]) == len(programs):
+        del sources["training rows"]
+    for source, rows in sources.items():
         programs = programs.drop(columns=found[-1]["program"].unique())
         pairs = program_levels(result.scores, programs, rows, published=result.model.params.is_published)
         found.append(pairs.assign(matched_on=source))
     return _stacked(found)
 
 
+def _reaches(r: pd.Series, threshold: float) -> pd.Series:
+    """An r of exactly 0, as from a constant, reaches no threshold."""
+    return (r.abs() >= threshold) & (r != 0)
+
+
 def _stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
+    """Concatenate, without letting empty tables change the columns' types."""
+    filled = [table for table in tables if len(table)]
+    return pd.concat(filled or tables[:1], ignore_index=True)
 
 
 def _reasons(unmatched: pd.Index, pairs: pd.DataFrame, threshold: float) -> str:
-    strongest = pairs["r"].abs().groupby(pairs["program"]).max().reindex(unmatched)
-    weak = strongest < max(threshold, 1e-12)
-    reasons = {
-        f"The best |r| is {strongest[weak].max():.2f}, and no concept reaches {threshold:g} (`threshold`) "
-        "with": weak,
-        "The concepts that fit them follow another column instead": strongest.notna() & ~weak,
-        f"Matching takes {LEAST_ROWS} annotated cells, {LEAST_ROWS_A_SIDE} on and {LEAST_ROWS_A_SIDE} off, "
-        "or a program that the fit was aligned to, unlike": strongest.isna(),
-    }
-    return " ".join(
-        f"{reason}: {listing(strongest.index[applies])}."
-        for reason, applies in reasons.items()
-        if applies.any()
-    )
+    """Say for each unmatched program why it is so."""
+    strongest = pairs["r"].abs().groupby(pairs["program"]).max()
+    strongest = strongest.reindex(unmatched)
+    unmeasured = strongest.isna()
+    outdone = _reaches(strongest, threshold)
+    weak = ~(unmeasured | outdone)
+
+    reasons = []
+    if weak.any():
+        reasons.append(
+            f"The best |r| is {strongest[weak].max():.2f}, and no concept reaches {threshold:g} "
+            f"(`threshold`) with: {listing(unmatched[weak])}."
+        )
+    if outdone.any():
+        reasons.append(
+            f"The concepts that fit them follow another column instead: {listing(unmatched[outdone])}."
+        )
+    if unmeasured.any():
+        reasons.append(
+            f"Matching takes {LEAST_ROWS} annotated cells, {LEAST_ROWS_A_SIDE} on and {LEAST_ROWS_A_SIDE} "
+            f"off, or a program that the fit was aligned to, unlike: {listing(unmatched[unmeasured])}."
+        )
+    return " ".join(reasons)
