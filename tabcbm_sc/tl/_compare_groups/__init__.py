@@ -1,37 +1,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._core.args import choice, listing, whole_number
-from ..._core.codes import compact, indicator
+from ..._core.args import listing, whole_number
 from ..._core.log import announce
-from ..._data.groups import Factor, read_factor
-from ..._data.labels import MAX_CLASSES, as_categories, is_continuous, obs_columns
-from ..._data.table import category_name
 from ..._store.read import read
 from ..._store.slots import DEFAULT_KEY
-from .fair_samples import HOW_TO_HOLD_OUT, excluded_samples, is_known
-from .group_test import compare_two, linear_test, with_intercept
+from .fair_samples import HOW_TO_HOLD_OUT, Excluded, excluded_samples
+from .group_test import compare_two, unpaired_test
+from .study import Study, read_study
+from .units import Units, average
 
 _COLUMNS = ["group", "reference", "effect", "ci_low", "ci_high", "n_samples", "paired", "pval", "padj"]
 
 
-class _Units(NamedTuple):
-    """One row for each sample, in each group and stratum."""
-
-    samples: np.ndarray
-    groups: np.ndarray
-    strata: np.ndarray
-    scores: np.ndarray
-    covariates: np.ndarray
-
-    def take(self, rows: np.ndarray) -> _Units:
-        return _Units(*(one[rows] for one in self))
+class _Comparison(NamedTuple):
+    stratum: str
+    group: str
+    table: pd.DataFrame | None  # a row for each concept; None if there were too few samples
 
 
 def compare_groups(
@@ -80,146 +71,69 @@ def compare_groups(
     ``ci_low`` and ``ci_high`` (95%), ``n_samples`` (a pair counts once), ``paired``, ``pval``, and ``padj``
     (Benjamini-Hochberg over the whole table). Nothing is written to ``adata``.
     """
-    from scipy.stats import false_discovery_control
-
-    result, obs, min_cells = read(adata, key), adata.obs, whole_number("min_cells", min_cells)
-    groups, levels = _read_groups(obs, groupby, reference)
-    samples = _read_samples(obs, sample_key, groupby)
-    strata = Factor([], np.zeros(len(obs), np.intp), [""])
-    strata = strata if within is None else read_factor(obs, "within", within)
-    adjusted = _read_covariates(obs, covariates)
-    for name, keys in (("within", strata.keys), ("covariates", adjusted)):
-        if groupby in keys:
-            raise ValueError(f"`{name}` holds {groupby!r}, which is `groupby` itself. Leave it out.")
-
-    complete = [groups, *adjusted.values()]
-    used = (samples.codes < len(samples.levels)) & (strata.codes < len(strata.levels))
-    used &= np.logical_and.reduce([is_known(one) for one in complete])
+    result = read(adata, key)
+    min_cells = whole_number("min_cells", min_cells)
+    study = read_study(
+        adata.obs, groupby, sample_key=sample_key, within=within, covariates=covariates, reference=reference
+    )
+    used = study.complete
     n_incomplete = int((~used).sum())
-    if excluded := excluded_samples(result, groupby, groups, samples):
-        used &= ~excluded.rows
+    excluded = excluded_samples(result, study)
+    if excluded:
+        used = used & ~excluded.rows
 
-    tables, skipped = [], []
+    comparisons: list[_Comparison] = []
     if used.any():
-        units = _units(result.scores, samples, groups, strata, adjusted, np.flatnonzero(used), min_cells)
-        for code, stratum in enumerate(strata.levels):
-            for group, table in _tests(units.take(units.strata == code), groupby, levels):
-                if table is None:
-                    skipped.append(group if within is None else f"{group} in {stratum}")
-                else:
-                    tables.append(table.assign(concept=result.names, stratum=stratum, group=group))
-    if not tables:
-        needed = (
-            f"Too few samples to test {groupby!r}: it takes two pairs, or two samples in each group, with "
-            f"`min_cells`={min_cells} cells each"
-        )
-        needed += ", and more with `covariates`, none of which may fix the group." if adjusted else "."
-        needed += f" {n_incomplete} cells lack a value in one of the columns." if n_incomplete else ""
-        raise ValueError(f"{excluded.reason} {needed} {HOW_TO_HOLD_OUT}" if excluded else needed)
+        units = average(study, result.scores, np.flatnonzero(used), min_cells)
+        comparisons = list(_comparisons(study, units))
+    untested = [comparison for comparison in comparisons if comparison.table is None]
+    if len(untested) == len(comparisons):
+        raise ValueError(_too_few_samples(study, min_cells, n_incomplete, excluded))
+
     if excluded:
         announce(excluded.reason)
     if n_incomplete:
         announce(f"Left out {n_incomplete} cells that lack a group, sample, stratum or covariate.")
-    if skipped:
-        announce(f"Too few samples to test {listing(skipped)}.")
-    table = pd.concat(tables, ignore_index=True)
-    table = table.assign(reference=levels[0] if levels else "", padj=false_discovery_control(table["pval"]))
-    return table[["concept", *["stratum"] * (within is not None), *_COLUMNS]]
+    if untested:
+        names = [group if within is None else f"{group} in {stratum}" for stratum, group, _ in untested]
+        announce(f"Too few samples to test {listing(names)}.")
+    return _joined(study, comparisons, result.names)
 
 
-def _read_groups(obs: pd.DataFrame, groupby: Any, reference: Any) -> tuple[np.ndarray, list[str]]:
-    """Codes and their levels, the reference first; or a quantity, and no levels."""
-    if not isinstance(groupby, str):
-        raise TypeError(f"`groupby` must be the name of one obs column, not {groupby!r}.")
-    column = obs[obs_columns(obs, "groupby", groupby)[0]]
-    if is_continuous(column):
-        if reference is not None:
-            raise ValueError(f"`reference` needs categories, but obs[{groupby!r}] is continuous.")
-        return _numbers("groupby", column), []
-    values = as_categories(column)
-    if not 2 <= len(values.categories) <= MAX_CLASSES:
-        raise ValueError(
-            f"`groupby` needs 2 to {MAX_CLASSES} groups; obs[{groupby!r}] has {listing(values.categories)}."
-        )
-    if reference is not None:
-        first = choice("reference", category_name(reference), values.categories)
-        values = values.reorder_categories([first, *values.categories.drop(first)])
-    return values.codes.astype(np.intp), values.categories.tolist()
+def _comparisons(study: Study, units: Units) -> Iterator[_Comparison]:
+    """In each stratum: the slope of a quantity, or each group against the reference, whose code is 0."""
+    for stratum_code, stratum in enumerate(study.strata.levels):
+        here = units.take(units.strata == stratum_code)
+        if not study.levels:
+            table = unpaired_test(here.scores, here.groups, here.covariates)
+            yield _Comparison(stratum, study.groupby, table)
+        for code, group in enumerate(study.levels[1:], 1):
+            two = here.take((here.groups == 0) | (here.groups == code))
+            table = compare_two(two.scores, two.samples, two.groups == code, two.covariates)
+            yield _Comparison(stratum, group, table)
 
 
-def _read_samples(obs: pd.DataFrame, sample_key: Any, groupby: str) -> Factor:
-    keys = obs_columns(obs, "sample_key", sample_key)
-    if keys == [groupby]:
-        raise ValueError(
-            f"`sample_key` is `groupby` itself ({groupby!r}). Name the column of donors or samples."
-        )
-    # Without the group in it, a donor keeps one name on both sides, and so pairs.
-    return read_factor(obs, "sample_key", [one for one in keys if one != groupby])
+def _joined(study: Study, comparisons: list[_Comparison], concepts: list[str]) -> pd.DataFrame:
+    from scipy.stats import false_discovery_control
+
+    tables = [
+        table.assign(concept=concepts, stratum=stratum, group=group)
+        for stratum, group, table in comparisons
+        if table is not None
+    ]
+    joined = pd.concat(tables, ignore_index=True)
+    joined["reference"] = study.levels[0] if study.levels else ""
+    joined["padj"] = false_discovery_control(joined["pval"])
+    leading = ["concept", "stratum"] if study.strata.keys else ["concept"]
+    return joined[leading + _COLUMNS]
 
 
-def _read_covariates(obs: pd.DataFrame, covariates: Any) -> dict[str, np.ndarray]:
-    if covariates is None or (pd.api.types.is_list_like(covariates) and not len(covariates)):
-        return {}
-    found = {}
-    for key in obs_columns(obs, "covariates", covariates):
-        if pd.api.types.is_numeric_dtype(obs[key]):
-            found[key] = _numbers("covariates", obs[key])
-            continue
-        found[key] = as_categories(obs[key]).codes.astype(np.intp)
-        if found[key].max() >= MAX_CLASSES:
-            raise ValueError(f"`covariates`: {key!r} has more than {MAX_CLASSES} categories. Leave it out.")
-    return found
-
-
-def _numbers(name: str, column: pd.Series) -> np.ndarray:
-    values = column.to_numpy(float, na_value=np.nan)
-    if np.isinf(values).any():
-        cell = column.index[np.isinf(values).argmax()]
-        raise ValueError(
-            f"`{name}`: {column.name!r} is infinite in cell {cell!r}. Set it to NaN to leave it out."
-        )
-    return values
-
-
-def _units(
-    scores: np.ndarray,
-    samples: Factor,
-    groups: np.ndarray,
-    strata: Factor,
-    covariates: dict[str, np.ndarray],
-    rows: np.ndarray,
-    min_cells: int,
-) -> _Units:
-    described = samples.codes[rows], groups[rows], strata.codes[rows]
-    is_quantity = groups.dtype.kind == "f"
-    codes = compact(*(described[::2] if is_quantity else described))
-    sizes, members = np.bincount(codes), indicator(codes).astype(float)
-    some = np.zeros(len(sizes), np.intp)
-    some[codes] = np.arange(len(codes))
-    if is_quantity and (described[1][some][codes] != described[1]).any():
-        raise ValueError(
-            "`groupby` is continuous, so it needs one value for each sample. Cut it into categories, or "
-            "give each cell its sample's mean."
-        )
-    columns = [np.zeros((len(sizes), 0))]
-    for values in (one[rows] for one in covariates.values()):
-        is_number = values.dtype.kind == "f"
-        columns.append(members @ values[:, None] if is_number else (members @ indicator(values).T).toarray())
-    units = _Units(
-        described[0][some],
-        described[1][some],
-        described[2][some],
-        members @ scores[rows] / sizes[:, None],
-        # In single precision a constant's means are equal, whatever the order of the sum.
-        (np.hstack(columns) / sizes[:, None]).astype(np.float32).astype(float),
+def _too_few_samples(study: Study, min_cells: int, n_incomplete: int, excluded: Excluded | None) -> str:
+    message = (
+        f"Too few samples to test {study.groupby!r}: it takes two pairs, or two samples in each group, with "
+        f"`min_cells`={min_cells} cells each"
     )
-    return units.take(sizes >= min_cells)
-
-
-def _tests(units: _Units, groupby: str, levels: list[str]) -> Iterator[tuple[str, pd.DataFrame | None]]:
-    if not levels:
-        table = linear_test(units.scores, units.groups, with_intercept(units.covariates))
-        yield groupby, None if table is None else table.assign(paired=False)
-    for code, level in enumerate(levels[1:], 1):
-        two = units.take((units.groups == 0) | (units.groups == code))
-        yield level, compare_two(two.scores, two.samples, two.groups == code, two.covariates)
+    message += ", and more with `covariates`, none of which may fix the group." if study.covariates else "."
+    if n_incomplete:
+        message += f" {n_incomplete} cells lack a value in one of the columns."
+    return f"{excluded.reason} {message} {HOW_TO_HOLD_OUT}" if excluded else message

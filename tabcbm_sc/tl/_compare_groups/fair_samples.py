@@ -13,15 +13,19 @@ import pandas as pd
 from ..._core.args import listing
 from ..._core.log import warn
 from ..._core.rows import evenly_spaced
-from ..._data.groups import Factor
-from ..._data.labels import combine
+from ..._data.labels import as_categories
 from ..._store.read import Result
-from .association import association
-from .seen_samples import seen_samples
+from .._scores_to_obs import copied_columns
+from .association import association, is_known
+from .seen_samples import Seen, seen_samples
+from .study import Study
 
 # One of eight donors changing sides leaves a correlation of 0.77 with the label.
 _RELATED = 0.7
+# Bounds the time to relate two columns.
 _MOST_ROWS = 200_000
+# A supervised score is the probability that its concept is on.
+_ON = 0.5
 HOW_TO_HOLD_OUT = (
     "To hold samples out, set their label to missing in a copy of the column and fit on that copy, or fit on "
     "other samples and score these with `tl.predict`. Validation cells count as seen."
@@ -29,101 +33,109 @@ HOW_TO_HOLD_OUT = (
 
 
 class Excluded(NamedTuple):
-    rows: np.ndarray
+    rows: np.ndarray  # marks the cells
     reason: str
 
 
-def is_known(values: np.ndarray) -> np.ndarray:
-    """Codes are missing as -1, and quantities as NaN."""
-    return ~np.isnan(values) if values.dtype.kind == "f" else values >= 0
-
-
-def excluded_samples(result: Result, groupby: str, groups: np.ndarray, samples: Factor) -> Excluded | None:
-    """The cells to leave out of a test of ``groupby``, whose codes or values are ``groups``, or ``None``."""
-    obs, n_samples = result.adata.obs, len(samples.levels)
+def excluded_samples(result: Result, study: Study) -> Excluded | None:
+    """The cells to leave out of the study's test, or ``None``."""
+    samples = study.samples
+    obs = result.adata.obs
     seen = seen_samples(result.model, obs, samples.keys)
-    split = obs.get(result.slots("split"))
-    trained = np.zeros(len(obs), bool) if split is None else split.isin(["train", "validation"]).to_numpy()
-    rows = np.isin(samples.codes, np.unique(samples.codes[seen.rows | trained])) & (samples.codes < n_samples)
+    split = obs.get(result.slots("split"), pd.Series(np.nan, obs.index))
+    in_fit = split.isin(["train", "validation"]).to_numpy()
     # Without the split, only the stored levels tell which samples were seen.
-    unsure = np.ones(len(obs), bool) if split is None else split.isna().to_numpy()
-    if seen.unrecorded:
-        rows |= unsure & (samples.codes < n_samples)
+    unsure = split.isna().to_numpy()
 
-    grouped = is_known(groups)
-    if not (rows & grouped).any():
-        if not seen.identified and unsure.any():
+    suspect = np.isin(samples.codes, np.unique(samples.codes[seen.rows | in_fit]))
+    if seen.unrecorded:
+        suspect |= unsure
+    suspect &= samples.codes < len(samples.levels)
+
+    grouped = is_known(study.groups)
+    judged = suspect & grouped
+    if not judged.any():
+        if unsure.any() and not seen.identified:
             warn(
                 f"The reference had no column like {listing(samples.keys)}, so these samples are taken to be "
                 "new. If the fit saw any of them, a test of its label is not valid."
             )
         return None
-    judged = rows & grouped & (trained if (trained & grouped).any() else True)
-    reason = _relation(result, groupby, groups, samples.codes, np.flatnonzero(judged))
-    if reason is None:
+    if (in_fit & grouped).any():
+        judged &= in_fit
+    relation = _relation(result, study, np.flatnonzero(judged))
+    if relation is None:
         return None
-    names = np.array(samples.levels, object)[np.unique(samples.codes[rows])]
+
+    names = np.array(samples.levels, object)[np.unique(samples.codes[suspect])]
     reason = (
-        f"{reason}, so only samples that the fit never saw count. "
-        f"{len(names)} of {n_samples} count as seen: {listing(names, most=6)}."
+        f"{relation}, so only samples that the fit never saw count. "
+        f"{len(names)} of {len(samples.levels)} count as seen: {listing(names, most=6)}."
     )
-    if unsure.any() and seen.unrecorded:
-        reason += f" The reference's {listing(seen.unrecorded)} had too many levels for the model to record."
-    elif unsure.any() and seen.columns:
-        reason += (
+    if unsure.any():
+        reason += _how_recognised(seen)
+    return Excluded(suspect, reason)
+
+
+def _how_recognised(seen: Seen) -> str:
+    if seen.unrecorded:
+        return f" The reference's {listing(seen.unrecorded)} had too many levels for the model to record."
+    if seen.columns:
+        return (
             f" They were found in the reference's {listing(seen.columns)}; rename any that only share a name."
         )
-    return Excluded(rows, reason)
+    return ""
 
 
-def _relation(
-    result: Result, groupby: str, groups: np.ndarray, samples: np.ndarray, rows: np.ndarray
-) -> str | None:
+def _relation(result: Result, study: Study, rows: np.ndarray) -> str | None:
     """Say why ``groupby`` counts as trained on, unless the seen ``rows`` show that it was not."""
-    keys = list(result.uns["params"]["label_key"])
-    if groupby in keys:
+    groupby = study.groupby
+    params = result.model.params
+    if groupby in params.label_key:
         return f"The fit was trained on {groupby!r}"
-    supervised = result.names[: int(result.uns["params"]["n_supervised"])]
+    supervised = result.names[: params.n_supervised]
     if any(name == groupby or name.startswith(f"{groupby}=") for name in supervised):
         return f"A concept was supervised with {groupby!r}"
+
     rows = evenly_spaced(rows, _MOST_ROWS)
-    label = _trained_label(result, keys, rows)
-    known = np.zeros(len(rows), bool) if label is None else is_known(label)
-    if label is None or not known.any() or not np.ptp(groups[rows[known]]):
-        return f"obs cannot show that {groupby!r} is unrelated to the trained label ({listing(keys)})"
-    weights = 1 / np.bincount(samples[rows])[samples[rows]]  # each sample counts once
-    if association(groups[rows[known]], label[known], weights[known]) >= _RELATED:
-        return f"{groupby!r} follows the trained label ({listing(keys)})"
-    for name, values in _annotations(result, supervised, rows):
-        if association(groups[rows], values, weights) >= _RELATED:
-            return f"{groupby!r} follows the supervised concept {name!r}"
+    groups = study.groups[rows]
+    samples = study.samples.codes[rows]
+    weights = 1 / np.bincount(samples)[samples]  # each sample counts once
+    label = _trained_label(result, rows)
+    known = is_known(label)
+    trained_label = f"the trained label ({listing(params.label_key)})"
+    if not known.any() or not np.ptp(groups[known]):
+        return f"obs cannot show that {groupby!r} is unrelated to {trained_label}"
+    if association(groups[known], label[known], weights[known]) >= _RELATED:
+        return f"{groupby!r} follows {trained_label}"
+    for position, name in enumerate(supervised):
+        for taught in _taught(result, position, rows):
+            if association(groups, taught, weights) >= _RELATED:
+                return f"{groupby!r} follows the supervised concept {name!r}"
     return None
 
 
-def _trained_label(result: Result, keys: list[str], rows: np.ndarray) -> np.ndarray | None:
-    """The label's codes or values, if obs still has what the fit was trained on."""
-    obs = result.adata.obs
-    if not set(keys) <= set(obs):
-        return None
-    obs = obs[keys].iloc[rows]
-    if result.uns["params"]["regression"]:
-        is_numeric = pd.api.types.is_numeric_dtype(obs[keys[0]])
-        return obs[keys[0]].to_numpy(float, na_value=np.nan) if is_numeric else None
-    label = combine(obs, keys)
-    return label.codes.astype(np.intp) if label.categories.isin(result.uns["classes"]).all() else None
+def _trained_label(result: Result, rows: np.ndarray) -> np.ndarray:
+    """The label's codes or values. All are missing unless obs still has what the fit was trained on."""
+    unknown = np.full(len(rows), -1)
+    labels = result.true_labels()
+    if labels is None:
+        return unknown
+    if labels.values is not None:
+        return labels.values[rows]
+    codes = labels.codes[rows]
+    present = {labels.classes[code] for code in np.unique(codes[codes >= 0])}
+    return codes if present <= set(result.model.classes) else unknown
 
 
-def _annotations(result: Result, names: list[str], rows: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-    """What each supervised concept was taught: the obs columns that have its name, and its own state."""
-    obs, copied = result.adata.obs, set(result.uns.get("obs_scores", ()))
-    for position, name in enumerate(names):
-        columns = [
-            key
-            for key, column in obs.items()
-            if (key == name and key not in copied)
-            or name.startswith(f"{key}=")
-            or (isinstance(column.dtype, pd.CategoricalDtype) and name in column.cat.categories)
-        ]
-        for key in columns:
-            yield name, combine(obs[[key]].iloc[rows], [key]).codes.astype(np.intp) + 1
-        yield name, (result.scores[rows, position] > 0.5).astype(np.intp)
+def _taught(result: Result, position: int, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """What a supervised concept was taught, as codes: the obs columns that have its name, and its state."""
+    name = result.names[position]
+    copied = copied_columns(result)
+    for key, column in result.adata.obs.items():
+        is_its_column = (key == name and key not in copied) or name.startswith(f"{key}=")
+        is_its_category = isinstance(column.dtype, pd.CategoricalDtype) and name in column.cat.categories
+        if is_its_column or is_its_category:
+            codes = as_categories(column.iloc[rows]).codes.astype(np.intp)
+            yield codes + 1  # a missing value is one more level
+    yield (result.scores[rows, position] > _ON).astype(np.intp)

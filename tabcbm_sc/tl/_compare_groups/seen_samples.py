@@ -12,54 +12,108 @@ from ..._data.labels import as_categories
 from ..._model.model import Model
 from ..._model.seen import SAMPLE_WORDS, digests
 
-_ANNOTATION = re.compile("leiden|louvain|cluster|cell.?type|phase", re.IGNORECASE)
+# Columns with such names describe cells, and so do not name samples.
+_CELL_ANNOTATION = re.compile("leiden|louvain|cluster|cell.?type|phase", re.IGNORECASE)
+# Any column may have a "1" or a "B", but hardly a "P1043" that means something else.
+_LEAST_DISTINCTIVE_LENGTH = 4
 
 
 class Seen(NamedTuple):
-    rows: np.ndarray  # the cells of samples that the fit saw
+    rows: np.ndarray  # marks the cells of samples that the fit saw
     columns: list[str]  # the reference's columns in which they were found
     unrecorded: list[str]  # its sample columns whose levels were too many to keep
     identified: bool  # whether it had a column that is known to name samples
 
 
+class _Reference(NamedTuple):
+    """The columns of the obs that the model was fitted on."""
+
+    digests: dict[str, np.ndarray]  # of each column's levels
+    sample_columns: list[str]  # those that are known to name samples
+    possible_columns: list[str]  # those that could
+
+    @classmethod
+    def of(cls, model: Model) -> "_Reference":
+        params = model.params
+        by_column = model.seen.by_column()
+        labels = [*params.label_key, *params.within]
+        samples = [name for name in by_column if name in params.group_key or is_named(name, SAMPLE_WORDS)]
+        possible = [name for name in by_column if name not in labels and not _CELL_ANNOTATION.search(name)]
+        return cls(by_column, samples, possible)
+
+
+class _Found(NamedTuple):
+    """Where the levels of one column of obs were found in the reference."""
+
+    rows: np.ndarray  # marks the cells whose level was found
+    columns: list[str]  # the reference's columns that have such a level
+    counterparts: list[str]  # its columns that were searched, and have this one's name or name samples
+
+
 def seen_samples(model: Model, obs: pd.DataFrame, sample_keys: list[str]) -> Seen:
     """Find the cells whose sample, or whose donor, is among those that a fit saw."""
-    levels = model.seen.by_column()
+    reference = _Reference.of(model)
     groups = model.params.group_key
-    labels = [*model.params.label_key, *model.params.within]
-    samples = [name for name in levels if name in groups or is_named(name, SAMPLE_WORDS)]
-    others = [name for name in levels if name not in labels and not _ANNOTATION.search(name)]
-    matched: list[str] = []
-    asked: list[str] = []
-
-    def lookup(key: str, *, by_name_only: bool = False) -> np.ndarray:
-        values = as_categories(obs[key])
-        names, hashed = values.categories, digests(values.categories)
-        if key in levels:
-            likely = [key]
-        else:  # renamed: a column that obs still has is another one, unless this is its copy
-            likely = [one for one in samples or others if one not in obs or _same(obs[one], values)]
-        asked.extend(one for one in likely if one == key or one in samples)
-        # Any column may have a "1" or a "B", but hardly a "P1043" that means something else.
-        distinctive = np.array([len(name) > 3 and not name.isdigit() for name in names], bool)
-        found = np.zeros(len(names), bool)
-        for name in likely if by_name_only else dict.fromkeys([*likely, *others]):
-            hits = np.isin(hashed, levels[name]) & (distinctive | (name in likely))
-            matched.extend([name] * bool(hits.any()))
-            found |= hits
-        return look_up(found, values.codes, missing=False)
-
-    rows = np.logical_and.reduce([lookup(key) for key in sample_keys])
     # A new sample of a known donor is not new to the model.
-    donors = [[name] for name in levels if is_named(name, INDIVIDUALS) and name not in groups]
-    for keys in (*donors, groups):
-        if keys and set(keys) <= set(obs) and keys != sample_keys:
-            rows |= np.logical_and.reduce([lookup(key, by_name_only=True) for key in keys])
-    skipped = set(model.seen.unrecorded)
-    return Seen(rows, list(dict.fromkeys(matched)), sorted(skipped.intersection(asked)), bool(asked))
+    donors = [[name] for name in reference.digests if is_named(name, INDIVIDUALS) and name not in groups]
+    other_keys = [
+        keys for keys in (*donors, groups) if keys and set(keys) <= set(obs) and keys != sample_keys
+    ]
+
+    rows = np.zeros(len(obs), bool)
+    columns = []
+    counterparts = set()
+    for keys in (sample_keys, *other_keys):
+        in_every_key = np.ones(len(obs), bool)
+        for key in keys:
+            found = _find(reference, obs, key, anywhere=keys == sample_keys)
+            in_every_key &= found.rows
+            columns += found.columns
+            counterparts.update(found.counterparts)
+        rows |= in_every_key
+    return Seen(
+        rows=rows,
+        columns=list(dict.fromkeys(columns)),
+        unrecorded=sorted(counterparts.intersection(model.seen.unrecorded)),
+        identified=bool(counterparts),
+    )
 
 
-def _same(column: pd.Series, values: pd.Categorical) -> bool:
+def _find(reference: _Reference, obs: pd.DataFrame, key: str, *, anywhere: bool) -> _Found:
+    """Look for a column's levels in its likely origins and, if ``anywhere``, for distinctive ones in all."""
+    values = as_categories(obs[key])
+    hashed = digests(values.categories)
+    is_distinctive = np.array([_is_distinctive(level) for level in values.categories], bool)
+    likely = _likely_origins(reference, obs, key, values)
+    searched = [*likely, *reference.possible_columns] if anywhere else likely
+
+    is_found = np.zeros(len(hashed), bool)
+    columns = []
+    for name in dict.fromkeys(searched):
+        hits = np.isin(hashed, reference.digests[name])
+        if name not in likely:
+            hits &= is_distinctive
+        if hits.any():
+            columns.append(name)
+        is_found |= hits
+    counterparts = [name for name in likely if name == key or name in reference.sample_columns]
+    return _Found(look_up(is_found, values.codes, missing=False), columns, counterparts)
+
+
+def _is_distinctive(level: str) -> bool:
+    return len(level) >= _LEAST_DISTINCTIVE_LENGTH and not level.isdigit()
+
+
+def _likely_origins(reference: _Reference, obs: pd.DataFrame, key: str, values: pd.Categorical) -> list[str]:
+    """The reference's column of this name, or those that may have been renamed to it."""
+    if key in reference.digests:
+        return [key]
+    candidates = reference.sample_columns or reference.possible_columns
+    # A column that obs still has is another one, unless this is its copy.
+    return [name for name in candidates if name not in obs or _is_same(obs[name], values)]
+
+
+def _is_same(column: pd.Series, values: pd.Categorical) -> bool:
     other = as_categories(column)
     recoded = look_up(values.categories.get_indexer(other.categories), other.codes)
     return bool((recoded == values.codes).all())
