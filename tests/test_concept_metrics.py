@@ -5,10 +5,11 @@ import pytest
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 from sklearn.metrics import homogeneity_score
 
-from tabcbm_sc.tl._concept_metrics import score_metrics as module
+from tabcbm_sc.tl._concept_metrics import inputs
+from tabcbm_sc.tl._concept_metrics.boosted_metrics import dci, r4
 from tabcbm_sc.tl._concept_metrics.kmedoids import kmedoids
 from tabcbm_sc.tl._concept_metrics.mask_metrics import g_auc, m_auc
-from tabcbm_sc.tl._concept_metrics.score_metrics import cas, concept_auc, concept_metrics, dci, mig, r4
+from tabcbm_sc.tl._concept_metrics.score_metrics import cas, concept_auc, concept_metrics, mig
 
 # Two balanced, exactly independent concepts.
 TRUTH = np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (50, 1))
@@ -94,7 +95,7 @@ def test_cas_has_a_shuffled_baseline():
 
 def test_many_rows_are_sampled_by_seed(monkeypatch):
     assert cas(NOISE, TRUTH, rng=0) == cas(NOISE, TRUTH, rng=1)
-    monkeypatch.setattr(module, "MAX_ROWS", 100)
+    monkeypatch.setattr(inputs, "MAX_ROWS", 100)
     assert cas(NOISE, TRUTH, rng=0) == cas(NOISE, TRUTH, rng=0) != cas(NOISE, TRUTH, rng=1)
 
 

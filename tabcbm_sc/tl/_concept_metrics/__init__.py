@@ -1,30 +1,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
-import numpy as np
 import pandas as pd
 from anndata import AnnData
-from fast_array_utils.conv import to_dense
 
-from ..._core.args import Seed, listing
+from ..._core.args import Seed
 from ..._data.annotations import read_annotations
-from ..._data.matching import FeatureNames, likely_cause, match_features
-from ..._data.matrix import Matrix
-from ..._store.read import Result, read
+from ..._store.read import read
 from ..._store.slots import DEFAULT_KEY
-from .score_metrics import concept_metrics as measure
-
-_TRUTH, _TRUTH_MASKS = "concepts", "concept_masks"
+from . import score_metrics
+from .true_masks import TRUTH, TRUTH_MASKS, on_shared_features, read_true_masks
 
 
 def concept_metrics(
     adata: AnnData,
     *,
     key: str = DEFAULT_KEY,
-    truth: str | Sequence[str] | pd.DataFrame = _TRUTH,
-    truth_masks: str | pd.DataFrame | None = _TRUTH_MASKS,
+    truth: str | Sequence[str] | pd.DataFrame = TRUTH,
+    truth_masks: str | pd.DataFrame | None = TRUTH_MASKS,
     rng: Seed = 0,
 ) -> pd.Series:
     """Measure how well the concepts recover true ones, with the metrics of the TabCBM paper.
@@ -54,51 +48,10 @@ def concept_metrics(
     """
     result = read(adata, key)
     table = read_annotations(adata, "truth", truth, binary=True)
-    true_masks = _read_masks(adata, truth_masks, table.columns)
-    masks = (None, None) if true_masks is None else _on_shared_features(result, true_masks)
-    rows = result.judged_rows(table.notna().all(axis=1).to_numpy())
-    return measure(result.scores[rows], table.iloc[rows], *masks, rng=rng)
-
-
-def _read_masks(adata: AnnData, masks: Any, concepts: pd.Index) -> pd.DataFrame | None:
-    """Features × the true concepts, in their order."""
-    is_default = isinstance(masks, str) and masks == _TRUTH_MASKS
-    if masks is None or (is_default and masks not in adata.varm):
-        return None
-    if isinstance(masks, str) and masks in adata.varm:
-        masks = adata.varm[masks]
-        if not isinstance(masks, pd.DataFrame):
-            masks = pd.DataFrame(to_dense(masks), index=adata.var_names)
-            # A simulation's masks are in the order of its concepts, of which `truth` may be a selection.
-            names = (
-                read_annotations(adata, "truth", _TRUTH).columns
-                if is_default and _TRUTH in adata.obsm
-                else ()
-            )
-            masks = masks.set_axis(names, axis=1) if len(names) == masks.shape[1] else masks
-    elif not isinstance(masks, pd.DataFrame):
-        given = repr(masks) if isinstance(masks, str) else type(masks).__name__
-        raise ValueError(
-            f"`truth_masks` must be a varm key ({listing(adata.varm)}), a DataFrame or None, not {given}."
-        )
-    masks = masks.rename(columns=str)
-    if concepts.isin(masks.columns).all():
-        return masks[concepts]
-    if masks.shape[1] != len(concepts):
-        raise ValueError(
-            f"`truth_masks` has {masks.shape[1]} columns for the {len(concepts)} concepts of `truth`. Give "
-            "one for each, or pass `truth_masks=None` to go without the mask metrics."
-        )
-    return masks
-
-
-def _on_shared_features(result: Result, true_masks: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
-    features, var = result.model.features, result.adata.var
-    own = true_masks.index.equals(var.index)
-    named = Matrix(None, var if own else true_masks[[]], result.adata.obs_names, "truth_masks")
-    column = result.options.gene_symbols or result.model.params.gene_symbols
-    offered = FeatureNames(named.names, named.symbols(column if column in named.var else None))
-    rows = match_features(features, offered, needed=np.zeros(len(features.names), bool))
-    if (rows < 0).all():
-        raise ValueError(f"`truth_masks` has none of the model's features. {likely_cause(features, offered)}")
-    return result.model.masks[rows >= 0], true_masks.iloc[rows[rows >= 0]]
+    true_masks = read_true_masks(adata, truth_masks, table.columns)
+    masks = None
+    if true_masks is not None:
+        masks, true_masks = on_shared_features(result, true_masks)
+    is_annotated = table.notna().all(axis=1).to_numpy()
+    rows = result.judged_rows(is_annotated)
+    return score_metrics.concept_metrics(result.scores[rows], table.iloc[rows], masks, true_masks, rng=rng)

@@ -4,6 +4,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._stats.correlation import as_columns
+from .inputs import mean_or_nan, varies
+
+CHANCE_AUC = 0.5
+# Part of G-AUC's definition: with more thresholds, it could only rise.
+_THRESHOLDS = np.arange(40) / 40
 
 
 def m_auc(masks: ArrayLike, true_masks: ArrayLike, r: ArrayLike) -> float:
@@ -27,14 +32,16 @@ def m_auc(masks: ArrayLike, true_masks: ArrayLike, r: ArrayLike) -> float:
             f"There are {learnt.shape[1]} learnt and {true.shape[1]} true masks, "
             f"for {r.shape[0]} learnt and {r.shape[1]} true concepts."
         )
-    signed = (learnt < 0).any()
+    is_signed = (learnt < 0).any()
     aucs = []
-    for i, j in enumerate(np.abs(r).argmax(axis=1)):
-        if r[i, j] == 0:
-            aucs.append(0.5)
-        elif true[:, j].any() and not true[:, j].all():
-            aucs.append(roc_auc_score(true[:, j], learnt[:, i] * (np.sign(r[i, j]) if signed else 1)))
-    return float(np.mean(aucs)) if aucs else np.nan
+    for concept, partner in enumerate(np.abs(r).argmax(axis=1)):
+        sign = np.sign(r[concept, partner])
+        if sign == 0:
+            aucs.append(CHANCE_AUC)
+        elif varies(true[:, partner]):
+            mask = learnt[:, concept] * sign if is_signed else learnt[:, concept]
+            aucs.append(roc_auc_score(true[:, partner], mask))
+    return mean_or_nan(aucs)
 
 
 def g_auc(masks: ArrayLike, true_masks: ArrayLike) -> float:
@@ -45,16 +52,20 @@ def g_auc(masks: ArrayLike, true_masks: ArrayLike) -> float:
     absolute value. NaN if the true masks cover every feature or none.
     """
     learnt, true = _checked(masks, true_masks)
-    used = true.any(axis=1)
-    if used.all() or not used.any():
+    used = np.asarray(true.any(axis=1))
+    if not varies(used):
         return np.nan
     importance = np.abs(learnt).mean(axis=1)
-    marked = importance[:, None] > np.arange(40) / 40 * importance.max()
-    return float((marked[used].mean(axis=0) + 1 - marked[~used].mean(axis=0)).max() / 2)
+    marked = importance[:, None] > _THRESHOLDS * importance.max()  # features × thresholds
+    true_positive_rate = marked[used].mean(axis=0)
+    false_positive_rate = marked[~used].mean(axis=0)
+    balanced_accuracy = (true_positive_rate + 1 - false_positive_rate) / 2
+    return float(balanced_accuracy.max())
 
 
 def _checked(masks: ArrayLike, true_masks: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    learnt, true = as_columns(masks, "masks"), as_columns(true_masks, "true_masks")
+    learnt = as_columns(masks, "masks")
+    true = as_columns(true_masks, "true_masks")
     if len(learnt) != len(true):
         raise ValueError(f"`masks` has {len(learnt)} features but `true_masks` has {len(true)}.")
     if not (learnt.size and np.isfinite(learnt).all()):
