@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from inspect import signature
 from typing import Any, Literal
 
@@ -11,7 +11,7 @@ from anndata import AnnData
 from ..._core.args import Seed, generator, listing, whole_number
 from ..._core.log import warn
 from ..._core.parallel import on_workers
-from ..._fit.request import MAX_CONCEPTS, read_request
+from ..._fit.request import MAX_CONCEPTS, Request, read_request
 from .._tabcbm import tabcbm
 from .folds import assign_folds
 from .jobs import make_jobs, run_job
@@ -59,37 +59,45 @@ def cross_validate(
     ``n_test``, ``median_features``
         The size of the fold, and the median size of a concept or the number of features in the baseline.
     """
-    n_folds, random, sweep = whole_number("n_folds", n_folds, low=2), generator(rng), _read_sweep(n_concepts)
+    n_folds = whole_number("n_folds", n_folds, low=2)
+    random = generator(rng)
+    sweep = _read_sweep(n_concepts)
     # The smallest setting is the one that must have room for annotated concepts and gene sets.
     smallest = min((k for k in sweep if k is not None), default="auto")
-    request = read_request(adata, label_key, **_with_defaults(fit_options | {"n_concepts": smallest}))
+    request = fit_request(adata, label_key, n_concepts=smallest, **fit_options)
     folds = assign_folds(request, n_folds, random)
-    jobs = make_jobs(request, folds, [k or request.config.n_concepts for k in sweep], random)
-    outcomes = on_workers(run_job, jobs)
-    for message, count in Counter(message for one in outcomes for message in one.warnings).items():
+    settings = [k or request.config.n_concepts for k in sweep]
+    outcomes = on_workers(run_job, make_jobs(request, folds, settings, random))
+
+    messages = Counter(message for outcome in outcomes for message in outcome.warnings)
+    for message, count in messages.items():
         warn(f"In {count} of {n_folds * len(sweep)} fits: {message}")
-    return pd.DataFrame([one.row for one in outcomes])
+    return pd.DataFrame([outcome.row for outcome in outcomes])
 
 
-def _read_sweep(n_concepts: Any) -> list[int | None]:
+def _read_sweep(n_concepts: object) -> list[int | None]:
     """The distinct settings, with ``None`` for "auto"."""
-    settings = [
-        None if isinstance(k, str) and k == "auto" else whole_number("n_concepts", k, high=MAX_CONCEPTS)
-        for k in (n_concepts if pd.api.types.is_list_like(n_concepts) else [n_concepts])
-    ]
+    if not (isinstance(n_concepts, Iterable) and pd.api.types.is_list_like(n_concepts)):
+        return [_read_setting(n_concepts)]
+    settings = [_read_setting(k) for k in n_concepts]
     if not settings:
         raise ValueError("`n_concepts` is an empty list. Give at least one number, or 'auto'.")
     return list(dict.fromkeys(settings))
 
 
-def _with_defaults(fit_options: dict[str, Any]) -> dict[str, Any]:
-    """The options of a fit that describe what it is asked to do."""
-    defaults = {
-        name: one.default
-        for name, one in signature(tabcbm).parameters.items()
-        if one.kind is one.KEYWORD_ONLY
-    }
+def _read_setting(n_concepts: object) -> int | None:
+    if isinstance(n_concepts, str) and n_concepts == "auto":
+        return None
+    return whole_number("n_concepts", n_concepts, high=MAX_CONCEPTS)
+
+
+def fit_request(adata: AnnData, label_key: str | Sequence[str] | None, **fit_options: object) -> Request:
+    """What :func:`tabcbm` would be asked to do with these options, and its defaults for the others."""
+    parameters = signature(tabcbm).parameters.values()
+    defaults = {one.name: one.default for one in parameters if one.kind is one.KEYWORD_ONLY}
     if unknown := [name for name in fit_options if name not in defaults]:
         raise TypeError(f"`tl.tabcbm` has no option {listing(unknown)}; it has {listing(defaults, most=30)}.")
+    options = defaults | fit_options
     wanted = signature(read_request).parameters
-    return {name: value for name, value in (defaults | fit_options).items() if name in wanted}
+    asked: dict[str, Any] = {name: value for name, value in options.items() if name in wanted}
+    return read_request(adata, label_key, **asked)

@@ -1,7 +1,7 @@
 """The independent fits of a cross-validation. A job can be pickled, and changes nothing outside itself."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,17 @@ class Job:
 
 
 class Outcome(NamedTuple):
-    row: dict[str, Any]
+    row: dict[str, object]  # of the table that the user gets
+    warnings: list[str]
+
+
+class _Tested(NamedTuple):
+    """A model, and what it says about the rows of a fold."""
+
+    name: str
+    n_concepts: float  # NaN for the baseline
+    median_features: float
+    predictions: np.ndarray  # probabilities of the classes that it saw, or one column of values
     warnings: list[str]
 
 
@@ -29,51 +39,69 @@ def make_jobs(
     request: Request, folds: np.ndarray, sweep: list[int | None], rng: np.random.Generator
 ) -> list[Job]:
     """A job for each setting and fold, and the baseline's last. Its seeds do not depend on the sweep."""
-    n_folds = int(folds.max()) + 1
-    baseline, *others = rng.spawn(1 + len(sweep))
-    models = [(replace(request, n_concepts=k), False, one) for k, one in zip(sweep, others, strict=True)]
-    return [
-        Job(setting, folds, fold, is_baseline, seed)
-        for setting, is_baseline, parent in [*models, (request, True, baseline)]
-        for fold, seed in enumerate(parent.spawn(n_folds))
-    ]
+
+    def for_each_fold(setting: Request, parent: np.random.Generator, *, is_baseline: bool) -> list[Job]:
+        children = parent.spawn(int(folds.max()) + 1)
+        return [Job(setting, folds, fold, is_baseline, child) for fold, child in enumerate(children)]
+
+    baseline_rng, *sweep_rngs = rng.spawn(1 + len(sweep))
+    jobs = []
+    for n_concepts, parent in zip(sweep, sweep_rngs, strict=True):
+        jobs += for_each_fold(replace(request, n_concepts=n_concepts), parent, is_baseline=False)
+    return jobs + for_each_fold(request, baseline_rng, is_baseline=True)
 
 
 def run_job(job: Job) -> Outcome:
     """Fit one model without the labels of one fold, and test it on that fold."""
-    labels, rows = job.request.labels, np.flatnonzero(job.folds == job.fold)
-    request, kept = hiding(job.request, job.folds == job.fold)
-    predictions, row, messages = (_baseline if job.is_baseline else _tabcbm)(request, rows, job.rng)
+    in_fold = job.folds == job.fold
+    rows = np.flatnonzero(in_fold)
+    request, seen_classes = hiding(job.request, in_fold)
+    fit_and_predict = _baseline if job.is_baseline else _tabcbm
+    tested = fit_and_predict(request, rows, job.rng)
+
+    labels = job.request.labels
     if labels.values is None:
         proba = np.zeros((len(rows), len(labels.classes)))
-        proba[:, kept] = predictions
+        proba[:, seen_classes] = tested.predictions
         metrics = classification_metrics(labels.codes[rows], proba)
     else:
-        metrics = regression_metrics(labels.values[rows], predictions[:, 0])
-    name, k, n_features = row
-    head = {"model": name, "n_concepts": k, "fold": job.fold}
-    return Outcome(head | metrics | {"n_test": len(rows), "median_features": float(n_features)}, messages)
+        metrics = regression_metrics(labels.values[rows], tested.predictions[:, 0])
+    row: dict[str, object] = {
+        "model": tested.name,
+        "n_concepts": tested.n_concepts,
+        "fold": job.fold,
+        **metrics,
+        "n_test": len(rows),
+        "median_features": tested.median_features,
+    }
+    return Outcome(row, tested.warnings)
 
 
-def _tabcbm(
-    request: Request, rows: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, Any, list[str]]:
-    from ..._fit.run import fit
+def _tabcbm(request: Request, rows: np.ndarray, rng: np.random.Generator) -> _Tested:
+    from ..._fit.run import fit  # loads Keras
 
     fitted = fit(request, rng)
-    bound = BoundModel.to_training_matrix(
-        fitted.model, request.source.matrix, request.strata, request.batches
+    matrix = request.source.matrix
+    bound = BoundModel.to_training_matrix(fitted.model, matrix, request.strata, request.batches)
+    by_chunk = [bound.score_chunk(*chunk).predictions for chunk in matrix.chunks(rows)]
+    list_sizes = fitted.report.concepts["n_features"]
+    return _Tested(
+        name="tabcbm",
+        n_concepts=len(list_sizes),
+        median_features=float(list_sizes.median()),
+        predictions=np.concatenate(by_chunk),
+        warnings=list(fitted.report.warnings),
     )
-    predictions = np.concatenate([bound.score_chunk(*part).predictions for part in bound.matrix.chunks(rows)])
-    sizes = fitted.report.concepts["n_features"]
-    return predictions, ("tabcbm", len(sizes), sizes.median()), list(fitted.report.warnings)
 
 
-def _baseline(
-    request: Request, rows: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, Any, list[str]]:
-    from .linear_baseline import linear_predictions
+def _baseline(request: Request, rows: np.ndarray, rng: np.random.Generator) -> _Tested:
+    from .linear_baseline import linear_predictions  # loads scikit-learn
 
     predictions, n_features = linear_predictions(request, rows, rng)
-    name = "logistic_regression" if request.labels.values is None else "ridge"
-    return predictions, (name, np.nan, n_features), []
+    return _Tested(
+        name="logistic_regression" if request.labels.values is None else "ridge",
+        n_concepts=np.nan,
+        median_features=float(n_features),
+        predictions=predictions,
+        warnings=[],
+    )
