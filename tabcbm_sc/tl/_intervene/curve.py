@@ -6,7 +6,6 @@ import pandas as pd
 from ..._core.args import listing
 from ..._core.codes import look_up
 from ..._data.labels import obs_columns
-from ..._stats.prediction import regression_metrics
 from ..._store.read import Result
 from .corrections import Corrections
 
@@ -44,12 +43,10 @@ def curve(
         )
     strata = result.strata_of(rows)
     truth = truth[rows]
+    measure = _r2 if model.is_regression else _accuracy
 
     def quality(scores: np.ndarray) -> float:
-        predictions = model.predictions(scores, strata)
-        if model.is_regression:
-            return regression_metrics(truth, predictions[:, 0])["r2"]
-        return float(np.mean(predictions.argmax(axis=1) == truth))
+        return measure(truth, model.predictions(scores, strata))
 
     uncorrected = quality(result.scores[rows])
     records = []
@@ -62,3 +59,15 @@ def curve(
             records.append((n_corrected, quality(scores), trial))
     metric = "r2" if model.is_regression else "accuracy"
     return pd.DataFrame(records, columns=["n_corrected", metric, "trial"])
+
+
+# These run once for each point of the curve, where scikit-learn's checks would outweigh the prediction.
+def _accuracy(truth: np.ndarray, proba: np.ndarray) -> float:
+    return float(np.mean(proba.argmax(axis=1) == truth))
+
+
+def _r2(truth: np.ndarray, predictions: np.ndarray) -> float:
+    if not np.ptp(truth):
+        return np.nan
+    errors = predictions[:, 0] - truth
+    return float(1 - np.mean(errors**2) / truth.var())
