@@ -1,6 +1,6 @@
 """Label real cells beside logistic regression and CellTypist, with predictions pooled over fixed folds.
 
-CELLTYPIST_PYTHON names the Python that has CellTypist. Peers' predictions are kept in ``results/``.
+CELLTYPIST_PYTHON names the Python that has CellTypist. Its predictions are kept in ``results/``.
 """
 
 import os
@@ -9,133 +9,169 @@ import sys
 import tempfile
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import scanpy as sc
 from anndata import AnnData, read_h5ad
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
-from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
+from sklearn.model_selection import StratifiedKFold
 
 import tabcbm_sc as tcb
+from tabcbm_sc._model.model import MEMBER
+from tabcbm_sc._stats.correlation import correlations
 from tabcbm_sc._stats.prediction import classification_metrics
+from tabcbm_sc._store.read import read
+from tabcbm_sc.tl._cross_validate import fit_request
+from tabcbm_sc.tl._cross_validate.folds import hiding
+from tabcbm_sc.tl._cross_validate.linear_baseline import linear_predictions
 
 from .common import RESULTS, SEEDS, T_CELLS, data_file, kang, report, timed
 
+TASKS = ("kang", "zheng", "t_cells", "pancreas")
+N_FOLDS = 4  # two of Kang's eight donors in each
 INTERFERON = ["ISG15", "IFI6", "MX1", "IFIT3"]
 
 
+class Pooled(NamedTuple):
+    predicted: pd.Series  # each cell's label, from the fit that did not see it
+    details: dict[str, float]
+
+
 def load(task: str) -> AnnData:
+    """With ``label`` and ``fold`` in obs."""
     if task == "kang":
         adata = kang()
-        adata.obs["fold"] = adata.obs["donor"].cat.codes % 4
-        return adata
-    adata = read_h5ad(
-        data_file("pancreas_five_studies.h5ad" if task == "pancreas" else "zheng2017_sorted_pbmc.h5ad")
-    )
-    adata = adata[adata.obs["cell_type"].isin(T_CELLS)].copy() if task == "t_cells" else adata
-    adata.obs["label"], folds = adata.obs["cell_type"], np.zeros(adata.n_obs, int)
-    for fold, (_, held) in enumerate(
-        StratifiedKFold(4, shuffle=True, random_state=0).split(folds, adata.obs["label"])
-    ):
-        folds[held] = fold
-    adata.obs["fold"] = adata.obs["study"].cat.codes if task == "pancreas" else folds
+        adata.obs["fold"] = adata.obs["donor"].cat.codes % N_FOLDS
+    elif task == "pancreas":
+        adata = read_h5ad(data_file("pancreas_five_studies.h5ad"))
+        adata.obs["label"] = adata.obs["cell_type"]
+        adata.obs["fold"] = adata.obs["study"].cat.codes
+    else:
+        adata = read_h5ad(data_file("zheng2017_sorted_pbmc.h5ad"))
+        if task == "t_cells":
+            adata = adata[adata.obs["cell_type"].isin(T_CELLS)].copy()
+        adata.obs["label"] = adata.obs["cell_type"]
+        adata.obs["fold"] = stratified_folds(adata.obs["label"])
     return adata
 
 
-def ours(adata: AnnData, seed: int) -> tuple[pd.Series, dict[str, Any]]:
-    options = {"batch_key": "study"} if "study" in adata.obs else {}
-    classes, parts, rows = adata.obs["label"].cat.categories, [], []
-    for fold in adata.obs["fold"].unique():
-        train, test = (adata[(adata.obs["fold"] == fold) == held].copy() for held in (False, True))
-        cost = timed(tcb.tl.tabcbm, train, "label", rng=seed, **options)[1]
+def stratified_folds(labels: pd.Series) -> np.ndarray:
+    folds = np.zeros(len(labels), int)
+    splitter = StratifiedKFold(N_FOLDS, shuffle=True, random_state=0)
+    for fold, (_, held) in enumerate(splitter.split(folds, labels)):
+        folds[held] = fold
+    return folds
+
+
+def held_cells(adata: AnnData) -> list[np.ndarray]:
+    """A mask for each fold."""
+    folds = adata.obs["fold"]
+    return [(folds == fold).to_numpy() for fold in folds.unique()]
+
+
+def ours(adata: AnnData, seed: int) -> Pooled:
+    batch_key = "study" if "study" in adata.obs else None
+    parts = []
+    by_fold = []
+    for held in held_cells(adata):
+        train = adata[~held].copy()
+        test = adata[held].copy()
+        _, cost = timed(tcb.tl.tabcbm, train, "label", batch_key=batch_key, rng=seed)
         tcb.tl.predict(test, train)
-        uns, scores = train.uns["tabcbm"], test.obsm["X_tabcbm"]
-        parts.append(pd.DataFrame(test.obsm["tabcbm_proba"], test.obs_names, uns["classes"]))
-        rows.append(
-            {
-                "concepts": scores.shape[1],
-                "median_genes": uns["concepts"]["n_features"].median(),
-                "largest_r": np.abs(np.triu(np.corrcoef(train.obsm["X_tabcbm"].T), 1)).max(),
-                "seconds": cost["seconds"],
-            }
-        )
-        if "condition" in adata.obs:
-            r = np.abs(np.corrcoef(test.obs["condition"].cat.codes, scores.T)[0, 1:])
-            listed = train[:, INTERFERON].varm["tabcbm_masks"][:, r.argmax()] >= 0.5
-            rows[-1] |= {"condition_r": r.max(), "lists_interferon_genes": listed.all() * 1.0}
-    proba = pd.concat(parts).reindex(index=adata.obs_names, columns=classes).fillna(0)
-    error = classification_metrics(adata.obs["label"].cat.codes.to_numpy(), proba.to_numpy())[
-        "calibration_error"
-    ]
-    table = pd.DataFrame(rows)
-    return proba.idxmax(axis=1), dict(table.mean()) | {
-        "largest_r": table["largest_r"].max(),
-        "calibration_error": error,
+        classes = read(train, "tabcbm").model.classes
+        parts.append(pd.DataFrame(test.obsm["tabcbm_proba"], test.obs_names, classes))
+        by_fold.append(describe_concepts(train) | {"seconds": cost["seconds"]} | find_condition(train, test))
+
+    labels = adata.obs["label"].cat
+    proba = pd.concat(parts).reindex(index=adata.obs_names, columns=labels.categories).fillna(0)
+    metrics = classification_metrics(labels.codes.to_numpy(), proba.to_numpy())
+    table = pd.DataFrame(by_fold)
+    details = dict(table.mean())
+    details["largest_r"] = table["largest_r"].max()
+    details["calibration_error"] = metrics["calibration_error"]
+    return Pooled(proba.idxmax(axis=1), details)
+
+
+def describe_concepts(fitted: AnnData) -> dict[str, float]:
+    scores = fitted.obsm["X_tabcbm"]
+    between_scores = np.triu(correlations(scores, scores), 1)
+    return {
+        "concepts": scores.shape[1],
+        "median_genes": fitted.uns["tabcbm"]["concepts"]["n_features"].median(),
+        "largest_r": np.abs(between_scores).max(),
     }
 
 
+def find_condition(train: AnnData, test: AnnData) -> dict[str, float]:
+    """How well the best concept follows Kang's stimulation, and whether it lists the known genes."""
+    if "condition" not in test.obs:
+        return {}
+    strength = np.abs(correlations(test.obsm["X_tabcbm"], test.obs["condition"].cat.codes))[:, 0]
+    masks = train[:, INTERFERON].varm["tabcbm_masks"]
+    listed = masks[:, strength.argmax()] >= MEMBER
+    return {"condition_r": strength.max(), "lists_interferon_genes": float(listed.all())}
+
+
 def logistic_regression(adata: AnnData) -> pd.DataFrame:
-    """On all log-normalised genes, with C chosen by cross-validation inside the training cells."""
-    x, parts = sc.pp.log1p(sc.pp.normalize_total(adata, copy=True), copy=True).X.toarray(), []
-    for fold in adata.obs["fold"].unique():
-        held = (adata.obs["fold"] == fold).to_numpy()
-        centred = x - x[~held].mean(axis=0)
-        # A ridge penalty keeps the weights in the span of the training cells, so this loses nothing.
-        values, vectors = np.linalg.eigh(centred[~held] @ centred[~held].T)
-        rotated = centred @ (centred[~held].T @ (vectors[:, 1:] / np.sqrt(values[1:].clip(1e-3))))
-        search = GridSearchCV(
-            LogisticRegression(max_iter=500),
-            {"C": [0.01, 0.1, 1, 10]},
-            cv=KFold(3, shuffle=True, random_state=0),
-        ).fit(rotated[~held], adata.obs["label"][~held])
-        parts.append(pd.DataFrame({"predicted_labels": search.predict(rotated[held])}, adata.obs_names[held]))
-    return pd.concat(parts)
+    """The baseline of ``tl.cross_validate``, on these folds."""
+    request = fit_request(adata, "label")
+    rng = np.random.default_rng(0)
+    predicted = np.empty(adata.n_obs, object)
+    for held in held_cells(adata):
+        training, _ = hiding(request, held)
+        proba = linear_predictions(training, np.flatnonzero(held), rng).predictions
+        predicted[held] = np.array(training.labels.classes)[proba.argmax(axis=1)]
+    return pd.DataFrame({"predicted_labels": predicted}, adata.obs_names)
 
 
 def celltypist(adata: AnnData) -> pd.DataFrame:
+    script = Path(__file__).with_name("celltypist_peer.py")
     with tempfile.TemporaryDirectory() as folder:
-        adata.write_h5ad(source := Path(folder) / "cells.h5ad")
-        script, target = Path(__file__).with_name("celltypist_peer.py"), source.with_suffix(".csv")
-        subprocess.run(
-            [os.environ["CELLTYPIST_PYTHON"], script, source, target], check=True, capture_output=True
-        )
+        source = Path(folder) / "cells.h5ad"
+        target = source.with_suffix(".csv")
+        adata.write_h5ad(source)
+        command = [os.environ["CELLTYPIST_PYTHON"], script, source, target]
+        subprocess.run(command, check=True, capture_output=True)
         return pd.read_csv(target, index_col=0)
 
 
 def quality(adata: AnnData, predicted: pd.Series) -> dict[str, float]:
-    truth, predicted = adata.obs["label"].astype(str), predicted[adata.obs_names].astype(str)
+    truth = adata.obs["label"].astype(str)
+    predicted = predicted[adata.obs_names].astype(str)
     return {
         "accuracy": 100 * (truth == predicted).mean(),
         "macro_f1": 100 * f1_score(truth, predicted, average="macro"),
     }
 
 
-def peers(task: str, adata: AnnData) -> list[dict[str, Any]]:
-    rows = []
-    for peer in (logistic_regression, celltypist):
-        if not (path := RESULTS / f"{task}_{peer.__name__}.csv").exists():
-            peer(adata).to_csv(path)
-        table = pd.read_csv(path, index_col=0)
-        seconds = {"seconds": table["seconds"].mean()} if "seconds" in table else {}
-        rows.append(
-            {"task": task, "model": peer.__name__} | quality(adata, table["predicted_labels"]) | seconds
-        )
-    return rows
+def peers(task: str, adata: AnnData) -> list[dict[str, object]]:
+    linear = logistic_regression(adata)["predicted_labels"]
+    path = RESULTS / f"{task}_celltypist.csv"
+    if not path.exists():
+        celltypist(adata).to_csv(path)
+    kept = pd.read_csv(path, index_col=0)
+    seconds = {"seconds": kept["seconds"].mean()} if "seconds" in kept else {}
+    return [
+        {"task": task, "model": "logistic_regression"} | quality(adata, linear),
+        {"task": task, "model": "celltypist"} | quality(adata, kept["predicted_labels"]) | seconds,
+    ]
 
 
-if __name__ == "__main__":
+def main() -> None:
     warnings.simplefilter("ignore")
     sc.settings.verbosity = 0
     RESULTS.mkdir(exist_ok=True)
-    results = []
-    for name in sys.argv[1:] or ("kang", "zheng", "t_cells", "pancreas"):
-        results += peers(name, cells := load(name))
+    rows = []
+    for task in sys.argv[1:] or TASKS:
+        adata = load(task)
+        rows += peers(task, adata)
         for seed in SEEDS:
-            predictions, details = ours(cells, seed)
-            results.append(
-                {"task": name, "model": "tabcbm", "seed": seed} | quality(cells, predictions) | details
-            )
-    report("studies", results, ["task", "model"])
+            predicted, details = ours(adata, seed)
+            rows.append({"task": task, "model": "tabcbm", "seed": seed} | quality(adata, predicted) | details)
+    report("studies", rows, ["task", "model"])
+
+
+if __name__ == "__main__":
+    main()

@@ -8,8 +8,8 @@ from sklearn.linear_model import Ridge
 
 import tabcbm_sc as tcb
 from tabcbm_sc._data import splits as splitting
+from tabcbm_sc.tl._cross_validate import fit_request, linear_baseline, linear_inputs
 from tabcbm_sc.tl._cross_validate import jobs as cross_validation
-from tabcbm_sc.tl._cross_validate import linear_baseline
 
 QUICK = tcb.Config(steps=60, embedding_size=0)
 
@@ -45,19 +45,15 @@ def jobs(monkeypatch):
 
 
 def test_a_sweep_beside_logistic_regression(adata, caplog, monkeypatch):
-    before, splits = adata.copy(), []
+    before = adata.copy()
+    splits = []
+    split_rows = splitting.split_rows
 
-    def spy(module):
-        split = module.split_rows
+    def record(*arguments):
+        splits.append(split_rows(*arguments))
+        return splits[-1]
 
-        def record(*arguments):
-            splits.append(split(*arguments))
-            return splits[-1]
-
-        monkeypatch.setattr(module, "split_rows", record)
-
-    spy(splitting)
-    spy(linear_baseline)
+    monkeypatch.setattr(splitting, "split_rows", record)
     table = tcb.tl.cross_validate(adata, "status", n_folds=2, n_concepts=[1, 2], config=QUICK)
     metrics = ["accuracy", "balanced_accuracy", "macro_f1", "log_loss", "calibration_error"]
     assert list(table) == ["model", "n_concepts", "fold", *metrics, "n_test", "median_features"]
@@ -162,27 +158,52 @@ def test_a_pickled_job_gives_the_same_result(adata, monkeypatch):
 
 @pytest.mark.usefixtures("jobs")
 def test_the_baseline_on_sparse_products_and_in_blocks(adata, monkeypatch):
-    monkeypatch.setattr(linear_baseline, "_MOST_DENSE_VALUES", 0)
+    monkeypatch.setattr(linear_inputs, "_MOST_DENSE_VALUES", 0)
     table = tcb.tl.cross_validate(adata, "status", n_folds=2, within="kind", config=tcb.Config(max_rows=60))
     assert table["accuracy"].iloc[2:].gt(0.9).tolist() == [True, True]
 
 
+def baseline(adata, n_labelled, **options):
+    """Train on ``obs["y"]`` of the first rows, and predict the others."""
+    adata.obs["y"] = adata.obs["y"].where(np.arange(adata.n_obs) < n_labelled)
+    request = fit_request(adata, "y", **options)
+    rows = np.arange(n_labelled, adata.n_obs)
+    return linear_baseline.linear_predictions(request, rows, np.random.default_rng(0)).predictions
+
+
 @pytest.mark.parametrize("regression", [False, True])
-def test_the_baseline_tunes_its_penalty_in_both_directions(regression):
-    x, rows = np.random.default_rng(0).normal(size=(400, 41)), np.arange(400)
-    signal, noise = (
-        linear_baseline._tuned(x[:, :40], y * 1, np.ones(400), rows % 2 == 0, regression=regression).coef_
-        for y in (x[:, 0] > 0, x[:, 40] > 0)
-    )
-    assert np.abs(signal).max() > (0.3 if regression else 3)
-    assert np.abs(noise).max() < (0.02 if regression else 0.08)
+def test_the_baseline_follows_a_signal_and_ignores_noise(regression):
+    def spread(column, seed):
+        x = np.random.default_rng(seed).normal(size=(600, 41))
+        frame = pd.DataFrame(x[:, :40]).add_prefix("x").assign(y=(x[:, column] > 0) * 1.0)
+        table = tcb.pp.from_dataframe(frame, obs_keys=["y"])
+        return baseline(table, 400, regression=regression)[:, -1].std()
+
+    assert spread(0, seed=0) > 0.35
+    # Unpenalised, this is 0.16. On one draw, the validation rows may favour that by chance.
+    assert np.median([spread(40, seed) for seed in range(9)]) < 0.06
+
+
+def test_the_baseline_keeps_the_shares_of_thinned_classes():
+    frame = pd.DataFrame({"x": np.random.default_rng(0).normal(size=2100)})
+    frame["y"] = np.where(frame.index % 10, "common", "rare")
+    proba = baseline(tcb.pp.from_dataframe(frame, obs_keys=["y"]), 2000, config=tcb.Config(max_rows=200))
+    assert proba[:, 1].mean() == pytest.approx(0.1, abs=0.02)
+
+
+def test_the_baseline_reads_genes_unscaled(adata):
+    inputs = linear_inputs.read_inputs(fit_request(adata, "status"), np.arange(300), np.arange(300, 320))
+    totals = adata.X.sum(axis=1, keepdims=True)
+    logs = np.log1p(adata.X / totals * np.median(totals[:300]))
+    np.testing.assert_allclose(inputs.tested, logs[300:] - logs[:300].mean(axis=0), atol=1e-5)
 
 
 def test_the_rotation_of_wide_data_keeps_the_baselines_predictions():
-    x, training = np.random.default_rng(0).normal(size=(30, 200)).astype(np.float32), np.arange(20)
-    rotated = linear_baseline._in_row_space(x, training)
-    assert rotated.shape == (30, 20)
-    whole, reduced = (Ridge(5).fit(one[:20], x[:20, 0]).predict(one[20:]) for one in (x, rotated))
+    x = np.random.default_rng(0).normal(size=(30, 200)).astype(np.float32)
+    trained, tested = linear_inputs._in_row_space(x[:20], x[20:])
+    assert tested.shape == (10, 20)
+    whole = Ridge(5).fit(x[:20], x[:20, 0]).predict(x[20:])
+    reduced = Ridge(5).fit(trained, x[:20, 0]).predict(tested)
     np.testing.assert_allclose(reduced, whole, atol=2e-3)
 
 
