@@ -10,6 +10,7 @@ from helpers import QUICK, fit, small_counts
 import tabcbm_sc as tcb
 from tabcbm_sc._fit.idle_settings import warn_of_idle_settings
 from tabcbm_sc._paper_settings import TASKS
+from tabcbm_sc.tl._cross_validate import fit_request
 
 IDLE_ON_EXPRESSION = {
     "epochs": 3,
@@ -29,10 +30,12 @@ IDLE_ON_EXPRESSION = {
 
 
 def warned(config, *, is_table=False, is_supervised=False, n_concepts=None):
+    adata = small_counts()
+    known = adata.obsm["concepts"].iloc[:, :1] if is_supervised else None
+    preprocess = "table" if is_table else "counts"
+    request = fit_request(adata, "label", config=config, known_concepts=known, preprocess=preprocess)
     with warnings.catch_warnings(record=True, action="always") as caught:
-        warn_of_idle_settings(
-            config, is_table=is_table, is_supervised=is_supervised, n_concepts=n_concepts or config.n_concepts
-        )
+        warn_of_idle_settings(request, [n_concepts or config.n_concepts])
     return " ".join(str(one.message) for one in caught)
 
 
@@ -73,6 +76,13 @@ def test_settings_that_may_act_pass_in_silence():
     assert not warned(tcb.Config(head_hidden=(3,), embedding_size=0), is_table=True)
     assert not warned(tcb.Config(supervision=1), is_supervised=True)
     assert not warned(tcb.Config(scoring="cosine", cosine_threshold=0.2, coherence=1))
+
+
+def test_cross_validation_warns_once_and_of_what_no_fit_of_the_sweep_uses():
+    config = replace(QUICK, epochs=3, n_concepts=4)
+    with pytest.warns(UserWarning, match="`epochs` can have no effect") as caught:
+        tcb.tl.cross_validate(small_counts(), "label", n_folds=2, n_concepts=[5, "auto"], config=config)
+    assert len(caught) == 1
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -1,10 +1,12 @@
 """Tell the user of settings in a ``Config`` that can have no effect on a fit."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from .._config import Config
 from .._core.log import warn
 from .._paper_settings import TASKS
+from .request import Request
 
 
 class _Condition(NamedTuple):
@@ -20,12 +22,10 @@ def asks_for_relu(config: Config) -> bool:
     return config.embedding_size > 0
 
 
-def warn_of_idle_settings(
-    config: Config, *, is_table: bool, is_supervised: bool, n_concepts: int | None
-) -> None:
-    """``n_concepts`` is the number that the fit takes, or None for "auto"."""
-    unreported = _chosen_settings(config)
-    for condition in _conditions(config, is_table, is_supervised, n_concepts):
+def warn_of_idle_settings(request: Request, concept_counts: Collection[int | None]) -> None:
+    """``concept_counts`` has the number of concepts of each fit that will run, or None for "auto"."""
+    unreported = _chosen_settings(request.config)
+    for condition in _conditions(request, set(concept_counts)):
         idle = [name for name in condition.settings if name in unreported]
         if idle and not condition.holds:
             unreported -= set(idle)
@@ -41,11 +41,10 @@ def _chosen_settings(config: Config) -> set[str]:
     return {name for name, value in vars(config).items() if all(value != vars(one)[name] for one in presets)}
 
 
-def _conditions(
-    config: Config, is_table: bool, is_supervised: bool, n_concepts: int | None
-) -> list[_Condition]:
+def _conditions(request: Request, concept_counts: set[int | None]) -> list[_Condition]:
+    config = request.config
     is_published = config.recipe == "paper"
-    has_trials = is_table and not is_published
+    has_trials = request.source.kind == "table" and not is_published
     may_have_relu = is_published or asks_for_relu(config) or (has_trials and config.embedding_size is None)
     return [
         _Condition(
@@ -69,9 +68,9 @@ def _conditions(
             "its label predictor is linear unless `embedding_size` is at least 1",
         ),
         _Condition(("coherence_rows",), config.coherence > 0, "`coherence` is 0"),
-        _Condition(("diversity",), n_concepts != 1, "it has one concept"),
+        _Condition(("diversity",), concept_counts != {1}, "it has one concept"),
         _Condition(("specificity",), config.hard_fraction < 1, "with `hard_fraction=1` no mask is trained"),
-        _Condition(("supervision",), is_supervised, "it has no `known_concepts`"),
+        _Condition(("supervision",), request.known is not None, "it has no `known_concepts`"),
         _Condition(("cosine_threshold",), config.scoring == "cosine", "`scoring` is not 'cosine'"),
-        _Condition(("n_concepts",), config.n_concepts == n_concepts, "the argument of that name wins"),
+        _Condition(("n_concepts",), config.n_concepts in concept_counts, "the argument of that name wins"),
     ]

@@ -19,7 +19,6 @@ from .._data.matching import FeatureNames
 from .._data.matrix import Matrix, select_matrix, usable_features, var_positions
 from .._data.training import Source, resolve_kind
 from .._model.parts import Params
-from .idle_settings import warn_of_idle_settings
 
 # Limits that turn a slip, such as a seed in the wrong argument, into an error and not into hours of work.
 MAX_CONCEPTS = 1000
@@ -130,7 +129,6 @@ def read_request(
         params=params,
     )
     _check_asked(request)
-    warn_of_idle_settings(config, is_table=kind == "table", is_supervised=known is not None, n_concepts=k)
     return request
 
 

@@ -15,6 +15,7 @@ from .._core.args import Seed, flag, generator
 from .._core.log import info, warn
 from .._data.matrix import var_positions
 from .._data.splits import SPLITS, UNLABELLED
+from .._fit.idle_settings import warn_of_idle_settings
 from .._fit.request import read_request
 from .._model.bound import BoundModel
 from .._model.query import QueryOptions
@@ -149,6 +150,7 @@ def tabcbm(
     )
     check_writable(adata, flag("copy", copy))
     check_free(adata, "key_added", key)
+    warn_of_idle_settings(request, [request.n_concepts])
 
     # This loads Keras, which bad arguments should not have to wait for.
     from .._fit.run import fit

@@ -11,6 +11,7 @@ from anndata import AnnData
 from ..._core.args import Seed, generator, listing, whole_number
 from ..._core.log import warn
 from ..._core.parallel import on_workers
+from ..._fit.idle_settings import warn_of_idle_settings
 from ..._fit.request import MAX_CONCEPTS, Request, read_request
 from .._tabcbm import tabcbm
 from .folds import assign_folds
@@ -68,6 +69,7 @@ def cross_validate(
     request = fit_request(adata, label_key, n_concepts=smallest, **fit_options)
     folds = assign_folds(request, n_folds, random)
     settings = [k or request.config.n_concepts for k in sweep]
+    warn_of_idle_settings(request, settings)
     outcomes = on_workers(run_job, make_jobs(request, folds, settings, random))
 
     messages = Counter(message for outcome in outcomes for message in outcome.warnings)
