@@ -118,8 +118,8 @@ store_changes <- function(x, key, source, changes) {
   obs <- decode(changes$obs)
   label <- if (length(result$params$label_key) == 1) box$get(x, "obs")[[result$params$label_key]]
   for (name in names(obs)) x <- box$set(x, "obs", name, comparable(obs[[name]], label), source)
-  kept <- list(source = source, gene_slots = names(Filter(Negate(is.null), varm)), python = changes$python)
-  box$set(x, "uns", key, structure(c(result, kept), class = "tabcbm_result"), source)
+  gene_slots <- names(Filter(Negate(is.null), varm))
+  box$set(x, "uns", key, new_result(result, source, gene_slots, changes$python), source)
 }
 
 score_names <- function(result) (result[["concepts"]] %||% result$table)$name

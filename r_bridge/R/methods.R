@@ -60,6 +60,7 @@ summary.tabcbm_fit <- function(object, ..., key = names(object$uns)[1]) summary(
 
 #' @export
 summary.tabcbm_result <- function(object, ...) {
+  check_version(object)
   if (is_proposals(object)) {
     return(object$table)
   }

@@ -1,12 +1,12 @@
 # The stored result, or NULL.
 find_result <- function(x, key, name = "x") {
   result <- container(x, name)$get(x, "uns")[[check_string(key, "key")]]
-  if (inherits(result, "tabcbm_result")) result
+  if (inherits(result, "tabcbm_result")) check_version(result)
 }
 
 stored_result <- function(x, key, name = "x") {
   if (inherits(x, "tabcbm_result")) {
-    return(x)
+    return(check_version(x))
   }
   find_result(x, key, name) %||% {
     stored <- names(Filter(function(one) inherits(one, "tabcbm_result"), container(x)$get(x, "uns")))

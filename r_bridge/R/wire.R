@@ -1,4 +1,5 @@
 # Values as nested lists of bytes. inst/python/tabcbm_bridge/wire.py is the other half, and says why.
+# Saved objects hold these nodes, so their layout is part of the form that stored.R describes.
 
 # Marks a value as already encoded.
 wire <- function(node) structure(list(node), class = "tabcbm_wire")
