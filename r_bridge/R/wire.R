@@ -96,6 +96,8 @@ encode_text <- function(value) {
 encode_array <- function(value, shape = length(value), size = NULL, order = "F") {
   size <- size %||% c(double = 8, integer = 4, logical = 1)[[typeof(value)]]
   dtype <- paste0(c(double = "<f", integer = "<i", logical = "|b")[[typeof(value)]], size)
+  # R's NA is a signalling NaN, about which NumPy warns.
+  if (is.double(value) && anyNA(value)) value[is.na(value)] <- NaN
   bytes <- writeBin(as.vector(value), raw(), size = size, endian = "little")
   list(type = "array", dtype = dtype, shape = shape, bytes = bytes, order = order)
 }

@@ -7,6 +7,10 @@ test_that("every kind of column keeps its values and its NA", {
   expect_identical(decode(through_python(encode(table))), table)
 })
 
+test_that("a missing number is sent as a quiet NaN", {
+  expect_identical(encode_column(c(1.5, NA))$bytes, encode_column(c(1.5, NaN))$bytes)
+})
+
 test_that("a sparse matrix is sent as its non-zeros", {
   values <- Matrix::sparseMatrix(c(1, 50000), c(2, 40000), x = c(3, 7))
   expect_lt(object.size(encode_values(values)), 2e5)
