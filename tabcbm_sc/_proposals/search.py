@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from .._core.log import announce, warn
 from .._data.splits import bounded_sample
-from .._store.proposals import Proposed
+from .._store.proposals import Proposed, column_names
 from .bottleneck import with_intercept
 from .diversity import select, without_copies
 from .hardening import Hardened, harden
@@ -136,7 +136,7 @@ def describe(inputs: Inputs, chosen: Pool) -> Proposed:
             "proposal": proposals,
             "concept": concepts,
             "accuracy": chosen.accuracy[proposals],
-            "name": _names(proposals, concepts, list(request.given)),
+            "name": column_names(proposals, concepts, list(request.given)),
             "given": is_given,
         }
     )
@@ -151,13 +151,8 @@ def describe(inputs: Inputs, chosen: Pool) -> Proposed:
         by_feature[inputs.columns] = weights[:, :-1].T
     else:
         by_feature[request.features.usable] = inputs.associations(scores[inputs.rows[inputs.training]])
-    uns = {
-        "params": request.params,
-        "table": table,
-        "features": _leading_features(by_feature, request.symbols),
-        "diagnostics": chosen.diagnostics,
-    }
-    return Proposed(scores, by_feature, uns)
+    features = _leading_features(by_feature, request.symbols)
+    return Proposed(scores, by_feature, table, features, request.params, chosen.diagnostics)
 
 
 def _oriented(inputs: Inputs, weights: np.ndarray) -> np.ndarray:
@@ -167,16 +162,6 @@ def _oriented(inputs: Inputs, weights: np.ndarray) -> np.ndarray:
     else:
         negate = (weights[..., :-1] ** 3).sum(axis=2) < 0
     return np.where(negate[..., None], -weights, weights)
-
-
-def _names(proposals: np.ndarray, concepts: np.ndarray, given: list[str]) -> np.ndarray:
-    names = []
-    for proposal, concept in zip(proposals, concepts, strict=True):
-        name = f"proposal_{proposal}_{concept}"
-        while name in given:  # a concept kept from an earlier round
-            name += "_new"
-        names.append(given[concept] if concept < len(given) else name)
-    return np.array(names, object)
 
 
 def _leading_features(weights: np.ndarray, symbols: np.ndarray) -> pd.DataFrame:

@@ -1,25 +1,33 @@
 """Store concept proposals, and read them back."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from .._core.args import listing, whole_number
-from .slots import Slots, check_key
+from .slots import Slots, Uns, check_key
 from .write import editing
 
 PROPOSALS_KEY = "proposals"
+# A proposed concept is on where its probability is above this.
+ON = 0.5
+_ID_DIGITS = 16  # 64 bits of the digest, so that two runs do not share an identifier by chance
 
 
 class Proposed(NamedTuple):
-    scores: np.ndarray
-    weights: np.ndarray
-    uns: dict[str, Any]
+    """New proposals. A *column* is one concept of one proposal."""
+
+    scores: np.ndarray  # cells × columns
+    weights: np.ndarray  # features × columns
+    table: pd.DataFrame  # a row for each column
+    features: pd.DataFrame  # the leading features of each column
+    params: Mapping[str, object]
+    diagnostics: Mapping[str, object]
 
 
 @dataclass(frozen=True)
@@ -29,36 +37,65 @@ class Proposals:
     scores: np.ndarray
     table: pd.DataFrame
     features: pd.DataFrame
-    params: Mapping[str, Any]
+    params: Uns
 
-    def columns(self, proposal: Any, name: str = "proposal") -> np.ndarray:
+    def columns(self, proposal: object, name: str = "proposal") -> np.ndarray:
+        """The positions of one proposal's concepts. ``name`` is the argument to blame."""
         numbers = self.table["proposal"].to_numpy()
-        return np.flatnonzero(numbers == whole_number(name, proposal, low=0, high=numbers.max()))
+        asked = whole_number(name, proposal, low=0, high=numbers.max())
+        return np.flatnonzero(numbers == asked)
 
 
-def check_proposals_key(adata: AnnData, key: Any) -> str:
-    if check_key("key_added", key) in adata.uns and not _is_proposals(adata.uns[key]):
+def column_names(
+    proposals: Iterable[int], concepts: Iterable[int], given: Sequence[str], *, first: int = 0
+) -> np.ndarray:
+    """Given concepts lead each proposal and keep their names. The others are numbered from ``first``."""
+    names = []
+    for proposal, concept in zip(proposals, concepts, strict=True):
+        name = f"proposal_{proposal + first}_{concept + first}"
+        while name in given:  # a concept kept from an earlier round
+            name += "_new"
+        names.append(given[concept] if concept < len(given) else name)
+    return np.array(names, object)
+
+
+def is_proposals(value: object) -> bool:
+    return isinstance(value, Mapping) and {"table", "diagnostics", "id"} <= value.keys()
+
+
+def check_proposals_key(adata: AnnData, key_added: object) -> str:
+    key = check_key("key_added", key_added)
+    if key in adata.uns and not is_proposals(adata.uns[key]):
         raise ValueError(f"`key_added`: uns[{key!r}] holds another kind of result. Choose another name.")
     return key
 
 
 def write_proposals(adata: AnnData, key: str, proposed: Proposed) -> None:
-    slots, identifier = Slots(key), f"proposals-{hashlib.sha256(proposed.weights.tobytes()).hexdigest()[:16]}"
+    slots = Slots(key)
+    digest = hashlib.sha256(proposed.weights.tobytes()).hexdigest()
+    identifier = f"proposals-{digest[:_ID_DIGITS]}"
     with editing(adata):
         adata.obs[slots("fit")] = pd.Categorical.from_codes(np.zeros(adata.n_obs, np.int8), [identifier])
         adata.obsm[slots.scores] = proposed.scores
         adata.varm[slots("weights")] = proposed.weights
-        adata.uns[key] = proposed.uns | {"id": identifier}
+        adata.uns[key] = {
+            "params": dict(proposed.params),
+            "table": proposed.table,
+            "features": proposed.features,
+            "diagnostics": dict(proposed.diagnostics),
+            "id": identifier,
+        }
 
 
 def read_proposals(adata: AnnData, key: str) -> Proposals:
-    uns, slots = adata.uns.get(key), Slots(key)
-    if not _is_proposals(uns):
-        stored = [name for name, value in adata.uns.items() if _is_proposals(value)]
+    uns = adata.uns.get(key)
+    if not is_proposals(uns):
+        stored = [name for name, value in adata.uns.items() if is_proposals(value)]
         raise ValueError(
             f"There are no proposals under key={key!r} (stored: {listing(stored)}). "
             "Run `tl.propose_concepts` first."
         )
+    slots = Slots(key)
     run = adata.obs.get(slots("fit"))
     if run is None or slots.scores not in adata.obsm or (run.astype(object) != uns["id"]).any():
         raise ValueError(
@@ -66,7 +103,3 @@ def read_proposals(adata: AnnData, key: str) -> Proposals:
             "their results were removed. Run `tl.propose_concepts` on all of them."
         )
     return Proposals(np.asarray(adata.obsm[slots.scores]), uns["table"], uns["features"], uns["params"])
-
-
-def _is_proposals(value: Any) -> bool:
-    return isinstance(value, Mapping) and {"table", "diagnostics", "id"} <= value.keys()

@@ -5,7 +5,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._core.args import whole_number
-from .._store.proposals import PROPOSALS_KEY, read_proposals
+from .._store.proposals import ON, PROPOSALS_KEY, read_proposals
 
 
 def proposal_df(adata: AnnData, proposal: int, *, key: str = PROPOSALS_KEY) -> pd.DataFrame:
@@ -23,7 +23,8 @@ def proposal_df(adata: AnnData, proposal: int, *, key: str = PROPOSALS_KEY) -> p
     stored = read_proposals(adata, key)
     columns = stored.columns(proposal)
     names = stored.table["name"].to_numpy(object)[columns]
-    return pd.DataFrame((stored.scores[:, columns] > 0.5).astype(np.int32), adata.obs_names, names)
+    is_on = stored.scores[:, columns] > ON
+    return pd.DataFrame(is_on.astype(np.int32), index=adata.obs_names, columns=names)
 
 
 def proposal_features_df(
@@ -47,7 +48,8 @@ def proposal_features_df(
     A row for each gene of each concept: ``proposal``, ``concept`` (its name), ``feature`` and ``weight``.
     """
     stored = read_proposals(adata, key)
-    listed = stored.features.groupby("column").head(whole_number("n_features", n_features))
+    most = whole_number("n_features", n_features)
+    listed = stored.features.groupby("column").head(most)
     if proposal is not None:
         listed = listed[listed["column"].isin(stored.columns(proposal))]
     owners = stored.table.iloc[listed["column"]]

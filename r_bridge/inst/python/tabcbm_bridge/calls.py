@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import sys
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
@@ -10,92 +11,140 @@ from contextlib import contextmanager, nullcontext, redirect_stderr
 from functools import partial
 from logging.handlers import BufferingHandler
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
+from anndata import AnnData
 
 import tabcbm_sc as tcb
 
-from .objects import changes, from_one, named_genes, parts_of, readable, renumber, snapshot
+from .numbering import PYTHON_FIRST, R_FIRST, counted_from_one, renumber
+from .objects import changes, named_genes, parts_of, readable, snapshot
 from .wire import Node, decode, encode
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# The package raises these on purpose, with a message that is complete without the name of the class.
+_EXPECTED_ERRORS = (ValueError, TypeError, ImportError, OSError)
+
+
+class _Heard(NamedTuple):
+    caught: list[warnings.WarningMessage]
+    logged: list[logging.LogRecord]
 
 
 def run(request: Node, interactive: bool) -> Node:
     """Return the value, or the error, with the warnings and messages for R to signal."""
     # Progress bars would fill a script's log.
-    with _listening() as (caught, logged), nullcontext() if interactive else redirect_stderr(io.StringIO()):
+    stderr = nullcontext() if interactive else redirect_stderr(io.StringIO())
+    with _listening() as heard, stderr:
         try:
             answer = {"value": _answer(**decode(request))}
         except Exception as error:
-            expected = isinstance(error, ValueError | TypeError | ImportError | OSError)
-            message = str(error) if expected else f"{type(error).__name__}: {error}"
-            answer = {"error": message, "traceback": traceback.format_exc()}
-        answer["warnings"] = list(dict.fromkeys(str(one.message) for one in caught))
-        answer["messages"] = [record.getMessage() for record in logged]
+            answer = {"error": _message(error), "traceback": traceback.format_exc()}
+        warned = [str(warning.message) for warning in heard.caught]
+        answer["warnings"] = list(dict.fromkeys(warned))
+        answer["messages"] = [record.getMessage() for record in heard.logged]
     return encode(answer)
 
 
+def _message(error: Exception) -> str:
+    return str(error) if isinstance(error, _EXPECTED_ERRORS) else f"{type(error).__name__}: {error}"
+
+
 @contextmanager
-def _listening() -> Iterator[tuple[list[warnings.WarningMessage], list[logging.LogRecord]]]:
-    logger, handler = logging.getLogger("tabcbm_sc"), BufferingHandler(10**6)
+def _listening() -> Iterator[_Heard]:
+    logger = logging.getLogger("tabcbm_sc")
+    handler = BufferingHandler(capacity=sys.maxsize)  # a full buffer would be emptied
+    propagate = logger.propagate
     logger.addHandler(handler)
-    propagate, logger.propagate = logger.propagate, False
+    logger.propagate = False
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
-            yield caught, handler.buffer
+            yield _Heard(caught, handler.buffer)
     finally:
         logger.removeHandler(handler)
         logger.propagate = propagate
 
 
-def _answer(action: str, function: str, args: list[Any], options: dict[str, Any], **extra: Any) -> Any:
-    if isinstance(settings := options.get("config"), dict):
-        start = vars(tcb.Config.paper(settings.pop("paper"))) if "paper" in settings else {}
-        options["config"] = tcb.Config(**start | settings)
-    if isinstance(genes := options.get("mask_var"), list) and all(isinstance(one, str) for one in genes):
+def _answer(
+    action: str, function: str, args: list[object], options: dict[str, object], **action_options: object
+) -> object:
+    settings = options.get("config")
+    if isinstance(settings, dict):
+        options["config"] = _config(**settings)
+    genes = options.get("mask_var")
+    if isinstance(genes, list) and all(isinstance(gene, str) for gene in genes):
         options["mask_var"] = named_genes(args[0], genes)
-    return _ACTIONS[action](partial(attrgetter(function)(tcb), *args, **options), **extra)
+    call = partial(attrgetter(function)(tcb), *args, **options)
+    return _ACTIONS[action](call, **action_options)
 
 
-def _update(call: partial[Any], key: str) -> dict[str, Any]:
+def _config(**settings: object) -> tcb.Config:
+    """The setting ``paper`` names a published recipe, which the others then change."""
+    if "paper" not in settings:
+        return tcb.Config(**settings)
+    published = tcb.Config.paper(settings.pop("paper"))
+    return tcb.Config(**vars(published) | settings)
+
+
+def _value(call: partial[object]) -> object:
+    return counted_from_one(call())
+
+
+def _update(call: partial[None], key: str) -> dict[str, object]:
+    """Call a function that writes to its AnnData; return what ``store_changes()`` in R needs."""
     adata = call.args[0]
     before = snapshot(adata)
     call()
-    renumber(adata, key, first=1)
-    stored = {"readable": readable(adata, key), "python": adata.uns[key], "gene_names": adata.var_names}
-    return changes(adata, before, key) | stored
+    renumber(adata, key, first=R_FIRST)
+    return {
+        **changes(adata, before, key),
+        "readable": readable(adata, key),
+        "python": adata.uns[key],
+        "gene_names": adata.var_names,
+    }
 
 
-def _write_model(call: partial[Any]) -> None:
-    renumber(call.args[0], call.keywords["key"], first=0)
+def _write_model(call: partial[None]) -> None:
+    renumber(call.args[0], call.keywords["key"], first=PYTHON_FIRST)
     call()
 
 
-def _plot(call: partial[Any], format: str | None, dpi: int) -> np.ndarray:
-    """Return a file's bytes, or the pixels as R's native raster has them: a row of integers at a time."""
-    from matplotlib import image, pyplot
+def _plot(call: "partial[Figure]", format: str | None, dpi: int) -> np.ndarray:
+    """Return the bytes of a file in that format, or without a format the pixels."""
+    from matplotlib import pyplot
 
-    figure, file = call(show=False, return_fig=True), io.BytesIO()
+    figure = call(show=False, return_fig=True)
+    file = io.BytesIO()
     try:
         figure.savefig(file, format=format or "png", dpi=dpi, bbox_inches="tight")
     finally:
         pyplot.close(figure)
-    if format:
-        return np.frombuffer(file.getvalue(), np.uint8)
-    file.seek(0)
-    return np.rint(255 * image.imread(file)).astype(np.uint8).view(np.int32)[:, :, 0].T
+    return np.frombuffer(file.getvalue(), np.uint8) if format else _native_raster(file)
 
 
-def _simulate(call: partial[Any], libraries: str) -> dict[str, Any]:
+def _native_raster(png: io.BytesIO) -> np.ndarray:
+    """Width × height, as R's native raster has its pixels: one integer holds the four channels."""
+    from matplotlib import image
+
+    png.seek(0)
+    channels = np.rint(255 * image.imread(png)).astype(np.uint8)
+    pixels = channels.view(np.int32)[:, :, 0]
+    return pixels.T
+
+
+def _simulate(call: partial[AnnData], libraries: str) -> dict[str, object]:
     # Splatter runs in another R process, which must look for it where this one does.
     with patch.dict(os.environ, R_LIBS=libraries):
         return parts_of(call())
 
 
-_ACTIONS: dict[str, Callable[..., Any]] = {
-    "value": lambda call: from_one(call()),
+_ACTIONS: dict[str, Callable[..., object]] = {
+    "value": _value,
     "update": _update,
     "write_model": _write_model,
     "simulate": _simulate,

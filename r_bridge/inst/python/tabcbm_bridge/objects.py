@@ -1,31 +1,54 @@
 """Build an AnnData from the parts that R sends, and find what a call changed in it."""
 
 from collections.abc import Mapping
-from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 import tabcbm_sc as tcb
-from tabcbm_sc._model.model import Model
+from tabcbm_sc._store.proposals import is_proposals
+from tabcbm_sc._store.read import model_in
+from tabcbm_sc._store.slots import Slots
 
-# Whole numbers in columns of these names are positions, which R counts from 1.
-_POSITIONS = ("concept", "proposal", "fold", "trial")
+from .numbering import counted_from_one
+
+# Entries of a stored fit that only Python can use.
+_NOT_SHOWN = {"model", "source"}
 
 
-def as_anndata(parts: Mapping[str, Any]) -> AnnData:
-    if "table" in parts:
-        adata = tcb.pp.from_dataframe(parts["table"], **parts["table_options"])
+class Snapshot(NamedTuple):
+    """The slots that a call may write."""
+
+    obs: dict[str, pd.Series]
+    obsm: dict[str, object]
+    varm: dict[str, object]
+
+
+def as_anndata(
+    *,
+    obsm: Mapping[str, object],
+    varm: Mapping[str, object],
+    uns: Mapping[str, object],
+    X: object = None,
+    obs: pd.DataFrame | None = None,
+    var: pd.DataFrame | None = None,
+    table: pd.DataFrame | None = None,
+    table_options: Mapping[str, object] | None = None,
+) -> AnnData:
+    """R sends either a ``table`` or ``obs`` and ``var``, and ``X`` only to a function that reads it."""
+    if table is None:
+        adata = AnnData(X, obs=obs, var=var)
     else:
-        adata = AnnData(parts.get("X"), obs=parts["obs"], var=parts["var"])
-    for slot in ("obsm", "varm", "uns"):
-        getattr(adata, slot).update(parts[slot])
+        adata = tcb.pp.from_dataframe(table, **table_options or {})
+    adata.obsm.update(obsm)
+    adata.varm.update(varm)
+    adata.uns.update(uns)
     return adata
 
 
-def parts_of(adata: AnnData) -> dict[str, Any]:
+def parts_of(adata: AnnData) -> dict[str, object]:
     return {
         "X": adata.X,
         "obs": adata.obs,
@@ -35,33 +58,39 @@ def parts_of(adata: AnnData) -> dict[str, Any]:
     }
 
 
-def changes(adata: AnnData, before: Mapping[str, Mapping[str, Any]], key: str) -> dict[str, Any]:
-    """The slots that were written, with ``None`` for those that were removed."""
+def snapshot(adata: AnnData) -> Snapshot:
+    return Snapshot(dict(adata.obs.copy().items()), dict(adata.obsm), dict(adata.varm))
+
+
+def changes(adata: AnnData, before: Snapshot, key: str) -> dict[str, dict[str, object]]:
+    """For each slot the entries that were written, with ``None`` for those that were removed."""
     obs = {
         name: column.array
         for name, column in adata.obs.items()
-        if name not in before["obs"] or not column.equals(before["obs"][name])
+        if name not in before.obs or not column.equals(before.obs[name])
     }
-    obsm = {name: one for name, one in adata.obsm.items() if one is not before["obsm"].get(name)}
+    obsm = {name: matrix for name, matrix in adata.obsm.items() if matrix is not before.obsm.get(name)}
     # Scores and gene weights always go back, since their columns may have new names.
-    found = {"obs": obs, "obsm": obsm | {f"X_{key}": adata.obsm[f"X_{key}"]}, "varm": dict(adata.varm)}
+    scores = Slots(key).scores
+    obsm[scores] = adata.obsm[scores]
     return {
-        slot: {name: None for name in before[slot] if name not in getattr(adata, slot)} | written
-        for slot, written in found.items()
+        "obs": _removed(before.obs, adata.obs) | obs,
+        "obsm": _removed(before.obsm, adata.obsm) | obsm,
+        "varm": _removed(before.varm, adata.varm) | dict(adata.varm),
     }
 
 
-def snapshot(adata: AnnData) -> dict[str, dict[str, Any]]:
-    return {"obs": dict(adata.obs.copy().items()), "obsm": dict(adata.obsm), "varm": dict(adata.varm)}
+def _removed(before: Mapping[str, object], after: Mapping[str, object] | pd.DataFrame) -> dict[str, object]:
+    return {name: None for name in before if name not in after}
 
 
-def readable(adata: AnnData, key: str) -> dict[str, Any]:
+def readable(adata: AnnData, key: str) -> dict[str, object]:
     """What R users see of ``uns[key]``. With the gene lists in it, R needs no Python to show a fit."""
     uns = adata.uns[key]
-    shown = {name: from_one(value) for name, value in uns.items() if name not in {"model", "source"}}
-    if "concepts" in uns:
+    shown = {name: counted_from_one(value) for name, value in uns.items() if name not in _NOT_SHOWN}
+    if not is_proposals(uns):
+        model = model_in(uns, key)
         shown["genes"] = tcb.get.features_df(adata, key=key)
-        model = Model.from_uns(uns)
         shown["features"] = model.features.names
         shown["id"] = model.id
     return shown
@@ -69,48 +98,9 @@ def readable(adata: AnnData, key: str) -> dict[str, Any]:
 
 def named_genes(adata: AnnData, genes: list[str]) -> np.ndarray:
     """R users choose genes by name, as `VariableFeatures()` gives them."""
-    if len(absent := pd.Index(genes).difference(adata.var_names)):
+    absent = pd.Index(genes).difference(adata.var_names)
+    if len(absent):
         raise ValueError(
             f"`mask_var`: {len(absent)} of its genes are not in the data, such as {absent[0]!r}."
         )
     return adata.var_names.isin(genes)
-
-
-def from_one(value: Any) -> Any:
-    if isinstance(value, pd.Series):
-        return value.to_dict()
-    if not isinstance(value, pd.DataFrame):
-        return value
-    counted = [name for name in _POSITIONS if name in value and value[name].dtype.kind in "iu"]
-    return value.assign(**{name: value[name].astype(np.int32) + 1 for name in counted})
-
-
-def renumber(adata: AnnData, key: str, *, first: int) -> None:
-    """Make the default names count from ``first``: ``concept_0`` in Python is ``concept_1`` in R."""
-    uns = dict(adata.uns[key])
-    if "concepts" not in uns:
-        uns["table"] = uns["table"].assign(name=_proposal_names(uns["table"]))
-    else:
-        counted = partial(_concept_names, n_supervised=uns["params"]["n_supervised"], first=first)
-        uns["concepts"] = uns["concepts"].assign(name=counted(uns["concepts"]["name"]))
-        if "naming" in uns:
-            uns["naming"] = uns["naming"].apply(counted)
-    adata.uns[key] = uns
-
-
-def _concept_names(names: pd.Series, n_supervised: int, first: int) -> np.ndarray:
-    counted = [
-        f"concept_{at + first}" if name == f"concept_{at + 1 - first}" and at >= n_supervised else name
-        for at, name in enumerate(names)
-    ]
-    return np.array(counted if len(set(counted)) == len(counted) else names, object)
-
-
-def _proposal_names(table: pd.DataFrame) -> np.ndarray:
-    given, names = set(table["name"][table["given"]]), []
-    for row in table.itertuples():
-        name = f"proposal_{row.proposal + 1}_{row.concept + 1}"
-        while name in given:  # a concept kept from an earlier round
-            name += "_new"
-        names.append(row.name if row.given else name)
-    return np.array(names, object)
