@@ -5,13 +5,13 @@ import pytest
 from scipy.special import expit, softmax
 
 from tabcbm_sc._proposals.backend import sampling, tf
-from tabcbm_sc._proposals.bottleneck import PRIOR_SCALE, Models, Task
+from tabcbm_sc._proposals.bottleneck import PRIOR_SCALE, Bottlenecks, Task
 from tabcbm_sc._proposals.posterior import density_and_gradient, flatten, posterior
 from tabcbm_sc._proposals.sampler import Schedule, run_chains
 
 X = np.linspace(-1.5, 1.5, 10)
 Y = np.array([0, 0, 0, 1, 0, 0, 1, 1, 1, 1])
-TASK = Task(X[:, None], Y, 2, np.empty((10, 0)), 1)
+TASK = Task(x=X[:, None], codes=Y, n_classes=2, given=np.empty((10, 0)), n_free=1)
 
 
 def log_posterior(task, weights, heads):
@@ -31,8 +31,12 @@ def log_posterior(task, weights, heads):
 def test_the_density_sums_over_all_patterns():
     rng = np.random.default_rng(0)
     x, given = rng.standard_normal((37, 2)), rng.choice([0, 0.3, 1], (37, 1))
-    task = Task(x, rng.integers(3, size=37), 3, given, 2, 2.0, 1 + rng.random(37))
-    models = Models(rng.standard_normal((4, 2, 3)), rng.standard_normal((4, 3, 4)))
+    codes = rng.integers(3, size=37)
+    row_weights = 1 + rng.random(37)
+    task = Task(
+        x=x, codes=codes, n_classes=3, given=given, n_free=2, weight_scale=2.0, row_weights=row_weights
+    )
+    models = Bottlenecks(rng.standard_normal((4, 2, 3)), rng.standard_normal((4, 3, 4)))
     with sampling():
         density, _ = density_and_gradient(tf.constant(flatten(models)), posterior(task, np.ones((4, 2))))
     np.testing.assert_allclose(
@@ -53,7 +57,7 @@ def summaries(weight, bias, slope, offset):
 
 def chains(n_chains, schedule):
     rng = np.random.default_rng(0)
-    start = Models(rng.standard_normal((n_chains, 1, 2)), rng.standard_normal((n_chains, 2, 2)))
+    start = Bottlenecks(rng.standard_normal((n_chains, 1, 2)), rng.standard_normal((n_chains, 2, 2)))
     return run_chains(TASK, start, np.ones((n_chains, 1)), schedule, rng)
 
 

@@ -3,7 +3,7 @@ from itertools import permutations, product
 import numpy as np
 import pytest
 
-from tabcbm_sc._proposals.bottleneck import Models, Task
+from tabcbm_sc._proposals.bottleneck import Bottlenecks, Task
 from tabcbm_sc._proposals.diversity import DISTANCES, SELECTIONS, align, select, without_copies
 from tabcbm_sc._proposals.hardening import harden
 
@@ -56,16 +56,15 @@ def test_hardening_drops_noise_and_repeats_and_sees_only_bits():
     x = np.random.default_rng(0).standard_normal((800, 3))
     codes = ((x[:, 0] > 0) & (x[:, 1] > 0)).astype(int)
     training, held = (
-        Task(part, codes[rows], 2, part[:, :0], 3)
+        Task(x=x[rows], codes=codes[rows], n_classes=2, given=x[rows, :0], n_free=3)
         for rows in np.split(np.arange(800), 2)
-        for part in [x[rows]]
     )
     first, second, noise = np.eye(3, 4)
     # The last one's probabilities hold the whole label, but its bits are always on.
     weights = np.array(
         [[first, noise, second], [first, second, -first], np.eye(3, 4) + np.array([0, 0, 0, 9])]
     )
-    judged = harden(Models(weights, np.zeros((3, 2, 4))), training, held)
+    judged = harden(Bottlenecks(weights, np.zeros((3, 2, 4))), training, held)
     assert judged.needed[0].tolist() == [True, False, True]
     assert judged.needed.sum(axis=1).tolist() == [2, 2, 0]
     np.testing.assert_allclose(judged.accuracy, [1, 1, 1 - held.codes.mean()])

@@ -7,11 +7,19 @@ from anndata import AnnData
 from scipy import sparse
 
 import tabcbm_sc as tcb
-from benchmarks.proposals import CUTS, EXPLANATIONS, METHODS, every_proposal, n_explained, n_matched, searched
+from benchmarks.proposals import (
+    CUTS,
+    EXPLANATIONS,
+    METHODS,
+    every_proposal,
+    n_explained,
+    n_matched,
+    request_for,
+    searched,
+)
 from tabcbm_sc._proposals import search as propose
-from tabcbm_sc._proposals.bottleneck import Models
+from tabcbm_sc._proposals.bottleneck import Bottlenecks
 from tabcbm_sc._proposals.inputs import read_inputs
-from tabcbm_sc._proposals.request import read_proposal_request
 from tabcbm_sc._proposals.sampler import Sample
 
 ODD = "=a/$b_$ <é>"
@@ -36,7 +44,7 @@ def cells():
 
 
 def inputs_of(adata, **options):
-    return read_inputs(read_proposal_request(adata, **options), np.random.default_rng(0))
+    return read_inputs(request_for(adata, **options), np.random.default_rng(0))
 
 
 @pytest.fixture(scope="module")
@@ -157,14 +165,15 @@ def test_a_representation_reports_genes_and_spare_concepts_are_dropped():
 def test_held_out_cells_reach_neither_the_screen_nor_the_sampler():
     adata = cells()
     before = inputs_of(adata, group_key="donor")
-    donors = adata.obs["donor"].to_numpy()[before.rows]
-    assert not set(donors[before.training]) & set(donors[before.held])
+    donors = adata.obs["donor"].to_numpy()[before.drawn.rows]
+    assert not set(donors[before.drawn.training]) & set(donors[before.drawn.validation])
     adata.X = adata.X.toarray()
-    adata.X[before.rows[before.held]] = adata.X[before.rows[before.held], ::-1]
+    held = before.drawn.rows[before.drawn.validation]
+    adata.X[held] = adata.X[held, ::-1]
     after = inputs_of(adata, group_key="donor")
     assert len(after.screened) < adata.n_vars
     np.testing.assert_array_equal(after.screened, before.screened)
-    np.testing.assert_array_equal(after.task(after.training).x, before.task(before.training).x)
+    np.testing.assert_array_equal(after.task(after.drawn.training).x, before.task(before.drawn.training).x)
 
 
 def test_a_label_that_is_noise_gives_no_proposals():
@@ -180,9 +189,9 @@ def pool_of(n_obs, cutoff, cuts, **options):
     x = np.linspace(-1, 1, n_obs)
     adata = AnnData(x[:, None], pd.DataFrame({"label": x > cutoff}).rename(index=str))
     inputs = inputs_of(adata, n_concepts=1, **options)
-    weights = np.array([[[1, -np.interp(cut, x[inputs.rows], inputs.x[:, 0])]] for cut in cuts])
+    weights = np.array([[[1, -np.interp(cut, x[inputs.drawn.rows], inputs.x[:, 0])]] for cut in cuts])
     chains = pd.DataFrame(1, range(len(cuts)), ["acceptance", "divergences", "ess"])
-    return propose.accurate_pool(inputs, Sample(Models(weights, np.zeros((len(cuts), 2, 2))), chains))
+    return propose.accurate_pool(inputs, Sample(Bottlenecks(weights, np.zeros((len(cuts), 2, 2))), chains))
 
 
 def test_the_filter():

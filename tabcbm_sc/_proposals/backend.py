@@ -22,10 +22,11 @@ def sampling() -> Iterator[None]:
     def is_error(record: logging.LogRecord) -> bool:
         return record.levelno >= logging.ERROR
 
+    # The sampler's own operations are too small to be worth handing to other threads.
+    executor = "SINGLE_THREADED_EXECUTOR" if device() == "CPU" else ""
     tf.get_logger().addFilter(is_error)
     try:
-        # The sampler's own operations are too small to be worth handing to other threads.
-        with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR" if device() == "CPU" else ""):
+        with tf.experimental.function_executor_type(executor):
             yield
     finally:
         tf.get_logger().removeFilter(is_error)

@@ -4,33 +4,45 @@ A set is an array of concepts × rows, holding probabilities. Where it has fewer
 others, it is filled up with concepts that are always off.
 """
 
+from typing import NamedTuple
+
 import numpy as np
+
+from .._store.proposals import ON
 
 DISTANCES = ("disagreement", "euclidean", "cosine", "absolute")
 SELECTIONS = ("greedy", "kmeans")
 # Two concepts are copies when they agree this well both on the rows and in their weights.
-_COPY_F1, _COPY_COSINE = 0.9, 0.9
-_KMEANS_ROUNDS = 10
+# Higher values let more near repeats through, and lower ones merge explanations that differ.
+_COPY_F1 = 0.9
+_COPY_COSINE = 0.9
+_KMEANS_ROUNDS = 10  # bounds the time, since each round aligns every set with every centre
+_LEAST_NORM = 1e-12  # a set that is ½ everywhere has no direction
 
 
-def align(
-    sets: np.ndarray, reference: np.ndarray, distance: str
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each set's distance from the reference, and the order and the negations that attain it."""
+class Alignment(NamedTuple):
+    """How each set comes closest to a reference."""
+
+    distances: np.ndarray
+    order: np.ndarray  # sets × the reference's concepts: the set's concept that is paired with each
+    negated: np.ndarray  # likewise: whether that concept is negated
+
+
+def align(sets: np.ndarray, reference: np.ndarray, distance: str) -> Alignment:
+    """Every distance is a sum over pairs of concepts, so the best pairing is an assignment problem."""
     from scipy.optimize import linear_sum_assignment
 
-    n_sets, k, n_rows = sets.shape
-    costs = _costs(sets.reshape(-1, n_rows), np.concatenate([reference, 1 - reference]), distance)
-    costs = costs.reshape(n_sets, k, 2, k).transpose(2, 0, 3, 1)  # negated × set × reference's × set's
-    cheaper = costs.min(axis=0)
+    n_sets, n_concepts, n_rows = sets.shape
+    both_signs = np.concatenate([reference, 1 - reference])
+    costs = _costs(sets.reshape(-1, n_rows), both_signs, distance)
+    costs = costs.reshape(n_sets, n_concepts, 2, n_concepts)
+    # Each is sets × the reference's concepts × the set's concepts.
+    plain_costs, negated_costs = costs.transpose(2, 0, 3, 1)
+    cheaper = np.minimum(plain_costs, negated_costs)
     order = np.array([linear_sum_assignment(one)[1] for one in cheaper])
-    matched = np.arange(n_sets)[:, None], np.arange(k), order
-    total = cheaper[matched].sum(axis=1)
-    if distance == "cosine":
-        norms = np.linalg.norm(sets - 0.5, axis=(1, 2)) * np.linalg.norm(reference - 0.5)
-        total = 1 + total / norms.clip(1e-12)
-    total = total.clip(0) / (k * n_rows if distance == "disagreement" else 1)
-    return np.sqrt(total) if distance == "euclidean" else total, order, (costs[1] < costs[0])[matched]
+    pairs = (np.arange(n_sets)[:, None], np.arange(n_concepts), order)
+    distances = _distances(cheaper[pairs].sum(axis=1), sets, reference, distance)
+    return Alignment(distances, order, negated=negated_costs[pairs] < plain_costs[pairs])
 
 
 def _costs(a: np.ndarray, b: np.ndarray, distance: str) -> np.ndarray:
@@ -40,8 +52,22 @@ def _costs(a: np.ndarray, b: np.ndarray, distance: str) -> np.ndarray:
     if distance == "cosine":  # about ½, or a pair and its negations would differ in distance
         return -(a - 0.5) @ (b - 0.5).T
     if distance == "disagreement":
-        return cdist(a > 0.5, b > 0.5, "cityblock")
+        return cdist(a > ON, b > ON, "cityblock")
     return cdist(a, b, "sqeuclidean" if distance == "euclidean" else "cityblock")
+
+
+def _distances(costs: np.ndarray, sets: np.ndarray, reference: np.ndarray, distance: str) -> np.ndarray:
+    """Turn each set's summed costs into its distance.
+
+    disagreement: mean([a > ½] ≠ [b > ½]); euclidean: √Σ(a − b)²; absolute: Σ|a − b|;
+    cosine: 1 − cos(a − ½, b − ½).
+    """
+    if distance == "cosine":
+        norms = np.linalg.norm(sets - 0.5, axis=(1, 2)) * np.linalg.norm(reference - 0.5)
+        return (1 + costs / norms.clip(_LEAST_NORM)).clip(0)
+    if distance == "disagreement":
+        return costs / reference.size
+    return np.sqrt(costs) if distance == "euclidean" else costs
 
 
 def select(sets: np.ndarray, most: int, selection: str, distance: str) -> np.ndarray:
@@ -51,30 +77,38 @@ def select(sets: np.ndarray, most: int, selection: str, distance: str) -> np.nda
 
 
 def _greedy(sets: np.ndarray, n_chosen: int, distance: str) -> np.ndarray:
-    """Start from the best set, and keep adding the one that is farthest from all chosen."""
-    chosen, nearest = [0], np.full(len(sets), np.inf)
+    """Start from the best set, and keep adding the one that is farthest from all chosen (Gonzalez 1985)."""
+    chosen = [0]
+    to_nearest = np.full(len(sets), np.inf)
     while len(chosen) < n_chosen:
-        nearest = np.minimum(nearest, align(sets, sets[chosen[-1]], distance)[0])
-        nearest[chosen[-1]] = -1
-        chosen.append(int(nearest.argmax()))
+        latest = chosen[-1]
+        to_nearest = np.minimum(to_nearest, align(sets, sets[latest], distance).distances)
+        to_nearest[latest] = -1  # never again, even if all others are at 0
+        chosen.append(int(to_nearest.argmax()))
     return np.array(chosen)
 
 
 def _kmeans(sets: np.ndarray, centres: np.ndarray, distance: str) -> np.ndarray:
-    """Lloyd's algorithm, with each member aligned to its centre. Return the member nearest to each."""
+    """k-means (Lloyd 1982), with each member aligned to its centre. Return the member nearest to each."""
     clusters = np.full(len(sets), -1)
     for _ in range(_KMEANS_ROUNDS):
-        aligned = [align(sets, centre, distance) for centre in centres]
-        distances = np.stack([one[0] for one in aligned])
-        clusters, earlier = distances.argmin(axis=0), clusters
+        alignments = [align(sets, centre, distance) for centre in centres]
+        distances = np.stack([alignment.distances for alignment in alignments])
+        earlier = clusters
+        clusters = distances.argmin(axis=0)
         if np.array_equal(clusters, earlier):
             break
         for cluster in np.unique(clusters):
-            members, (_, order, negated) = np.flatnonzero(clusters == cluster), aligned[cluster]
-            ordered = sets[members[:, None], order[members]]
-            centres[cluster] = np.where(negated[members, :, None], 1 - ordered, ordered).mean(axis=0)
+            members = np.flatnonzero(clusters == cluster)
+            centres[cluster] = _aligned_mean(sets, members, alignments[cluster])
     nearest = [np.where(clusters == one, distances[one], np.inf).argmin() for one in np.unique(clusters)]
     return np.sort(nearest)
+
+
+def _aligned_mean(sets: np.ndarray, members: np.ndarray, alignment: Alignment) -> np.ndarray:
+    ordered = sets[members[:, None], alignment.order[members]]
+    aligned = np.where(alignment.negated[members, :, None], 1 - ordered, ordered)
+    return aligned.mean(axis=0)
 
 
 def without_copies(sets: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -83,17 +117,31 @@ def without_copies(sets: np.ndarray, weights: np.ndarray) -> np.ndarray:
     ``weights`` is sets × concepts × features, and 0 for the concepts that fill a set up. Concepts that
     mark the same cells by different genes are not copies.
     """
-    n_sets, k, n_rows = sets.shape
-    bits, weights = (sets > 0.5).reshape(-1, n_rows).astype(np.float32), weights.reshape(n_sets * k, -1)
-    on, norms = bits.sum(axis=1), np.linalg.norm(weights, axis=1)
-    differing = on[:, None] + on - 2 * bits @ bits.T
-    rarer = np.minimum(on, n_rows - on)
-    same = np.minimum(differing, n_rows - differing) <= (1 - _COPY_F1) * (rarer[:, None] + rarer)
-    same &= np.abs(weights @ weights.T) >= _COPY_COSINE * np.outer(norms, norms)
-    same = same.reshape(n_sets, k, n_sets, k)
-    copies = same.any(axis=3).all(axis=1) & same.any(axis=1).all(axis=2)
+    n_sets, n_concepts, n_rows = sets.shape
+    same = _same_rows(sets.reshape(-1, n_rows)) & _same_weights(weights.reshape(n_sets * n_concepts, -1))
+    same = same.reshape(n_sets, n_concepts, n_sets, n_concepts)
+    # Sets × sets: every concept of the first has a copy in the second, and the other way round.
+    first_in_second = same.any(axis=3).all(axis=1)
+    second_in_first = same.any(axis=1).all(axis=2)
+    copies = first_in_second & second_in_first
     kept: list[int] = []
     for position in range(n_sets):
         if not copies[position, kept].any():
             kept.append(position)
     return np.array(kept)
+
+
+def _same_rows(concepts: np.ndarray) -> np.ndarray:
+    """Concepts × concepts: whether F1 = 1 − differing rows / (sum of the rarer sides) is high enough."""
+    n_rows = concepts.shape[1]
+    bits = (concepts > ON).astype(np.float32)
+    n_on = bits.sum(axis=1)
+    n_rarer = np.minimum(n_on, n_rows - n_on)
+    n_differing = n_on[:, None] + n_on - 2 * bits @ bits.T
+    n_differing = np.minimum(n_differing, n_rows - n_differing)  # with one of the two negated
+    return n_differing <= (1 - _COPY_F1) * (n_rarer[:, None] + n_rarer)
+
+
+def _same_weights(weights: np.ndarray) -> np.ndarray:
+    norms = np.linalg.norm(weights, axis=1)
+    return np.abs(weights @ weights.T) >= _COPY_COSINE * np.outer(norms, norms)

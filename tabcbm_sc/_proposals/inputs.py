@@ -8,105 +8,146 @@ from scipy import sparse
 from scipy.special import expit
 
 from .._core.args import listing
-from .._core.codes import indicator
+from .._core.codes import compact, indicator
 from .._core.design import Design
 from .._core.features import Features
 from .._core.log import warn
 from .._data.columns import placed_values
 from .._data.reader import training_reader
-from .._data.splits import TRAIN, VALIDATION, split_rows
+from .._data.splits import TRAIN, VALIDATION, DrawnRows, split_rows
 from .._data.training import Source, TrainingData, read_training
-from .bottleneck import PRIOR_SCALE, Task, with_intercept
+from .bottleneck import PRIOR_SCALE, Task, with_ones_last
 from .request import ProposalRequest
 
+# More than a fit holds out, since these rows must rank many bottlenecks that are nearly as good.
 _HELD_FRACTION = 0.25
-_MOST_TRAINED, _MOST_HELD = 10_000, 5000
-_SCREENED = 192
+# Every chain's bottleneck is judged on all of these rows, so they trade time against precision.
+_MOST_TRAINING_ROWS = 10_000
+_MOST_HELD_ROWS = 5000
+# More features give the chains more to choose from, and make each gradient dearer.
+_MOST_SCREENED = 192
 # Genes are redundant, so chains that read all of them would agree. Each reads a random panel.
-_PANEL = 64
+_PANEL_SIZE = 64
+# Narrow, so that a concept spreads its weight over many genes.
 _GENE_PRIOR_SCALE = 0.3
 # Beyond this many features, the prior of a weight narrows so that the prior of a logit does not widen.
 _FEW_FEATURES = 8
+_LEAST_NORM = 1e-6  # a constant feature or concept has a correlation of 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Inputs:
     request: ProposalRequest
-    source: Source
+    source: Source  # what the concepts are built from: the features, or a representation
     data: TrainingData
-    rows: np.ndarray  # those that were read, sorted
-    training: np.ndarray  # positions in ``rows``, as is ``held``
-    held: np.ndarray
+    drawn: DrawnRows
     screened: np.ndarray  # positions among the usable features
-    x: np.ndarray
+    x: np.ndarray  # drawn rows × screened
     given_weights: np.ndarray  # given concepts × (screened + 1)
 
     @property
+    def is_table(self) -> bool:
+        return self.source.kind == "table"
+
+    @property
     def columns(self) -> np.ndarray:
+        """The screened features' positions in the matrix."""
         return np.flatnonzero(self.source.usable)[self.screened]
 
     @property
     def panel_size(self) -> int:
-        width = len(self.screened)
-        return width if self.source.kind == "table" else min(width, _PANEL)
+        n_screened = len(self.screened)
+        return n_screened if self.is_table else min(n_screened, _PANEL_SIZE)
+
+    @property
+    def _weight_scale(self) -> float:
+        if not self.is_table:
+            return _GENE_PRIOR_SCALE
+        return PRIOR_SCALE * min(1.0, (_FEW_FEATURES / self.panel_size) ** 0.5)
 
     def task(self, positions: np.ndarray) -> Task:
-        rows, x, labels = self.rows[positions], self.x[positions], self.request.labels
-        scale = PRIOR_SCALE * min(1.0, (_FEW_FEATURES / self.panel_size) ** 0.5)
-        scale = scale if self.source.kind == "table" else _GENE_PRIOR_SCALE
-        n_free = self.request.n_concepts - len(self.given_weights)
-        return Task(x, labels.codes[rows], len(labels.classes), self.given(rows, x), n_free, scale)
+        """The task on some of the drawn rows."""
+        rows = self.drawn.rows[positions]
+        x = self.x[positions]
+        return Task(
+            x=x,
+            codes=self.request.labels.codes[rows],
+            n_classes=len(self.request.labels.classes),
+            given=self.given(rows, x),
+            n_free=self.request.n_concepts - len(self.given_weights),
+            weight_scale=self._weight_scale,
+        )
 
     def given(self, rows: np.ndarray, x: np.ndarray) -> np.ndarray:
         """The given concepts, predicted from the features where they are missing."""
         known = self.request.given.iloc[rows].to_numpy(np.float32)
-        return np.where(np.isnan(known), expit(with_intercept(x) @ self.given_weights.T), known)
+        predicted = expit(with_ones_last(x) @ self.given_weights.T)
+        return np.where(np.isnan(known), predicted, known)
 
     def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Every row of the data, on the scale of ``x``."""
-        matrix, table = self.source.matrix, self.data.table
+        """Every row of the data: its position, and its values on the scale of ``x``."""
+        matrix = self.source.matrix
         reader = training_reader(self.data.preprocessing.take(self.screened), matrix, self.columns)
         empty = np.zeros(len(matrix.obs_names), bool)
         for rows, chunk in matrix.chunks():
-            x, empty[rows] = reader.read(rows, chunk)
-            yield rows, x if table is None else placed_values(table.plain[self.screened], x)
+            x, empty_in_chunk = reader.read(rows, chunk)
+            empty[rows] = empty_in_chunk
+            if self.data.table is not None:
+                x = placed_values(self.data.table.plain[self.screened], x)
+            yield rows, x
         if empty.any():
             names = listing(matrix.obs_names[empty], most=3)
             warn(f"{empty.sum()} cells have no counts, so their concepts mean nothing: {names}.")
 
-    def associations(self, scores: np.ndarray) -> np.ndarray:
-        """Usable features × concepts: the correlations with the scores of the training rows."""
-        data = _read(self.request, self.request.features, self.rows, self.training)
-        features, centred = data.features.take(self.training), scores - scores.mean(axis=0)
+    def correlations(self, scores: np.ndarray) -> np.ndarray:
+        """Usable features × concepts: Pearson's r over the training rows, from the scores of every row."""
+        data = _read(self.request, self.request.features, self.drawn)
+        features = data.features.take(self.drawn.training)
+        training_scores = scores[self.drawn.rows[self.drawn.training]]
+        centred = training_scores - training_scores.mean(axis=0)
         norms = np.outer(np.sqrt(features.squares), np.linalg.norm(centred, axis=0))
-        return features.sums(centred.T).T / norms.clip(1e-6)
+        return features.sums(centred.T).T / norms.clip(_LEAST_NORM)
 
 
 def read_inputs(request: ProposalRequest, rng: np.random.Generator) -> Inputs:
-    source, codes = request.representation or request.features, request.labels.codes
-    split = split_rows(codes, _HELD_FRACTION, rng, None if request.groups is None else request.groups.codes)
-    most = min(_MOST_TRAINED, request.features.most_rows)
-    trained, held = (
-        np.sort(rng.permutation(np.flatnonzero(split == part))[:size])
-        for part, size in ((TRAIN, most), (VALIDATION, min(most, _MOST_HELD)))
-    )
-    rows = np.union1d(trained, held)
-    training = np.searchsorted(rows, trained)
-    data, known = _read(request, source, rows, training), request.given.to_numpy(np.float32)[trained]
+    source = request.representation or request.features
+    drawn = _draw(request, rng)
+    data = _read(request, source, drawn)
+    trained = drawn.rows[drawn.training]
     if one_sided := [name for name in request.given if request.given[name].iloc[trained].nunique() < 2]:
         raise ValueError(f"`given`: {listing(one_sided)} is 0 or 1 in too few cells. Annotate more of them.")
-    screened = _screen(data.features.take(training), data.spread, codes[trained], known)
+    known = request.given.to_numpy(np.float32)[trained]
+    screened = _screen(data.features.take(drawn.training), data.spread, request.labels.codes[trained], known)
     x = data.features.dense(screened).astype(np.float32)
-    weights = _regress(x[training], known)
-    return Inputs(request, source, data, rows, training, np.searchsorted(rows, held), screened, x, weights)
+    return Inputs(
+        request=request,
+        source=source,
+        data=data,
+        drawn=drawn,
+        screened=screened,
+        x=x,
+        given_weights=_regress(x[drawn.training], known),
+    )
 
 
-def _read(request: ProposalRequest, source: Source, rows: np.ndarray, training: np.ndarray) -> TrainingData:
-    design = Design(request.labels.codes[rows], len(request.labels.classes))
+def _draw(request: ProposalRequest, rng: np.random.Generator) -> DrawnRows:
+    most_training = min(_MOST_TRAINING_ROWS, request.features.most_rows)
+    groups = None if request.groups is None else request.groups.codes
+    split = split_rows(request.labels.codes, _HELD_FRACTION, rng, groups)
+    trained = np.sort(rng.permutation(np.flatnonzero(split == TRAIN))[:most_training])
+    held = np.sort(
+        rng.permutation(np.flatnonzero(split == VALIDATION))[: min(most_training, _MOST_HELD_ROWS)]
+    )
+    rows = np.union1d(trained, held)
+    return DrawnRows(split, rows, np.searchsorted(rows, trained), np.searchsorted(rows, held))
+
+
+def _read(request: ProposalRequest, source: Source, drawn: DrawnRows) -> TrainingData:
+    design = Design(request.labels.codes[drawn.rows], len(request.labels.classes))
     return read_training(
         source,
-        rows,
-        training,
+        drawn.rows,
+        drawn.training,
         design,
         as_published=source.kind == "table",  # normal scores would bend straight boundaries
     )
@@ -115,26 +156,29 @@ def _read(request: ProposalRequest, source: Source, rows: np.ndarray, training: 
 def _screen(features: Features, spread: np.ndarray, codes: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Let each class and each given concept take turns in picking its most telling feature."""
     varying = np.flatnonzero(spread > 0)
-    if len(varying) <= _SCREENED:
+    if len(varying) <= _MOST_SCREENED:
         return varying
-    contrasts = sparse.csr_array(np.nan_to_num(known - np.nanmean(known, axis=0)).T)
-    targets = sparse.vstack([indicator(np.unique(codes, return_inverse=True)[1]), contrasts], format="csr")
-    effects = np.abs(features.sums(targets))[:, varying]
-    turn = (-effects).argsort(axis=1, kind="stable").argsort(axis=1).min(axis=0)
-    return np.sort(varying[turn.argsort(kind="stable")[:_SCREENED]])
+    contrasts = np.nan_to_num(known - np.nanmean(known, axis=0))
+    pickers = sparse.vstack([indicator(compact(codes)), sparse.csr_array(contrasts.T)], format="csr")
+    effects = np.abs(features.sums(pickers))[:, varying]
+    ranks = (-effects).argsort(axis=1, kind="stable").argsort(axis=1)
+    first_turn = ranks.min(axis=0)
+    picked = first_turn.argsort(kind="stable")[:_MOST_SCREENED]
+    return np.sort(varying[picked])
 
 
 def _regress(x: np.ndarray, known: np.ndarray) -> np.ndarray:
     """A logistic regression for each given concept, to fill its gaps and to name its features."""
     from sklearn.linear_model import LogisticRegression
 
-    weights = np.empty((known.shape[1], x.shape[1] + 1), np.float32)
-    strength = 1.0 if x.shape[1] <= _FEW_FEATURES else _GENE_PRIOR_SCALE**2
-    for row, values in zip(weights, known.T, strict=True):
+    n_features = x.shape[1]
+    prior_variance = 1.0 if n_features <= _FEW_FEATURES else _GENE_PRIOR_SCALE**2
+    weights = np.empty((known.shape[1], n_features + 1), np.float32)
+    for concept, values in enumerate(known.T):
         annotated = ~np.isnan(values)
         # Row weights set the penalty, whose own argument differs between releases of scikit-learn.
-        fit = LogisticRegression(max_iter=1000).fit(
-            x[annotated].astype(float), values[annotated], np.full(annotated.sum(), strength)
-        )
-        row[:] = np.r_[fit.coef_[0], fit.intercept_]
+        row_weights = np.full(annotated.sum(), prior_variance)
+        regression = LogisticRegression(max_iter=1000)
+        regression.fit(x[annotated].astype(float), values[annotated], row_weights)
+        weights[concept] = np.append(regression.coef_[0], regression.intercept_)
     return weights

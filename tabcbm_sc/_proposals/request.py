@@ -1,7 +1,7 @@
 """Check the arguments of a search for proposals, before any sampling."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,10 +16,11 @@ from .._data.training import Source, resolve_kind
 from .bottleneck import MAX_CONCEPTS
 from .diversity import DISTANCES, SELECTIONS
 
+# Each proposal adds chains to the sampler, and columns to the scores of every cell.
 MAX_PROPOSALS = 200
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ProposalRequest:
     features: Source
     representation: Source | None
@@ -33,55 +34,82 @@ class ProposalRequest:
     selection: str
     distance: str
     min_accuracy: float | None
-    params: dict[str, Any]
+    use_rep: str | None
+    layer: str | None
+
+    @property
+    def params(self) -> Mapping[str, object]:
+        """The arguments as they are stored: with arrays for lists, and without ``None``."""
+        params = {
+            "n_concepts": self.n_concepts,
+            "n_proposals": self.n_proposals,
+            "unit": self.unit,
+            "selection": self.selection,
+            "distance": self.distance,
+            "min_accuracy": self.min_accuracy,
+            "label_key": np.array(self.labels.keys, object),
+            "group_key": None if self.groups is None else np.array(self.groups.keys, object),
+            "use_rep": self.use_rep,
+            "layer": self.layer,
+            "preprocess": self.features.kind,
+        }
+        return {name: value for name, value in params.items() if value is not None}
 
 
 def read_proposal_request(
     adata: AnnData,
-    label_key: Any = None,
     *,
-    n_concepts: Any = 3,
-    n_proposals: Any = 20,
-    unit: Any = "set",
-    given: Any = None,
-    selection: Any = "greedy",
-    distance: Any = "disagreement",
-    min_accuracy: Any = None,
-    use_rep: Any = None,
-    layer: Any = None,
-    mask_var: Any = None,
-    gene_symbols: Any = None,
-    preprocess: Any = "auto",
-    group_key: Any = "auto",
+    label_key: object,
+    n_concepts: object,
+    n_proposals: object,
+    unit: object,
+    given: object,
+    selection: object,
+    distance: object,
+    min_accuracy: object,
+    use_rep: str | None,
+    layer: str | None,
+    mask_var: object,
+    gene_symbols: str | None,
+    preprocess: object,
+    group_key: object,
 ) -> ProposalRequest:
-    options: dict[str, Any] = {
-        "n_concepts": _read_n_concepts(n_concepts),
-        "n_proposals": whole_number("n_proposals", n_proposals, high=MAX_PROPOSALS),
-        "unit": choice("unit", unit, ("set", "concept")),
-        "selection": choice("selection", selection, SELECTIONS),
-        "distance": choice("distance", distance, DISTANCES),
-        "min_accuracy": None if min_accuracy is None else number("min_accuracy", min_accuracy, high=1),
-    }
+    """The arguments are those of ``tl.propose_concepts``. Plain values are checked before the data."""
+    n_concepts = _read_n_concepts(n_concepts)
+    n_proposals = whole_number("n_proposals", n_proposals, high=MAX_PROPOSALS)
+    unit = choice("unit", unit, ("set", "concept"))
+    selection = choice("selection", selection, SELECTIONS)
+    distance = choice("distance", distance, DISTANCES)
+    least_accuracy = None if min_accuracy is None else number("min_accuracy", min_accuracy, high=1)
+
     matrix = select_matrix(adata, layer=layer, use_raw=False)
-    usable, symbols = usable_features(adata, matrix, mask_var), matrix.symbols(gene_symbols)
+    usable = usable_features(adata, matrix, mask_var)
+    symbols = matrix.symbols(gene_symbols)
     labels = _read_classes(adata.obs, label_key)
-    known = _read_given(adata, given, labels, options["n_concepts"])
-    representation = None if use_rep is None else _read_representation(adata, use_rep)
+    known = _read_given(adata, given, labels, n_concepts)
+    representation = _read_representation(adata, use_rep)
     groups = read_groups(adata.obs, group_key, labels)
-    features = Source(matrix, resolve_kind(matrix, preprocess), usable)
-    params = options | {
-        "label_key": np.array(labels.keys, object),
-        "group_key": None if groups is None else np.array(groups.keys, object),
-        "use_rep": use_rep,
-        "layer": layer,
-        "preprocess": features.kind,
-    }
-    params = {name: value for name, value in params.items() if value is not None}
-    return ProposalRequest(features, representation, symbols, labels, groups, known, **options, params=params)
+    return ProposalRequest(
+        features=Source(matrix, resolve_kind(matrix, preprocess), usable),
+        representation=representation,
+        symbols=symbols,
+        labels=labels,
+        groups=groups,
+        given=known,
+        n_concepts=n_concepts,
+        n_proposals=n_proposals,
+        unit=unit,
+        selection=selection,
+        distance=distance,
+        min_accuracy=least_accuracy,
+        use_rep=use_rep,
+        layer=layer,
+    )
 
 
-def _read_n_concepts(value: Any) -> int:
-    if (n_concepts := whole_number("n_concepts", value)) > MAX_CONCEPTS:
+def _read_n_concepts(value: object) -> int:
+    n_concepts = whole_number("n_concepts", value)
+    if n_concepts > MAX_CONCEPTS:
         raise ValueError(
             f"`n_concepts` is {value!r}, but the limit is {MAX_CONCEPTS}, given concepts included: the "
             "likelihood sums over all 2**n_concepts patterns. For more concepts, use `tl.tabcbm`."
@@ -89,9 +117,12 @@ def _read_n_concepts(value: Any) -> int:
     return n_concepts
 
 
-def _read_classes(obs: pd.DataFrame, label_key: Any) -> Labels:
-    usual = [key for key in CONVENTIONAL if key in obs][:1]
-    for key in usual if label_key is None else obs_columns(obs, "label_key", label_key):
+def _read_classes(obs: pd.DataFrame, label_key: object) -> Labels:
+    if label_key is None:
+        keys = [key for key in CONVENTIONAL if key in obs][:1]
+    else:
+        keys = obs_columns(obs, "label_key", label_key)
+    for key in keys:
         if is_continuous(obs[key]):
             raise ValueError(
                 f"`label_key`: {key!r} is continuous, but proposals explain classes. "
@@ -100,7 +131,7 @@ def _read_classes(obs: pd.DataFrame, label_key: Any) -> Labels:
     return read_labels(obs, label_key, regression=False)
 
 
-def _read_given(adata: AnnData, given: Any, labels: Labels, n_concepts: int) -> pd.DataFrame:
+def _read_given(adata: AnnData, given: object, labels: Labels, n_concepts: int) -> pd.DataFrame:
     if given is None:
         return pd.DataFrame(np.empty((adata.n_obs, 0), np.float32))
     known = read_annotations(adata, "given", given, binary=True)
@@ -114,17 +145,17 @@ def _read_given(adata: AnnData, given: Any, labels: Labels, n_concepts: int) -> 
     return known
 
 
-def _read_representation(adata: AnnData, use_rep: Any) -> Source | None:
-    if choice("use_rep", use_rep, ("X", *adata.obsm)) == "X":
+def _read_representation(adata: AnnData, use_rep: object) -> Source | None:
+    if use_rep is None or choice("use_rep", use_rep, ("X", *adata.obsm)) == "X":
         return None
     values = adata.obsm[use_rep]
-    values = values.to_numpy() if isinstance(values, pd.DataFrame) else values
+    if isinstance(values, pd.DataFrame):
+        values = values.to_numpy()
     if values.ndim != 2 or np.dtype(values.dtype).kind not in "biuf":
         raise ValueError(
             f"`use_rep`: obsm[{use_rep!r}] must be a matrix of numbers, not {values.dtype} values of shape "
             f"{values.shape}."
         )
     var = pd.DataFrame(index=np.arange(values.shape[1]).astype(str))
-    return Source(
-        Matrix(values, var, adata.obs_names, f"obsm[{use_rep!r}]"), "table", np.ones(len(var), bool)
-    )
+    matrix = Matrix(values, var, adata.obs_names, f"obsm[{use_rep!r}]")
+    return Source(matrix, "table", usable=np.ones(len(var), bool))

@@ -102,10 +102,11 @@ def propose_concepts(
         ``table``, with a row for each column of the scores (``proposal``, ``concept``, ``accuracy``,
         ``name``, ``given``); the sampler's ``diagnostics``; ``features`` and ``params``.
     """
-    started, random = time.perf_counter(), generator(rng)
+    started = time.perf_counter()
+    random = generator(rng)
     request = read_proposal_request(
         adata,
-        label_key,
+        label_key=label_key,
         n_concepts=n_concepts,
         n_proposals=n_proposals,
         unit=unit,
@@ -124,11 +125,14 @@ def propose_concepts(
     check_writable(adata, flag("copy", copy))
     inputs = read_inputs(request, random)
 
-    # This loads TensorFlow, which bad input should not have to wait for.
-    from .._proposals.search import accurate_pool, choose, describe, sample_chains
+    # These load TensorFlow, which bad input should not have to wait for.
+    from .._proposals.describe import describe
+    from .._proposals.search import accurate_pool, choose, sample_chains
 
-    pool = accurate_pool(inputs, sample_chains(inputs, random))
-    proposed = describe(inputs, choose(inputs, pool, request))
+    sample = sample_chains(inputs, random)
+    pool = accurate_pool(inputs, sample)
+    chosen = choose(inputs, pool, request)
+    proposed = describe(inputs, chosen)
     adata = adata.copy() if copy else adata
     write_proposals(adata, key, proposed)
     info(f"Stored the proposals in obsm[{Slots(key).scores!r}] ({time.perf_counter() - started:.1f} s).")
