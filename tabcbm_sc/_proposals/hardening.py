@@ -10,11 +10,15 @@ import numpy as np
 from scipy.special import softmax
 from scipy.stats import chi2_contingency
 
+from .._core.adam import Adam, Moments
+from .._core.namespace import NUMPY
 from .._store.proposals import ON
 from .bottleneck import Bottlenecks, Task, head_inputs, with_ones_last
 
 # Trades time against how well a head converges. Each concept that might be dropped costs a refit.
 _REFIT_STEPS = 120
+# Short memories suit so few steps. Gradients count rows, and the floor damps those far below one row.
+_ADAM = Adam(beta_1=0.7, beta_2=0.9, floor=1e-2)
 # A concept is needed if it gains this many standard errors: about the 5% level.
 _NEEDED_Z = 2.0
 
@@ -108,10 +112,10 @@ def _refit(heads: np.ndarray, used: np.ndarray, counts: np.ndarray) -> _Refit:
     observed = np.ascontiguousarray(counts.transpose(0, 2, 1), np.float32)  # classes before patterns
     totals = observed.sum(axis=1, keepdims=True)
     heads = heads.astype(np.float32) * mask
-    mean, square = np.zeros((2, *heads.shape), np.float32)
+    moments = Moments(np.zeros_like(heads), np.zeros_like(heads))
     for rate in np.linspace(1, 0, _REFIT_STEPS, endpoint=False, dtype=np.float32):
         expected = totals * softmax(heads @ inputs.T, axis=1)
         gradient = (observed - expected) @ inputs * mask
-        mean, square = 0.7 * mean + 0.3 * gradient, 0.9 * square + 0.1 * gradient**2
-        heads += rate * mean / np.sqrt(square + 1e-2)
+        move, moments = _ADAM.step(NUMPY, moments, gradient, rate)
+        heads += move
     return _Refit(used, heads, called=(heads @ inputs.T).argmax(axis=1))

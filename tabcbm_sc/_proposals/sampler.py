@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from .._core.adam import Adam, Moments
 from .._core.namespace import Tensor
 from .backend import mcmc, sampling, tf
 from .bottleneck import Bottlenecks, Task
@@ -16,6 +17,8 @@ from .starts import draw_starts
 _DIVERGENCE = 1000.0
 # Large, since a climb has few steps in which to cross a prior that is several units wide.
 _LEARNING_RATE = 0.7
+# The squares are soon forgotten, or the steep first gradients would slow the whole of a short climb.
+_ADAM = Adam(beta_1=0.9, beta_2=0.9, floor=1e-8)
 
 
 class Schedule(NamedTuple):
@@ -115,13 +118,16 @@ def _traced(step: Tensor) -> _Trace:
 
 
 def _climb(state: Tensor, target: Posterior, n_steps: int) -> Tensor:
-    """Adam with a falling rate. Keras's optimisers hold variables, which would tie a trace to one call."""
+    """Adam with a falling rate. Parameters with a narrower prior take smaller steps."""
+    relative_scales = target.scales / tf.reduce_max(target.scales)
 
-    def step(done: Tensor, at: Tensor, mean: Tensor, square: Tensor) -> tuple[Tensor, ...]:
-        gradient, done = density_and_gradient(at, target)[1], done + 1
-        mean, square = 0.9 * mean + 0.1 * gradient, 0.9 * square + 0.1 * gradient**2
-        rate = _LEARNING_RATE * (1 - done / (n_steps + 1)) * target.scales / tf.reduce_max(target.scales)
-        return done, at + rate * mean * tf.math.rsqrt(square + 1e-8), mean, square
+    def step(n_done: Tensor, at: Tensor, moments: Moments) -> tuple[Tensor, Tensor, Moments]:
+        _, gradient = density_and_gradient(at, target)
+        rate = _LEARNING_RATE * (1 - (n_done + 1) / (n_steps + 1))
+        move, moments = _ADAM.step(tf.math, moments, gradient, rate * relative_scales)
+        return n_done + 1, at + move, moments
 
     zeros = tf.zeros_like(state)
-    return tf.while_loop(lambda done, *_: done < n_steps, step, (0.0, state, zeros, zeros))[1]
+    start = (0.0, state, Moments(zeros, zeros))
+    _, climbed, _ = tf.while_loop(lambda n_done, *_: n_done < n_steps, step, start)
+    return climbed
