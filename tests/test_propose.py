@@ -259,6 +259,14 @@ def test_bad_input_is_refused_before_sampling(options, message, monkeypatch):
     assert list(adata.uns) == ["taken"]
 
 
+def test_a_given_concept_needs_both_states_among_the_training_cells():
+    adata = cells()
+    drawn = inputs_of(adata).drawn
+    adata.obs["rare"] = np.arange(adata.n_obs) == drawn.rows[drawn.validation[0]]
+    with pytest.raises(ValueError, match="'rare' must be 1 in some training cells"):
+        inputs_of(adata, given="rare")
+
+
 def test_a_fit_does_not_replace_proposals(proposed):
     with pytest.raises(ValueError, match="not a fit"):
         tcb.tl.tabcbm(proposed.copy(), key_added="proposals")

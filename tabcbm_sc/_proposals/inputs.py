@@ -12,6 +12,7 @@ from .._core.codes import compact, indicator
 from .._core.design import Design
 from .._core.features import Features
 from .._core.log import warn
+from .._data.annotations import check_both_states
 from .._data.columns import placed_values
 from .._data.reader import training_reader
 from .._data.splits import TRAIN, VALIDATION, DrawnRows, split_rows
@@ -114,8 +115,7 @@ def read_inputs(request: ProposalRequest, rng: np.random.Generator) -> Inputs:
     drawn = _draw(request, rng)
     data = _read(request, source, drawn)
     trained = drawn.rows[drawn.training]
-    if one_sided := [name for name in request.given if request.given[name].iloc[trained].nunique() < 2]:
-        raise ValueError(f"`given`: {listing(one_sided)} is 0 or 1 in too few cells. Annotate more of them.")
+    check_both_states("given", request.given.iloc[trained], "training cells")
     known = request.given.to_numpy(np.float32)[trained]
     screened = _screen(data.features.take(drawn.training), data.spread, request.labels.codes[trained], known)
     x = data.features.dense(screened).astype(np.float32)

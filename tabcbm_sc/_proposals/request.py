@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._core.args import choice, listing, number, whole_number
-from .._data.annotations import read_annotations
+from .._data.annotations import check_both_states, read_annotations
 from .._data.groups import Factor, read_groups
 from .._data.labels import CONVENTIONAL, Labels, is_continuous, obs_columns, read_labels
 from .._data.matrix import Matrix, select_matrix, usable_features
@@ -140,8 +140,7 @@ def _read_given(adata: AnnData, given: object, labels: Labels, n_concepts: int) 
             f"`given` holds {known.shape[1]} concepts ({listing(known)}), and `n_concepts={n_concepts}` "
             "counts them too, so none is left to propose. Raise `n_concepts` or give fewer."
         )
-    if one_sided := [name for name in known if known[name][labels.codes >= 0].nunique() < 2]:
-        raise ValueError(f"`given`: {listing(one_sided)} must be 1 in some labelled cells and 0 in others.")
+    check_both_states("given", known[labels.codes >= 0], "labelled cells")
     return known
 
 
