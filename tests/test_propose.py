@@ -219,6 +219,15 @@ def test_thinning_a_large_class_keeps_its_weight(monkeypatch):
     assert np.average(task.codes, weights=task.row_weights) == pytest.approx(share, abs=0.005)
 
 
+def test_many_rows_are_thinned_without_changing_the_shares_of_the_classes():
+    adata = tcb.datasets.vitals(n_obs=40_000)
+    labels = adata.obs["label"].astype(int).to_numpy()
+    drawn = inputs_of(adata).drawn
+    for positions, most in ((drawn.training, 10_000), (drawn.validation, 5000)):
+        assert most / 2 < len(positions) <= most
+        assert labels[drawn.rows[positions]].mean() == pytest.approx(labels.mean(), abs=0.02)
+
+
 def test_a_table_with_categories_and_gaps_is_scored_as_it_was_sampled():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"size": rng.lognormal(size=200), "kind": rng.choice(["p", "q", "r"], 200)})

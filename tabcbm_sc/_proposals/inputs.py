@@ -15,7 +15,7 @@ from .._core.log import warn
 from .._data.annotations import check_both_states
 from .._data.columns import placed_values
 from .._data.reader import training_reader
-from .._data.splits import TRAIN, VALIDATION, DrawnRows, split_rows
+from .._data.splits import DrawnRows, draw_rows
 from .._data.training import Source, TrainingData, read_training
 from .bottleneck import PRIOR_SCALE, Task, with_ones_last
 from .request import ProposalRequest
@@ -132,14 +132,15 @@ def read_inputs(request: ProposalRequest, rng: np.random.Generator) -> Inputs:
 
 def _draw(request: ProposalRequest, rng: np.random.Generator) -> DrawnRows:
     most_training = min(_MOST_TRAINING_ROWS, request.features.most_rows)
-    groups = None if request.groups is None else request.groups.codes
-    split = split_rows(request.labels.codes, _HELD_FRACTION, rng, groups)
-    trained = np.sort(rng.permutation(np.flatnonzero(split == TRAIN))[:most_training])
-    held = np.sort(
-        rng.permutation(np.flatnonzero(split == VALIDATION))[: min(most_training, _MOST_HELD_ROWS)]
+    return draw_rows(
+        request.labels.codes,
+        rng,
+        fraction=_HELD_FRACTION,
+        groups=None if request.groups is None else request.groups.codes,
+        most_training=most_training,
+        most_validation=min(most_training, _MOST_HELD_ROWS),
+        thin_by=None,  # heads are refitted on these rows, so the classes must keep their shares
     )
-    rows = np.union1d(trained, held)
-    return DrawnRows(split, rows, np.searchsorted(rows, trained), np.searchsorted(rows, held))
 
 
 def _read(request: ProposalRequest, source: Source, drawn: DrawnRows) -> TrainingData:
