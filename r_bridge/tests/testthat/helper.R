@@ -60,6 +60,24 @@ expect_scores <- function(x, rows = TRUE, tolerance = 1e-6) {
 
 expect_refused <- function(code, pattern) testthat::expect_error(code, pattern, class = "tabcbm_error")
 
+fixture <- function(name) {
+  package <- c(sce = "SingleCellExperiment", seurat = "SeuratObject")[name]
+  if (!is.na(package)) needs_package(package)
+  readRDS(testthat::test_path("fixtures", "format-1", paste0(name, ".rds")))
+}
+
+# Each number must agree to 1e-5. A later release may add columns to a table.
+expect_answer <- function(actual, expected, label) {
+  if (is.list(expected)) {
+    for (name in names(expected)) expect_answer(actual[[name]], expected[[name]], paste(label, name))
+  } else if (is.double(expected)) {
+    testthat::expect_identical(is.na(actual), is.na(expected), label = label)
+    testthat::expect_lt(max(0, abs(actual - expected), na.rm = TRUE), 1e-5, label = label)
+  } else {
+    testthat::expect_identical(actual, expected, label = label)
+  }
+}
+
 # Runs R code in a new process, and returns the value of its last line.
 in_new_process <- function(code, ..., env = character()) {
   files <- file.path(withr::local_tempdir(), c("input.rds", "script.R", "output.rds", "log"))

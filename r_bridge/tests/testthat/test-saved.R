@@ -1,23 +1,5 @@
 source(test_path("fixtures", "answers.R"), local = TRUE)
 
-fixture <- function(name) {
-  package <- c(sce = "SingleCellExperiment", seurat = "SeuratObject")[name]
-  if (!is.na(package)) needs_package(package)
-  readRDS(test_path("fixtures", "format-1", paste0(name, ".rds")))
-}
-
-# Each number must agree to 1e-5. A later release may add columns to a table.
-expect_answer <- function(actual, expected, label) {
-  if (is.list(expected)) {
-    for (name in names(expected)) expect_answer(actual[[name]], expected[[name]], paste(label, name))
-  } else if (is.double(expected)) {
-    expect_identical(is.na(actual), is.na(expected), label = label)
-    expect_lt(max(0, abs(actual - expected), na.rm = TRUE), 1e-5, label = label)
-  } else {
-    expect_identical(actual, expected, label = label)
-  }
-}
-
 for (name in c("matrix", "table", "sce", "seurat")) {
   test_that(paste("the", name, "fit of version 1 is read as it was saved"), {
     x <- fixture(name)
