@@ -28,6 +28,7 @@ LAYERS = [
     {"_data", "_network"},
     {"_stats"},
     {"_config"},
+    {"_paper_settings"},
     {"_core"},
 ]
 IMPORTERS = {
@@ -62,6 +63,21 @@ def test_imports_go_downward_only():
                 allowed = relative.as_posix().startswith(IMPORTERS.get(top, ""))
             wrong += [] if allowed else [f"{relative}: {'.'.join([top, *rest])}"]
     assert wrong == []
+
+
+def test_only_the_model_knows_where_it_is_stored():
+    """Every way to its keys leads through these entries of ``uns[key]``."""
+    entries = {"model", "params", "classes"}
+    readers = set()
+    for path in [*ROOT.glob("**/*.py"), *ROOT.parent.glob("r_bridge/inst/python/**/*.py")]:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            match node:
+                case ast.Subscript(owner, ast.Constant(key)) | ast.Call(
+                    ast.Attribute(owner), [ast.Constant(key), *_]
+                ) if key in entries and "uns" in ast.unparse(owner):
+                    readers.add((path.name, key))
+    # Proposals have no model, and `params` of their own.
+    assert readers == {("model.py", key) for key in entries} | {("proposals.py", "params")}
 
 
 def python(script, **environment):
