@@ -96,3 +96,15 @@ def test_a_product_gets_relu_coordinates():
     fitted(adata)
     assert "rho" in adata.uns["tabcbm"]["model"]["weights"]
     assert adata.uns["tabcbm"]["metrics"]["accuracy"] > 0.95
+
+
+def test_classes_that_take_turns_survive_the_sampling_of_a_long_table():
+    rng = np.random.default_rng(0)
+    patient, after = np.divmod(np.arange(70_000), 2)
+    columns = pd.DataFrame(rng.normal(size=(70_000, 4))).add_prefix("x")
+    columns["x2"] += 4 * after
+    rows = columns.assign(label=after.astype(bool), patient=(patient // 50).astype(str))
+    adata = tcb.pp.from_dataframe(rows, obs_keys=["label", "patient"])
+    fitted(adata, group_key="patient", config=tcb.Config(steps=20, max_rows=50_000))
+    assert adata.uns["tabcbm"]["class_metrics"]["recall"].min(skipna=False) > 0.9
+    assert tcb.get.features_df(adata)["feature"].iloc[0] == "x2"

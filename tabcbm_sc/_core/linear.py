@@ -7,7 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 # Random directions beyond those wanted, and the passes that refine them unless they span all rows anyway.
-_SPARE_DIRECTIONS, _POWER_ITERATIONS = 10, 2
+_SPARE_DIRECTIONS = 10
+_POWER_ITERATIONS = 2
 _LEAST_SINGULAR_SHARE = 3e-5  # of the largest value; smaller ones are rounding in single precision
 _ROWS_OF_AN_ABSENT_CLASS = 0.01  # keeps its log prior finite
 

@@ -1,16 +1,24 @@
 """Bound the work on many rows."""
 
 from math import ceil
-from typing import TypeVar
 
 import numpy as np
 
-Rows = TypeVar("Rows", np.ndarray, range)
 
-
-def evenly_spaced(rows: Rows, most: int) -> Rows:
-    """Every n-th of the rows, from the first, so that at most ``most`` are left."""
+def evenly_spaced(rows: np.ndarray, most: int) -> np.ndarray:
+    """Every n-th of the rows, so that at most ``most`` are left. Where classes matter, use ``scattered``."""
     return rows[:: max(ceil(len(rows) / most), 1)]
+
+
+def scattered(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most ``most`` of the rows, one from each equal stretch, and the same places in every call.
+
+    The place within a stretch varies, since every n-th row would be of one class if classes take turns.
+    """
+    if len(rows) <= most:
+        return rows
+    edges = np.arange(most + 1) * len(rows) // most
+    return rows[np.random.default_rng(0).integers(edges[:-1], edges[1:])]
 
 
 def blocks(n_rows: int, size: int) -> list[slice]:

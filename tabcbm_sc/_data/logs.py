@@ -131,7 +131,7 @@ def _totals(linear: sparse.csr_array) -> np.ndarray:
 
 def _steps(linear: sparse.csr_array) -> np.ndarray:
     """The steps of some cells, if most show one."""
-    rows = evenly_spaced(range(linear.shape[0]), _STEP_CELLS)
+    rows = evenly_spaced(np.arange(linear.shape[0]), _STEP_CELLS)
     cells = (linear.data[linear.indptr[row] : linear.indptr[row + 1]] for row in rows)
     varied = [cell for cell in cells if len(cell) and 0 < cell.min() < cell.max()]
     steps = [cell.min() for cell in varied if _are_molecules(cell / cell.min())]

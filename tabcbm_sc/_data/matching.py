@@ -11,7 +11,8 @@ from .._core.codes import look_up
 
 _ENSEMBL_GENE = r"ENS\w*G\d"
 # Shares of names that match, beyond what two unrelated lists of genes would.
-_MATCH_IN_ANY_CASE, _MATCH_OF_QUERY = 0.1, 0.3
+_MATCH_IN_ANY_CASE = 0.1
+_MATCH_OF_QUERY = 0.3
 
 
 class FeatureNames(NamedTuple):

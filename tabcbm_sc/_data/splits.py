@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._core.rows import evenly_spaced
+from .._core.rows import scattered
 
 SPLITS = ("train", "validation", "unlabelled")
 TRAIN, VALIDATION, UNLABELLED = range(3)
@@ -49,7 +49,7 @@ def draw_rows(
     if thin_by is None:
         thin_by = np.zeros(len(codes), np.intp)
     trained = bounded_sample(np.flatnonzero(split == TRAIN), thin_by, most_training, rng)
-    held = evenly_spaced(np.flatnonzero(split == VALIDATION), most_validation)
+    held = scattered(np.flatnonzero(split == VALIDATION), most_validation)
     rows = np.sort(np.concatenate([trained, held]))
     return DrawnRows(split, rows, np.searchsorted(rows, trained), np.searchsorted(rows, held))
 

@@ -11,7 +11,7 @@ from .._core.args import choice
 from .._core.design import Design
 from .._core.features import Features
 from .._core.log import announce
-from .._core.rows import evenly_spaced
+from .._core.rows import scattered
 from . import table
 from .columns import placed_values, slot_values
 from .expression import GeneSummaries, Normaliser, Scaling, check_values, fit_normaliser, moments
@@ -148,7 +148,7 @@ def _read_table(
     source: Source, rows: np.ndarray, training: np.ndarray, design: Design, as_published: bool
 ) -> TrainingData:
     usable = np.flatnonzero(source.usable)
-    some = evenly_spaced(training, _MOST_KNOT_ROWS)
+    some = scattered(training, _MOST_KNOT_ROWS)
     preprocessing = TablePreprocessing(table.fit_columns(source.matrix, rows[some], usable))
     reader = training_reader(preprocessing, source.matrix, usable)
     places = np.concatenate(source.matrix.map(lambda *chunk: reader.read(*chunk)[0], rows))

@@ -8,7 +8,7 @@ import numpy as np
 from .._config import Config
 from .._core.design import Design
 from .._core.features import Features
-from .._core.rows import evenly_spaced
+from .._core.rows import scattered
 from .._data.preprocessing import Preprocessing
 from .._data.splits import TRAIN, DrawnRows, draw_rows
 from .._data.training import PlacedTable, read_training
@@ -51,7 +51,7 @@ class Problem:
     label_deviation: float
 
     def some_training(self, most: int) -> np.ndarray:
-        return evenly_spaced(self.training, most)
+        return scattered(self.training, most)
 
     @cached_property
     def sample(self) -> tuple[Features, Design]:

@@ -20,7 +20,7 @@ from scipy.special import expit, logit
 
 from .._core.codes import centred_within, means_by
 from .._core.linear import leading_directions
-from .._core.rows import evenly_spaced
+from .._core.rows import scattered
 
 # Two classes give one axis, too few to tell a mixture; with many, a class's covariance would need many rows.
 _LEAST_AXES = 8
@@ -65,8 +65,8 @@ class Novelty:
         """Describe the training rows ``x``, whose ``classes`` index the ``profiles``."""
         x, classes = _in_known_classes(x, classes, _is_known(profiles))
         profiles = cls.known(profiles)
-        some = evenly_spaced(x, _MOST_AXIS_ROWS)
-        residuals = some - profiles[evenly_spaced(classes, _MOST_AXIS_ROWS)]
+        some = scattered(x, _MOST_AXIS_ROWS)
+        residuals = some - profiles[scattered(classes, _MOST_AXIS_ROWS)]
         axes = _axes(some, profiles)
         points = x @ axes - profiles.mean(axis=0) @ axes
         centres, covariances = _class_covariances(points if is_table else _directions(points), classes)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._core.rows import evenly_spaced
+from .._core.rows import scattered
 from .correlation import correlations
 
 _OFF, _ON = range(2)
@@ -84,5 +84,5 @@ def _percentiles(scores: np.ndarray) -> np.ndarray:
 
 
 def _median(scores: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    rows = evenly_spaced(np.flatnonzero(chosen), _MOST_ROWS)
+    rows = scattered(np.flatnonzero(chosen), _MOST_ROWS)
     return np.median(scores[rows], axis=0)

@@ -8,7 +8,7 @@ from anndata import AnnData
 
 from .._core.args import listing
 from .._core.codes import look_up
-from .._core.rows import evenly_spaced
+from .._core.rows import scattered
 from .._data.matching import FeatureNames, likely_cause, match_features
 from .._stats.correlation import correlations, match
 from .._store.read import Result, read
@@ -170,7 +170,7 @@ def _score_correlations(first: Result, second: Result) -> np.ndarray | None:
     n_smaller = min(first.adata.n_obs, second.adata.n_obs)
     if len(rows) < max(_LEAST_SHARED * n_smaller, _LEAST_CELLS):
         return None
-    rows = evenly_spaced(rows, _MOST_CELLS)
+    rows = scattered(rows, _MOST_CELLS)
     return correlations(first.scores[rows], second.scores[partners[rows]])
 
 

@@ -7,7 +7,7 @@ from scipy.stats import chi2
 
 from ..._core.codes import centred_within, compact, means_by
 from ..._core.design import Design
-from ..._core.rows import evenly_spaced
+from ..._core.rows import scattered
 
 # The search costs rows × columns², and each pair found is one more column to factorise.
 _MOST_ROWS = 20_000
@@ -30,8 +30,8 @@ def telling_products(x: np.ndarray, design: Design) -> Products:
     residuals = centred_within(x, compact(design.stratum_classes))
     codes = compact(design.codes)
     columns = _searched_columns(x, codes)
-    some_codes = compact(evenly_spaced(codes, _MOST_ROWS))
-    statistic = _covariance_statistic(evenly_spaced(residuals, _MOST_ROWS)[:, columns], some_codes)
+    some_codes = compact(scattered(codes, _MOST_ROWS))
+    statistic = _covariance_statistic(scattered(residuals, _MOST_ROWS)[:, columns], some_codes)
 
     best = np.argsort(-statistic, axis=None)[:_MOST_PAIRS]
     bar = chi2.isf(_ALPHA / statistic.size, df=max(some_codes.max(), 1))

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from ..._core.rows import scattered
 from ..._stats.correlation import alignment_table, correlations
 from ..._stats.score_levels import fair_to_rare, pair_levels
 
@@ -35,7 +36,7 @@ def program_levels(
     values = programs.to_numpy(np.float32)
     is_annotated = ~np.isnan(values).all(axis=1)
     rows = rows[is_annotated[rows]]
-    rows = rows[:: len(rows) // _MOST_ROWS + 1]
+    rows = scattered(rows, _MOST_ROWS)
     scores = scores[rows]
     values = values[rows]
     states = _states(values)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ..._core.args import listing
 from ..._core.log import warn
-from ..._core.rows import evenly_spaced
+from ..._core.rows import scattered
 from ..._data.labels import as_categories
 from ..._store.read import Result
 from .._scores_to_obs import copied_columns
@@ -97,7 +97,7 @@ def _relation(result: Result, study: Study, rows: np.ndarray) -> str | None:
     if any(name == groupby or name.startswith(f"{groupby}=") for name in supervised):
         return f"A concept was supervised with {groupby!r}"
 
-    rows = evenly_spaced(rows, _MOST_ROWS)
+    rows = scattered(rows, _MOST_ROWS)
     groups = study.groups[rows]
     samples = study.samples.codes[rows]
     weights = 1 / np.bincount(samples)[samples]  # each sample counts once
