@@ -192,7 +192,7 @@ def test_the_baseline_keeps_the_shares_of_thinned_classes():
 
 
 def test_the_baseline_reads_genes_unscaled(adata):
-    inputs = linear_inputs.read_inputs(fit_request(adata, "status"), np.arange(300), np.arange(300, 320))
+    inputs = linear_inputs.read_fold(fit_request(adata, "status"), np.arange(300), np.arange(300, 320))
     totals = adata.X.sum(axis=1, keepdims=True)
     logs = np.log1p(adata.X / totals * np.median(totals[:300]))
     np.testing.assert_allclose(inputs.tested, logs[300:] - logs[:300].mean(axis=0), atol=1e-5)

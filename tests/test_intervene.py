@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import tabcbm_sc as tcb
-from tabcbm_sc.tl._align.entries import program_levels
+from tabcbm_sc.tl._align.known_programs import program_levels
 
 QUICK = tcb.Config(steps=150, embedding_size=0)
 

@@ -142,8 +142,8 @@ def test_writing_is_safe(fitted, saved, tmp_path):
     with pytest.raises(FileExistsError, match="overwrite=True"):
         tcb.io.write_model(fitted, path)
     broken = anndata.AnnData(uns=deepcopy(dict(fitted.uns)))
-    broken.uns["tabcbm"]["model"]["weights"]["gates"]["logits"] = np.zeros(1001, np.float32)
-    with pytest.raises(ValueError, match=r"model/weights/gates/logits has shape \(1001,\)"):
+    broken.uns["tabcbm"]["model"]["weights"]["gain"] = {"log": np.zeros(1001, np.float32)}
+    with pytest.raises(ValueError, match=r"model/weights/gain/log has shape \(1001,\)"):
         tcb.io.write_model(broken, path, overwrite=True)
     assert [(one.name, one.read_text()) for one in tmp_path.iterdir()] == [("model", "mine")]
     tcb.io.write_model(fitted, path, overwrite=True)

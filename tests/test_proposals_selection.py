@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tabcbm_sc._proposals.bottleneck import Bottlenecks, Task
-from tabcbm_sc._proposals.diversity import DISTANCES, SELECTIONS, align, select, without_copies
+from tabcbm_sc._proposals.diversity import DISTANCES, SELECTIONS, pair_up, select, without_copies
 from tabcbm_sc._proposals.hardening import harden
 
 FORMULAS = {
@@ -25,9 +25,9 @@ def disguises(concepts):
 def test_a_distance_is_the_least_over_orders_and_negations(distance):
     *sets, reference = np.random.default_rng(0).random((6, 3, 40))
     least = [min(FORMULAS[distance](one, reference) for one in disguises(concepts)) for concepts in sets]
-    np.testing.assert_allclose(align(np.array(sets), reference, distance)[0], least)
+    np.testing.assert_allclose(pair_up(np.array(sets), reference, distance)[0], least)
     np.testing.assert_allclose(
-        align(np.array(list(disguises(reference))), reference, distance)[0], 0, atol=1e-6
+        pair_up(np.array(list(disguises(reference))), reference, distance)[0], 0, atol=1e-6
     )
 
 

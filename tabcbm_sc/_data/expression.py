@@ -24,7 +24,7 @@ class Normalised(NamedTuple):
     empty: np.ndarray  # marks the cells without counts
 
 
-class Moments(NamedTuple):
+class ColumnStatistics(NamedTuple):
     mean: np.ndarray
     deviation: np.ndarray
 
@@ -168,7 +168,7 @@ class Scaling:
         return sparse.csr_array((data, values.indices, values.indptr), values.shape)
 
 
-def moments(values: sparse.csr_array) -> Moments:
+def column_statistics(values: sparse.csr_array) -> ColumnStatistics:
     """Each gene's mean and standard deviation, which is exactly 0 for a constant one."""
     n_cells, n_genes = values.shape
     data = values.data.astype(float)
@@ -177,4 +177,4 @@ def moments(values: sparse.csr_array) -> Moments:
     variance = mean_square - mean**2
     varies = variance > _VARIANCE_ROUNDING * mean_square
     deviation = np.sqrt(variance * varies)
-    return Moments(mean.astype(np.float32), deviation.astype(np.float32))
+    return ColumnStatistics(mean.astype(np.float32), deviation.astype(np.float32))

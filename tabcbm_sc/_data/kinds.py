@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from .expression import moments
+from .expression import column_statistics
 from .logs import find_unit, has_dropouts, n_detected, spread_of_totals, unlogged
 from .matrix import Matrix
 from .table import is_marked_table
@@ -94,7 +94,7 @@ def _are_codes(values: sparse.csr_array) -> bool:
     at_ceiling = np.unique(values.indices[values.data == values.data.max()])
     if len(at_ceiling) > _SHARE_AT_CEILING * n_columns:
         return True
-    mean, deviation = moments(values)
+    mean, deviation = column_statistics(values)
     common = mean > _COMMON_MEAN
     steady = common & (deviation**2 < _STEADY_DISPERSION * mean)
     return bool(steady.sum() > max(_STEADY_OF_COMMON * common.sum(), _STEADY_OF_ALL * n_columns))
@@ -102,7 +102,7 @@ def _are_codes(values: sparse.csr_array) -> bool:
 
 def _is_overdispersed(values: sparse.csr_array) -> bool:
     """Unlike their logs, the counts of the highest genes vary by more than their mean."""
-    mean, deviation = moments(values)
+    mean, deviation = column_statistics(values)
     top = np.argsort(-mean)[:_TOP_GENES]
     excess_variance = deviation[top] ** 2 - mean[top]
     return bool(np.median(excess_variance) > 0)
@@ -116,7 +116,7 @@ def _was_scaled(matrix: Matrix) -> bool:
     seen = n_detected(values) > _SEEN_SHARE * values.shape[0]
     if not seen.any():
         return False
-    deviation = moments(values).deviation[seen]
+    deviation = column_statistics(values).deviation[seen]
     near_one = np.abs(deviation - 1) < _NEAR_ONE
     return bool(near_one.mean() > _SHARE_NEAR_ONE)
 

@@ -55,7 +55,7 @@ class Matrix:
         The values may share memory with the user's matrix.
         """
         for span in storage.spans(self.values, rows):
-            yield from storage.pieces(span, storage.read(self.values, span))
+            yield from storage.pieces(span, storage.read_span(self.values, span))
 
     def map(self, function: ChunkFunction[Output], rows: np.ndarray | None = None) -> list[Output]:
         """Apply a function to what :meth:`chunks` yields, side by side."""
@@ -63,10 +63,10 @@ class Matrix:
         apply = partial(_apply_to_chunks, function)
         # Sending a chunk from memory to a worker would take longer than any pass over it.
         if dask_client() is None or storage.in_memory(self.values):
-            by_span = in_threads(lambda span: apply(span, storage.read(self.values, span)), spans)
+            by_span = in_threads(lambda span: apply(span, storage.read_span(self.values, span)), spans)
         else:
             lazy = storage.portable(self.values)
-            by_span = on_workers(apply, spans, [storage.select(lazy, span) for span in spans])
+            by_span = on_workers(apply, spans, [storage.select_span(lazy, span) for span in spans])
         return [output for outputs in by_span for output in outputs]
 
     def load(self, rows: np.ndarray) -> "Matrix":

@@ -49,7 +49,7 @@ def spans(values: AnyMatrix, rows: np.ndarray | None) -> list[np.ndarray]:
     return [span for span in np.split(rows, cuts) if len(span)]
 
 
-def select(values: AnyMatrix, span: np.ndarray) -> AnyMatrix:
+def select_span(values: AnyMatrix, span: np.ndarray) -> AnyMatrix:
     """The rows of a span, which stay lazy in a Dask array."""
     start = span[0]
     stop = span[-1] + 1
@@ -57,11 +57,11 @@ def select(values: AnyMatrix, span: np.ndarray) -> AnyMatrix:
     return values[start:stop] if is_contiguous else values[span]
 
 
-def read(values: AnyMatrix, span: np.ndarray) -> InMemory:
+def read_span(values: AnyMatrix, span: np.ndarray) -> InMemory:
     if isinstance(values, abc.CSCDataset):
         strips = blocks(values.shape[1], _BY_COLUMN_WIDTH)
         return sparse.hstack([values[:, strip][span] for strip in strips])
-    return _computed(select(values, span))
+    return _computed(select_span(values, span))
 
 
 def pieces(span: np.ndarray, values: InMemory) -> Iterator[tuple[np.ndarray, DenseOrSparse]]:

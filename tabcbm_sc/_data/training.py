@@ -14,7 +14,7 @@ from .._core.log import announce
 from .._core.rows import scattered
 from . import table
 from .columns import placed_values, slot_values
-from .expression import GeneSummaries, Normaliser, Scaling, check_values, fit_normaliser, moments
+from .expression import GeneSummaries, Normaliser, Scaling, check_values, column_statistics, fit_normaliser
 from .kinds import KINDS, detect_kind, expression_kind
 from .logs import find_total, unlogged
 from .matrix import Matrix
@@ -102,7 +102,7 @@ def _read_expression(
     matrix, kind, usable = source
     values, normaliser, constant = _normalised(matrix.load(rows), kind, training)
     trained = values[training]
-    mean, deviation = moments(trained)
+    mean, deviation = column_statistics(trained)
     deviation = (deviation * ~constant)[usable]
     floor = 0 if as_published else _SCALE_FLOOR
     # An infinite scale makes a constant gene exactly 0.

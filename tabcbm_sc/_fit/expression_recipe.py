@@ -90,7 +90,7 @@ def retrain(trainer: Trainer, draft: Draft) -> Draft:
     return trainer.run(relevelled(draft, problem), replace(hard, name="consensus", learning_rates=rates))
 
 
-def finish(trainer: Trainer, draft: Draft) -> Draft:
+def add_relu(trainer: Trainer, draft: Draft) -> Draft:
     """If the user asks, add ReLU coordinates and the label predictor's ReLU path, and train them briefly."""
     problem = trainer.problem
     config = problem.config

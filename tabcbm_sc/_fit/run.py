@@ -56,7 +56,7 @@ def _recipe(problem: Problem) -> _Recipe:
         return _Recipe(paper_recipe.train, paper_recipe.retrain)
     if problem.table is not None:
         return _Recipe(table_recipe.train, table_recipe.retrain)
-    return _Recipe(expression_recipe.train, expression_recipe.retrain, expression_recipe.finish)
+    return _Recipe(expression_recipe.train, expression_recipe.retrain, expression_recipe.add_relu)
 
 
 def _train(trainer: Trainer, n_directions: int, n_runs: int) -> Draft:

@@ -20,7 +20,7 @@ _KMEANS_ROUNDS = 10  # bounds the time, since each round aligns every set with e
 _LEAST_NORM = 1e-12  # a set that is ½ everywhere has no direction
 
 
-class Alignment(NamedTuple):
+class Pairing(NamedTuple):
     """How each set comes closest to a reference."""
 
     distances: np.ndarray
@@ -28,7 +28,7 @@ class Alignment(NamedTuple):
     negated: np.ndarray  # likewise: whether that concept is negated
 
 
-def align(sets: np.ndarray, reference: np.ndarray, distance: str) -> Alignment:
+def pair_up(sets: np.ndarray, reference: np.ndarray, distance: str) -> Pairing:
     """Every distance is a sum over pairs of concepts, so the best pairing is an assignment problem."""
     from scipy.optimize import linear_sum_assignment
 
@@ -42,7 +42,7 @@ def align(sets: np.ndarray, reference: np.ndarray, distance: str) -> Alignment:
     order = np.array([linear_sum_assignment(one)[1] for one in cheaper])
     pairs = (np.arange(n_sets)[:, None], np.arange(n_concepts), order)
     distances = _distances(cheaper[pairs].sum(axis=1), sets, reference, distance)
-    return Alignment(distances, order, negated=negated_costs[pairs] < plain_costs[pairs])
+    return Pairing(distances, order, negated=negated_costs[pairs] < plain_costs[pairs])
 
 
 def _costs(a: np.ndarray, b: np.ndarray, distance: str) -> np.ndarray:
@@ -82,7 +82,7 @@ def _greedy(sets: np.ndarray, n_chosen: int, distance: str) -> np.ndarray:
     to_nearest = np.full(len(sets), np.inf)
     while len(chosen) < n_chosen:
         latest = chosen[-1]
-        to_nearest = np.minimum(to_nearest, align(sets, sets[latest], distance).distances)
+        to_nearest = np.minimum(to_nearest, pair_up(sets, sets[latest], distance).distances)
         to_nearest[latest] = -1  # never again, even if all others are at 0
         chosen.append(int(to_nearest.argmax()))
     return np.array(chosen)
@@ -92,22 +92,22 @@ def _kmeans(sets: np.ndarray, centres: np.ndarray, distance: str) -> np.ndarray:
     """k-means (Lloyd 1982), with each member aligned to its centre. Return the member nearest to each."""
     clusters = np.full(len(sets), -1)
     for _ in range(_KMEANS_ROUNDS):
-        alignments = [align(sets, centre, distance) for centre in centres]
-        distances = np.stack([alignment.distances for alignment in alignments])
+        pairings = [pair_up(sets, centre, distance) for centre in centres]
+        distances = np.stack([pairing.distances for pairing in pairings])
         earlier = clusters
         clusters = distances.argmin(axis=0)
         if np.array_equal(clusters, earlier):
             break
         for cluster in np.unique(clusters):
             members = np.flatnonzero(clusters == cluster)
-            centres[cluster] = _aligned_mean(sets, members, alignments[cluster])
+            centres[cluster] = _paired_mean(sets, members, pairings[cluster])
     nearest = [np.where(clusters == one, distances[one], np.inf).argmin() for one in np.unique(clusters)]
     return np.sort(nearest)
 
 
-def _aligned_mean(sets: np.ndarray, members: np.ndarray, alignment: Alignment) -> np.ndarray:
-    ordered = sets[members[:, None], alignment.order[members]]
-    aligned = np.where(alignment.negated[members, :, None], 1 - ordered, ordered)
+def _paired_mean(sets: np.ndarray, members: np.ndarray, pairing: Pairing) -> np.ndarray:
+    ordered = sets[members[:, None], pairing.order[members]]
+    aligned = np.where(pairing.negated[members, :, None], 1 - ordered, ordered)
     return aligned.mean(axis=0)
 
 

@@ -82,7 +82,7 @@ class _Text(NamedTuple):
             )
 
 
-def encode(column: pd.Series, *, categorical: bool) -> Encoded:
+def encode_column(column: pd.Series, *, categorical: bool) -> Encoded:
     if categorical:
         return _categories(_Text.of(column))
     if column.dtype == object:
@@ -101,7 +101,7 @@ def encode(column: pd.Series, *, categorical: bool) -> Encoded:
 def _encode_text(column: pd.Series) -> Encoded:
     probe = column.iloc[:_PROBE_ROWS]
     if len(probe) < len(column) and probe.astype(str).nunique() > _MOST_CATEGORIES:
-        encode(probe, categorical=False)  # raises if these are IDs
+        encode_column(probe, categorical=False)  # raises if these are IDs
     text = _Text.of(column)
     if not isinstance(column.dtype, pd.CategoricalDtype):
         parsed = _blank(text) or _spelled_dates(text) or _spelled_numbers(text)

@@ -12,7 +12,7 @@ from pandas.api.extensions import ExtensionArray
 from .._core.args import listing, number
 from .._core.rows import blocks
 from .._data.table import CATEGORIES, SPECIAL_VALUES, category_name
-from ._columns import Encoded, encode
+from ._columns import Encoded, encode_column
 
 # The matrix is filled in blocks of rows that stay in the cache. Whole columns would each pass over all of it.
 _BLOCK_VALUES = 2**17
@@ -82,7 +82,7 @@ def from_dataframe(
         raise ValueError(f"The table has {len(df)} rows and {len(kept)} feature columns: nothing to work on.")
     special = _special_values_by_column(special_values, names)
 
-    features = {name: encode(columns[name], categorical=name in categorical_keys) for name in kept}
+    features = {name: encode_column(columns[name], categorical=name in categorical_keys) for name in kept}
     annotations = {name: _storable(columns[name], name in categorical_keys) for name in obs_keys}
     row_names = _row_names(columns[index_keys[0]] if index_keys else df.index, obs_keys)
     x = _matrix([feature.values for feature in features.values()])

@@ -22,7 +22,7 @@ from .._model.query import QueryOptions
 from .._model.seen import SeenLevels
 from .._store.slots import DEFAULT_KEY, Slots, check_key
 from .._store.write import check_free, check_writable, write
-from ._align.entries import THRESHOLD, aligned
+from ._align.known_programs import THRESHOLD, aligned
 
 
 def tabcbm(

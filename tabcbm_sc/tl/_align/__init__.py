@@ -10,7 +10,7 @@ from ..._data.annotations import read_annotations
 from ..._store.read import read
 from ..._store.slots import DEFAULT_KEY
 from ..._store.write import check_writable, update
-from .entries import THRESHOLD, aligned
+from .known_programs import THRESHOLD, aligned
 
 
 def align(

@@ -15,7 +15,7 @@ from ..._core.rows import blocks
 from ..._data.labels import Labels
 from ..._data.splits import DrawnRows, draw_rows
 from ..._fit.request import Request
-from .linear_inputs import read_inputs
+from .linear_inputs import read_fold
 
 # Inverse penalties, each of which costs a fit. With larger ones, the solver stops too soon on wide data.
 _LOGISTIC_C = np.logspace(-3, 1, 5)
@@ -49,7 +49,7 @@ def linear_predictions(request: Request, rows: np.ndarray, rng: np.random.Genera
     model = None
     by_block = []
     for block in blocks(len(rows), len(drawn.rows)):  # so that memory stays bounded
-        inputs = read_inputs(request, drawn.rows, rows[block])
+        inputs = read_fold(request, drawn.rows, rows[block])
         if model is None:
             model = _tuned(inputs.trained, labels, drawn)
         if labels.values is None:

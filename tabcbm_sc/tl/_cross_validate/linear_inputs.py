@@ -23,13 +23,13 @@ _WIDE = 2
 _JITTER = 1e-3
 
 
-class Inputs(NamedTuple):
+class FoldValues(NamedTuple):
     trained: DenseOrSparse
     tested: DenseOrSparse
     n_features: int  # those that vary, however many columns stand for them
 
 
-def read_inputs(request: Request, trained_rows: np.ndarray, tested_rows: np.ndarray) -> Inputs:
+def read_fold(request: Request, trained_rows: np.ndarray, tested_rows: np.ndarray) -> FoldValues:
     """Read two sorted sets of rows. The trained ones alone decide what the columns mean."""
     rows = np.union1d(trained_rows, tested_rows)
     training = np.searchsorted(rows, trained_rows)
@@ -41,7 +41,7 @@ def read_inputs(request: Request, trained_rows: np.ndarray, tested_rows: np.ndar
     trained = x[training]
     tested = x[np.searchsorted(rows, tested_rows)]
     if _stays_sparse(trained):
-        return Inputs(trained, tested, n_features)
+        return FoldValues(trained, tested, n_features)
 
     trained = to_dense(trained)
     tested = to_dense(tested)
@@ -51,7 +51,7 @@ def read_inputs(request: Request, trained_rows: np.ndarray, tested_rows: np.ndar
     tested -= centre
     if trained.shape[1] > _WIDE * len(trained):
         trained, tested = _in_row_space(trained, tested)
-    return Inputs(trained, tested, n_features)
+    return FoldValues(trained, tested, n_features)
 
 
 def _varying_features(request: Request, rows: np.ndarray, training: np.ndarray) -> DenseOrSparse:

@@ -10,7 +10,7 @@ from ..._core.args import Seed, flag, generator, number, whole_number
 from ..._store.read import read
 from ..._store.slots import DEFAULT_KEY
 from ..._store.write import check_writable, editing, labelled, update
-from .._align.entries import THRESHOLD
+from .._align.known_programs import THRESHOLD
 from .corrections import read_corrections
 from .curve import curve, read_truth
 

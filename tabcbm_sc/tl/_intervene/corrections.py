@@ -10,7 +10,7 @@ from ..._core.args import listing
 from ..._core.log import announce
 from ..._data.annotations import read_annotations
 from ..._store.read import Result
-from .._align.entries import LEAST_ROWS, LEAST_ROWS_A_SIDE, program_levels
+from .._align.known_programs import LEAST_ROWS, LEAST_ROWS_A_SIDE, program_levels
 
 
 @dataclass(frozen=True)
