@@ -106,6 +106,13 @@ class Config:
             raise ValueError("The paper's recipe has no linear path, so `embedding_size` cannot be 0.")
 
 
+def asks_for_relu(config: Config) -> bool:
+    """Whether expression gets ReLU coordinates. Without any, a cosine would only be a sign."""
+    if config.embedding_size is None:
+        return config.scoring == "cosine"
+    return config.embedding_size > 0
+
+
 # The least value of each setting that is a whole number.
 _WHOLE = {
     "n_concepts": 1,

@@ -105,6 +105,7 @@ def test_classes_that_take_turns_survive_the_sampling_of_a_long_table():
     columns["x2"] += 4 * after
     rows = columns.assign(label=after.astype(bool), patient=(patient // 50).astype(str))
     adata = tcb.pp.from_dataframe(rows, obs_keys=["label", "patient"])
-    fitted(adata, group_key="patient", config=tcb.Config(steps=20, max_rows=50_000))
+    fitted(adata, group_key="patient", config=tcb.Config(steps=20, max_rows=52_000))
+    assert adata.uns["tabcbm"]["metrics"]["n_train"] == 52_000
     assert adata.uns["tabcbm"]["class_metrics"]["recall"].min(skipna=False) > 0.9
     assert tcb.get.features_df(adata)["feature"].iloc[0] == "x2"

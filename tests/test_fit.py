@@ -12,6 +12,8 @@ from helpers import QUICK, fit, small_counts
 
 import tabcbm_sc as tcb
 from benchmarks.common import accuracy, hold_out, matched
+from tabcbm_sc._model.model import Model
+from tabcbm_sc._store.read import read
 
 
 def test_default_fit_finds_the_true_programs():
@@ -91,6 +93,12 @@ def test_expression_gets_relu_coordinates_only_on_request(settings, has_relu):
     parts = {"gates", "linear", "gain", "shortcut"} | ({"rho", "phi", "head"} if has_relu else set())
     assert uns["model"]["weights"].keys() - {"cosine"} == parts
     assert ("ReLU coordinates" in set(uns["history"]["stage"])) == has_relu
+
+
+def test_a_model_reads_back_what_it_stores(fitted):
+    stored = read(fitted, "tabcbm").model.to_uns()
+    np.testing.assert_equal(Model.from_uns(stored).to_uns()["model"]["weights"], stored["model"]["weights"])
+    assert stored["model"].keys() == fitted.uns["tabcbm"]["model"].keys()
 
 
 def test_larger_sparsity_gives_shorter_lists(fitted):

@@ -143,9 +143,9 @@ def test_levels_of_a_rare_program(sign):
     on = np.arange(2000) % 100 == 0
     scores = 0.5 + sign * (0.8 * on - 0.4 + np.random.default_rng(0).normal(0, 0.02, 2000))[:, None]
     arguments = scores, pd.DataFrame({"rare": on}), np.arange(2000)
-    levels = program_levels(*arguments, published=False).iloc[0]
+    levels = program_levels(*arguments, is_published=False).iloc[0]
     assert [levels["off"], levels["on"]] == pytest.approx([0.5 - sign * 0.4, 0.5 + sign * 0.4], abs=0.02)
-    paper = program_levels(*arguments, published=True).iloc[0]
+    paper = program_levels(*arguments, is_published=True).iloc[0]
     assert [paper["off"], paper["on"]] == pytest.approx(np.percentile(scores, [5, 95])[::sign])
 
 
@@ -156,7 +156,7 @@ def test_a_rare_program_matches_a_noisy_score_but_not_the_type_that_holds_it(sig
     noise = np.random.default_rng(0).normal(0, 0.12, (2000, 2))
     scores = sign * (0.8 * np.column_stack([on, in_type]) + noise)
     assert abs(np.corrcoef(scores[:, 0], on)[0, 1]) < 0.6
-    r = program_levels(scores, pd.DataFrame({"rare": on ^ flip}), np.arange(2000), published=False)["r"]
+    r = program_levels(scores, pd.DataFrame({"rare": on ^ flip}), np.arange(2000), is_published=False)["r"]
     assert r[0] * sign * (-1 if flip else 1) > 0.9
     assert abs(r[1]) < 0.4
 

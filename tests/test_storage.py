@@ -55,7 +55,9 @@ def test_backed_file_is_never_loaded_whole(form, tmp_path, fitted, monkeypatch):
     adata = ad.read_h5ad(stored(tmp_path, FORMS[form], "h5ad"), backed="r")
     heights = []
     read = storage.read_span
-    monkeypatch.setattr(storage, "read_span", lambda values, span: heights.append(len(span)) or read(values, span))
+    monkeypatch.setattr(
+        storage, "read_span", lambda values, span: heights.append(len(span)) or read(values, span)
+    )
     assert_same_fit(fit(adata), fitted)
     assert adata.isbacked
     assert max(heights) <= 400 < adata.n_obs

@@ -24,6 +24,15 @@ class Design:
         taken = {name: value[rows] for name, value in entries.items() if isinstance(value, np.ndarray)}
         return replace(self, **taken)
 
+    def standardised(self, training: np.ndarray) -> tuple["Design", float, float]:
+        """Give a regression's values mean 0 and variance 1 in the training rows; also return the old ones."""
+        if self.values is None:
+            return self, 0.0, 1.0
+        mean = self.values[training].mean()
+        deviation = self.values[training].std() or 1.0
+        values = (self.values - mean) / deviation
+        return replace(self, values=values.astype(np.float32)), mean, deviation
+
     @property
     def is_regression(self) -> bool:
         return self.values is not None

@@ -1,4 +1,4 @@
-"""Bound the work on many rows."""
+"""Choose, cut and rank rows."""
 
 from math import ceil
 
@@ -24,3 +24,8 @@ def scattered(rows: np.ndarray, most: int) -> np.ndarray:
 def blocks(n_rows: int, size: int) -> list[slice]:
     """Cut the rows into runs of at most ``size``."""
     return [slice(start, start + size) for start in range(0, n_rows, size)]
+
+
+def ranks_from_top(values: np.ndarray) -> np.ndarray:
+    """Rank the rows in each column, with 0 for its largest value. Of equal values, the first wins."""
+    return np.argsort(np.argsort(-values, axis=0, kind="stable"), axis=0)

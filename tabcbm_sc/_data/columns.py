@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._core.interpolation import interpolate
+from .._core.linear import leading_directions
 from .._core.namespace import NUMPY
 from .._core.rows import blocks
 from .table import Column
@@ -138,7 +139,7 @@ def _on_scale_of_quantity(effects: np.ndarray, slope: np.ndarray) -> np.ndarray:
 def _along_main_direction(effects: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Project the states' effects on the direction in which those of the rows vary most."""
     weighted = effects * np.sqrt(sizes)[:, None]
-    direction = np.linalg.svd(weighted, full_matrices=False).Vh[0]
+    direction = leading_directions(weighted, 1)[:, 0]
     order = np.arange(len(sizes))
     values = effects @ direction + _TIE_BREAK * (order + 1) / len(sizes)
     # The direction's sign is arbitrary, so let the values rise with the order of the states.

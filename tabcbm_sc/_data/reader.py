@@ -10,6 +10,7 @@ from scipy import sparse
 
 from .._core.args import listing
 from .._core.features import DenseOrSparse
+from .._core.log import warn
 from . import table
 from .expression import Normaliser, Scaling
 from .matrix import Matrix
@@ -107,3 +108,9 @@ def query_reader(
 
 def _are_words(categories: list[str]) -> bool:
     return bool(pd.to_numeric(pd.Series(categories), errors="coerce").isna().all())
+
+
+def warn_of_empty_cells(matrix: Matrix, empty: np.ndarray) -> None:
+    if empty.any():
+        names = listing(matrix.obs_names[empty], most=3)
+        warn(f"{empty.sum()} cells have no counts, so their scores mean nothing: {names}.")

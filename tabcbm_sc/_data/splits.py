@@ -11,7 +11,7 @@ SPLITS = ("train", "validation", "unlabelled")
 TRAIN, VALIDATION, UNLABELLED = range(3)
 
 # The default share of rows to validate on: as few as give a steady loss, since they are lost to training.
-_FRACTION = 0.1
+USUAL_FRACTION = 0.1
 # Few rows, or rows that come in whole groups, need a larger share for that.
 _LARGER_FRACTION = 0.2
 _FEW_ROWS = 200
@@ -64,7 +64,7 @@ def split_rows(
     labelled = np.flatnonzero(codes >= 0)
     if fraction is None:
         has_many_units = groups is None and len(labelled) >= _FEW_ROWS
-        fraction = _FRACTION if has_many_units else _LARGER_FRACTION
+        fraction = USUAL_FRACTION if has_many_units else _LARGER_FRACTION
     if groups is None:
         held = _held_by_class(codes[labelled], fraction, rng)
     else:

@@ -11,7 +11,7 @@ from .._core.args import choice
 from .._core.design import Design
 from .._core.features import Features
 from .._core.log import announce
-from .._core.rows import scattered
+from .._core.rows import evenly_spaced, scattered
 from . import table
 from .columns import placed_values, slot_values
 from .expression import GeneSummaries, Normaliser, Scaling, check_values, column_statistics, fit_normaliser
@@ -81,40 +81,40 @@ def resolve_kind(matrix: Matrix, preprocess: object) -> str:
 
 
 def read_training(
-    source: Source, rows: np.ndarray, training: np.ndarray, design: Design, *, as_published: bool = False
+    source: Source, rows: np.ndarray, training: np.ndarray, design: Design, *, scale_only: bool = False
 ) -> TrainingData:
     """Read the sorted ``rows``, which ``design`` describes. ``training`` are positions in them.
 
-    ``as_published`` scales as the paper does: genes are not centred, and columns not made normal.
+    With ``scale_only``, as in the paper, genes are not centred and columns are not made normal.
     """
     if source.kind == "table":
-        data = _read_table(source, rows, training, design, as_published)
+        data = _read_table(source, rows, training, design, scale_only)
     else:
-        data = _read_expression(source, rows, training, as_published)
+        data = _read_expression(source, rows, training, scale_only)
     if not data.spread.any():
         raise ValueError(f"No usable feature of {source.matrix.source} varies between the training cells.")
     return data
 
 
 def _read_expression(
-    source: Source, rows: np.ndarray, training: np.ndarray, as_published: bool
+    source: Source, rows: np.ndarray, training: np.ndarray, scale_only: bool
 ) -> TrainingData:
     matrix, kind, usable = source
     values, normaliser, constant = _normalised(matrix.load(rows), kind, training)
     trained = values[training]
     mean, deviation = column_statistics(trained)
     deviation = (deviation * ~constant)[usable]
-    floor = 0 if as_published else _SCALE_FLOOR
+    floor = 0 if scale_only else _SCALE_FLOOR
     # An infinite scale makes a constant gene exactly 0.
     scale = np.where(deviation > 0, deviation + floor, np.inf).astype(np.float32)
-    scaling = Scaling(mean[usable] * (not as_published), scale)
+    scaling = Scaling(mean[usable] * (not scale_only), scale)
 
     genes = None if kind == "scaled" else GeneSummaries.of(trained)
     target = normaliser.target
     total = None
     if kind == "log" and genes is not None:
         target = float(genes.linear_mean.sum())
-        total = find_total(unlogged(trained[:: len(training) // _TOTAL_CELLS + 1]))
+        total = find_total(unlogged(trained[evenly_spaced(np.arange(len(training)), _TOTAL_CELLS)]))
     preprocessing = ExpressionPreprocessing(
         kind=kind,
         looked_like=expression_kind(matrix),
@@ -145,7 +145,7 @@ def _normalised(
 
 
 def _read_table(
-    source: Source, rows: np.ndarray, training: np.ndarray, design: Design, as_published: bool
+    source: Source, rows: np.ndarray, training: np.ndarray, design: Design, scale_only: bool
 ) -> TrainingData:
     usable = np.flatnonzero(source.usable)
     some = scattered(training, _MOST_KNOT_ROWS)
@@ -153,7 +153,7 @@ def _read_table(
     reader = training_reader(preprocessing, source.matrix, usable)
     places = np.concatenate(source.matrix.map(lambda *chunk: reader.read(*chunk)[0], rows))
     slots = slot_values(preprocessing.columns, places[some], design.take(some).targets)
-    plain = slots.standard if as_published else slots.plain
+    plain = slots.standard if scale_only else slots.plain
     n_knots = np.array([len(column.knots) for column in preprocessing.columns])
     return TrainingData(
         Features.plain(placed_values(plain, places)),

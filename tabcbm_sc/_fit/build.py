@@ -15,7 +15,7 @@ from .._model.novelty import Novelty
 from .._model.parts import Batches
 from .._model.seen import SeenLevels
 from .._network import inference
-from .._network.weights import Weights, entries, gate_logits, with_arrays
+from .._network.weights import Weights, each_weight, gate_logits, with_arrays
 from .._stats.score_levels import score_levels
 from .calibration import calibrate
 from .draft import Draft
@@ -83,7 +83,7 @@ def build_model(request: Request, problem: Problem, draft: Draft, device: str) -
         profiles=profiles,
         input_means=_stratum_means(x, design),
         score_means=_stratum_means(scores, design),
-        score_levels=score_levels(scores, scores > 0.5, published=request.params.is_published),
+        score_levels=score_levels(scores, scores > 0.5, is_published=request.params.is_published),
         bin_values=None if bins is None else bins.means[:, 0],
         novelty=Novelty.fit(profiles, x, design.stratum_classes, held_x, is_table=is_table),
         seen=SeenLevels.of(pd.DataFrame()),  # a request does not carry obs, since it may travel to a worker
@@ -150,7 +150,7 @@ def _batches(request: Request, problem: Problem, features: Features, inputs: np.
 def _identifier(weights: Weights, inputs: np.ndarray, classes: list[str]) -> str:
     """The same for the same model, so that one seed gives one result."""
     digest = hashlib.sha256(repr(classes).encode())
-    for entry in entries(weights):
-        digest.update(entry.array.tobytes())
+    for weight in each_weight(weights):
+        digest.update(weight.array.tobytes())
     digest.update(inputs.tobytes())
     return f"fit-{digest.hexdigest()[:_ID_DIGITS]}"

@@ -21,7 +21,8 @@ def log_thinning(problem: Problem) -> np.ndarray:
 def calibrate(outputs: np.ndarray, problem: Problem) -> Calibration:
     """``outputs`` are those of the validation rows.
 
-    Classes get back their true priors (King and Zeng 2001), and a temperature (Guo et al. 2017).
+    A shift undoes the thinning of large classes (King and Zeng 2001), but not the weights of the loss.
+    The scale is a temperature (Guo et al. 2017).
     """
     if problem.design.is_regression:
         return Calibration(np.array([problem.label_deviation]), np.array([problem.label_mean]))

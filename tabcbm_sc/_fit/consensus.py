@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core.rows import ranks_from_top
 from .._stats.correlation import correlations, match
 from .discover.programs import CLEAR, strength_of
-from .draft import Agreement, Draft, ranks_from_top
+from .draft import Agreement, Draft
 from .problem import Problem
 from .start import evidence_bar
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core.rows import ranks_from_top
 from .._network import inference
 from .._network.journal import Record
 from .._network.schema import CONCEPTS, HARD, INPUTS
@@ -109,8 +110,3 @@ class Draft:
         if problem.table is not None and "columns" in self.weights:
             return problem.table.places[np.ix_(rows, self.inputs)]
         return problem.features.dense(self.inputs, rows)
-
-
-def ranks_from_top(values: np.ndarray) -> np.ndarray:
-    """Rank each column, with 0 for its largest value. Of equal values, the first wins."""
-    return np.argsort(np.argsort(-values, axis=0, kind="stable"), axis=0)

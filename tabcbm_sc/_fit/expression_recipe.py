@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._config import asks_for_relu
 from .._network.stage import Stage
 from .discover.expression import expression_programs
 from .discover.programs import LEAST_FEATURES
 from .draft import Draft
-from .idle_settings import asks_for_relu
 from .off_levels import relevelled
 from .problem import Problem
 from .pruning import without_duplicates
@@ -107,7 +107,11 @@ def add_relu(trainer: Trainer, draft: Draft) -> Draft:
         name="ReLU coordinates",
         loss_weights=loss_weights(problem, draft, specificity=0.0),
         learning_rates=cosine_decay(config.learning_rate / 2, n_steps),
-        rates={**hard.rates, "rho/kernel_0": _FIRST_LAYER_RATE, "phi/kernel_0": _FIRST_LAYER_RATE},
+        rate_factors={
+            **hard.rate_factors,
+            "rho/kernel_0": _FIRST_LAYER_RATE,
+            "phi/kernel_0": _FIRST_LAYER_RATE,
+        },
         decays=_RELU_DECAYS,
     )
     return trainer.run(draft, stage)
@@ -131,7 +135,7 @@ def _stages(problem: Problem, draft: Draft) -> tuple[Stage, Stage]:
     soft_rates, hard_rates = soft_and_hard(problem.config, _n_steps(problem))
     linear_path_rate = 1 if problem.design.is_regression else _CLASSIFIER_RATE
     # The strata's offsets are set, not learnt: see `off_levels`.
-    rates = {"gates": _GATE_RATE, "strata/offset": 0} | dict.fromkeys(LINEAR_PATH, linear_path_rate)
+    factors = {"gates": _GATE_RATE, "strata/offset": 0} | dict.fromkeys(LINEAR_PATH, linear_path_rate)
     # The specificity loss is a mean over all gates.
     specificity = _LOSS_OF_AN_OPEN_GATE * len(draft.inputs) * draft.k
     soft = Stage(
@@ -140,13 +144,17 @@ def _stages(problem: Problem, draft: Draft) -> tuple[Stage, Stage]:
         loss_weights=loss_weights(problem, draft, specificity=specificity),
         learning_rates=soft_rates,
         batch_size=batch_rows,
-        rates=rates | {"gain": settings.gain_rate},
+        rate_factors=factors | {"gain": settings.gain_rate},
         anchors={"linear/kernel": settings.anchor},
         jitter=settings.jitter,
         dropout=settings.dropout,
         check_every=_CHECK_EVERY,
     )
     hard = replace(
-        soft, name="hard masks", learning_rates=hard_rates, jitter=_HARD_JITTER, rates=rates | {"gain": 0}
+        soft,
+        name="hard masks",
+        learning_rates=hard_rates,
+        jitter=_HARD_JITTER,
+        rate_factors=factors | {"gain": 0},
     )
     return soft, hard

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from .._config import Config
+from .._config import Config, asks_for_relu
 from .._core.log import warn
 from .._paper_settings import TASKS
 from .request import Request
@@ -13,13 +13,6 @@ class _Condition(NamedTuple):
     settings: tuple[str, ...]
     holds: bool  # whether they can have an effect
     otherwise: str
-
-
-def asks_for_relu(config: Config) -> bool:
-    """Whether expression gets ReLU coordinates. Without any, a cosine would only be a sign."""
-    if config.embedding_size is None:
-        return config.scoring == "cosine"
-    return config.embedding_size > 0
 
 
 def warn_of_idle_settings(request: Request, concept_counts: Collection[int | None]) -> None:

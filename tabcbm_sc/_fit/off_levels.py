@@ -41,7 +41,7 @@ def relevelled(draft: Draft, problem: Problem) -> Draft:
 
 
 def _sharpening(logits: np.ndarray, design: Design, class_sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A shift and a factor that put a rare program's off level at its log-odds among all cells.
+    """A shift and a factor that put a rare program's off level at the log of its share of all cells.
 
     With off and on a gap apart, factor · (logit − middle) is ∓ factor · gap / 2 there. For the off level to
     be log(share), the factor is −2 log(share) / gap.

@@ -13,7 +13,7 @@ from .._core.namespace import Tensor
 from .._network import forward, losses
 from .._network.backend import ops
 from .._network.forward import Part, Tensors
-from .._network.objective import Batch, Terms, label_loss
+from .._network.objective import Minibatch, Terms, label_loss
 from .._network.schema import HARD, n_layers
 from .._network.stage import Stage
 from .._network.weights import Arrays, gate_logits, random_stack, with_arrays, without
@@ -55,7 +55,9 @@ def train(trainer: Trainer, n_directions: int) -> Draft:
 
     soft_epochs = round(config.epochs * (1 - config.hard_fraction))
     draft = trainer.run(draft, _main_stage(problem, draft, "soft masks", soft_epochs))
-    draft.strength[draft.inputs] = expit(gate_logits(draft.weights))
+    strength = np.zeros(draft.strength.shape)
+    strength[draft.inputs] = expit(gate_logits(draft.weights))
+    draft = replace(draft, strength=strength)
     return retrain(trainer, draft.hardened(1)) if config.hard_fraction else draft
 
 
@@ -83,7 +85,7 @@ def _pretrain_phi(trainer: Trainer, k: int) -> Draft:
         "head": random_stack((size, *config.head_hidden, design.n_outputs), trainer.rng),
     }
     stage = _stage(problem, "pre-training φ", config.pretraining_epochs)
-    stage = replace(stage, objective=_LatentObjective(config.batch_norm), rates={"gates": 0})
+    stage = replace(stage, objective=_LatentObjective(config.batch_norm), rate_factors={"gates": 0})
     draft = trainer.run(Draft(weights, inputs, strength=np.zeros((features.n_features, k))), stage)
     if not config.batch_norm:
         return draft
@@ -107,7 +109,9 @@ def _pretrain_rho(trainer: Trainer, draft: Draft) -> Draft:
         "decoder": random_stack((size, 2 * n_inputs), rng),  # one half for the gates, one for the input
     }
     stage = _stage(problem, "pre-training ρ", problem.config.pretraining_epochs)
-    stage = replace(stage, objective=_pretext_objective, gates_by_row=True, rates={"gates": 0, "phi": 0})
+    stage = replace(
+        stage, objective=_pretext_objective, gates_by_row=True, rate_factors={"gates": 0, "phi": 0}
+    )
     return trainer.run(replace(draft, weights=weights), stage)
 
 
@@ -164,7 +168,7 @@ def _batch_normalised(phi: Part, x: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
 class _LatentObjective:
     batch_norm: bool
 
-    def __call__(self, weights: Tensors, batch: Batch) -> Terms:
+    def __call__(self, weights: Tensors, batch: Minibatch) -> Terms:
         if self.batch_norm:
             latent, _ = _batch_normalised(weights["phi"], batch["x"])
         else:
@@ -172,7 +176,7 @@ class _LatentObjective:
         return {"task": label_loss(forward.run_stack(ops, weights["head"], latent), batch)}
 
 
-def _pretext_objective(weights: Tensors, batch: Batch) -> Terms:
+def _pretext_objective(weights: Tensors, batch: Minibatch) -> Terms:
     """Shared heads must tell each ρ's gates, and the input, from its embedding (Yoon et al. 2020)."""
     x = batch["x"]
     mask_logits = weights["gates"]["logits"]

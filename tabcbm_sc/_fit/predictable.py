@@ -88,6 +88,9 @@ def _splits_differently(codes: np.ndarray, permuted: np.ndarray) -> bool:
 def _outstanding_f(means: np.ndarray, weights: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """For each permutation, sum over the features how far their moderated F (Smyth 2004) stands out.
 
+    F = (explained / rank) / variance, from a weighted regression of a feature's group means on the targets.
+    The variance is (residual squares + d · typical variance) / (residual degrees of freedom + d).
+
     ``means`` is groups × features, and ``targets`` is permutations × groups × outputs.
     """
     root_weights = np.sqrt(weights, dtype=np.float32)[:, None]

@@ -1,6 +1,6 @@
 """Turn a request into the arrays that a recipe learns from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ from .._core.design import Design
 from .._core.features import Features
 from .._core.rows import scattered
 from .._data.preprocessing import Preprocessing
-from .._data.splits import TRAIN, DrawnRows, draw_rows
+from .._data.splits import TRAIN, USUAL_FRACTION, DrawnRows, draw_rows
 from .._data.training import PlacedTable, read_training
 from .._network.weights import Arrays
 from .discover.contrasts import batch_offsets
@@ -21,6 +21,7 @@ LEAST_ROWS_IN_A_MEAN = 3
 # With so many validation rows, an accuracy is known to a third of a point.
 _MOST_VALIDATION_ROWS = 20_000
 _LEAST_VALIDATION_ROWS = 1000  # however few rows `max_rows` lets train
+_TRAINED_FOR_A_VALIDATED = 4  # both kinds of rows are held in memory, which `max_rows` is to bound
 # Class means stop improving long before the network does.
 _DISCOVERY_ROWS = 40_000
 # Rare cell types matter to analysts: a cell weighs its class's size to this power. -1 would be balanced.
@@ -103,8 +104,8 @@ def draw(request: Request, rng: np.random.Generator) -> DrawnRows:
     groups = None if request.groups is None else request.groups.codes
     fraction = request.config.validation_fraction
     n_labelled = (codes >= 0).sum()
-    if fraction is None and groups is None and n_labelled > 10 * _MOST_VALIDATION_ROWS:
-        fraction = _MOST_VALIDATION_ROWS / n_labelled  # less than the usual tenth
+    if fraction is None and groups is None and n_labelled * USUAL_FRACTION > _MOST_VALIDATION_ROWS:
+        fraction = _MOST_VALIDATION_ROWS / n_labelled
     most = request.config.max_rows or request.source.most_rows
     # Thinning keeps some rows of each class in each stratum.
     thin_by = codes if request.strata is None else codes + request.strata.codes * (codes.max() + 1)
@@ -114,22 +115,18 @@ def draw(request: Request, rng: np.random.Generator) -> DrawnRows:
         fraction=fraction,
         groups=groups,
         most_training=most,
-        most_validation=int(np.clip(most // 4, _LEAST_VALIDATION_ROWS, _MOST_VALIDATION_ROWS)),
+        most_validation=int(
+            np.clip(most // _TRAINED_FOR_A_VALIDATED, _LEAST_VALIDATION_ROWS, _MOST_VALIDATION_ROWS)
+        ),
         thin_by=thin_by,
     )
 
 
 def pose(request: Request, drawn: DrawnRows) -> Problem:
     """Read the drawn rows, and standardise them on the training rows."""
-    design = _design(request, drawn.rows)
-    mean = 0.0
-    deviation = 1.0
-    if design.values is not None:
-        mean = design.values[drawn.training].mean()
-        deviation = design.values[drawn.training].std() or 1.0
-        design = replace(design, values=((design.values - mean) / deviation).astype(np.float32))
-    as_published = request.config.recipe == "paper"
-    data = read_training(request.source, drawn.rows, drawn.training, design, as_published=as_published)
+    design, mean, deviation = _design(request, drawn.rows).standardised(drawn.training)
+    scale_only = request.params.is_published
+    data = read_training(request.source, drawn.rows, drawn.training, design, scale_only=scale_only)
 
     features = data.features
     offsets = None

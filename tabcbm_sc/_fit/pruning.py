@@ -1,9 +1,11 @@
 """Drop what a trained network does not need, or has no evidence for."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from .._core.codes import means_by
 from .._core.design import Design
 from .._network import inference
 from .._network.loop import output_losses
@@ -42,12 +44,17 @@ def without_idle(draft: Draft, problem: Problem) -> Draft:
         outputs = inference.outputs(draft.weights, scores, labels.get("strata"))
         return output_losses(outputs, labels).mean()
 
-    concepts = np.arange(draft.k)
-    muted_losses = np.array([loss(np.where(concepts == concept, means, scores)) for concept in concepts])
+    muted_losses = np.array([loss(muted) for muted in with_each_muted(scores, means)])
     nats = (muted_losses - loss(scores)) * len(problem.training)
     # The best concept stays in any case.
-    kept = (nats >= min(_IDLE_NATS, nats.max())) | (concepts < problem.n_asked)
+    kept = (nats >= min(_IDLE_NATS, nats.max())) | (np.arange(draft.k) < problem.n_asked)
     return _only(draft, np.flatnonzero(kept), means)
+
+
+def with_each_muted(scores: np.ndarray, neutral: np.ndarray) -> Iterator[np.ndarray]:
+    """For each concept in turn, the scores with that one set to its neutral value."""
+    concepts = np.arange(scores.shape[1])
+    return (np.where(concepts == concept, neutral, scores) for concept in concepts)
 
 
 def emptied(draft: Draft, problem: Problem) -> Draft:
@@ -74,9 +81,7 @@ def _only(draft: Draft, kept: np.ndarray, mean_scores: np.ndarray) -> Draft:
 def _uninformed_outputs(design: Design) -> np.ndarray:
     """Strata × outputs: the mean value, or the log shares of the classes."""
     targets = design.targets
-    sums = np.zeros((design.n_strata, design.n_outputs))
-    np.add.at(sums, design.stratum_codes, targets)
-    sizes = np.bincount(design.stratum_codes, minlength=design.n_strata)
+    means, sizes = means_by(targets, design.stratum_codes, design.n_strata)
     # Each stratum gets one more, average row, so that none is empty.
-    means = (sums + targets.mean(axis=0)) / (sizes[:, None] + 1)
+    means = (means * sizes[:, None] + targets.mean(axis=0)) / (sizes[:, None] + 1)
     return means if design.is_regression else np.log(means)

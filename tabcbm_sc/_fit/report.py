@@ -16,6 +16,7 @@ from .build import FittedScores
 from .calibration import log_thinning
 from .draft import Draft
 from .problem import Problem
+from .pruning import with_each_muted
 from .request import Request
 
 
@@ -55,7 +56,7 @@ def report(request: Request, problem: Problem, draft: Draft, model: Model, score
         by_class = class_metrics(counts)
         by_class.insert(0, "label", request.labels.classes)
 
-    lost = _lost_without_each_concept(model, scores, design, held)
+    lost = _lost_without_each_concept(model, scores.validation, held)
     concepts = pd.DataFrame(
         {
             "name": _names(request.asked, draft.k),
@@ -72,7 +73,7 @@ def report(request: Request, problem: Problem, draft: Draft, model: Model, score
         concepts=concepts,
         metrics={
             **metrics,
-            "n_train": len(scores.rows),
+            "n_train": len(problem.training),
             "n_validation": len(problem.validation),
             "unit": "cell" if unit is None else unit,
             "predictable": draft.predictable,
@@ -99,9 +100,7 @@ def _names(asked: list[str], k: int) -> np.ndarray:
     return np.array([*asked, *islice(free, k - len(asked))], object)
 
 
-def _lost_without_each_concept(
-    model: Model, scores: FittedScores, design: Design, held: Design
-) -> np.ndarray:
+def _lost_without_each_concept(model: Model, scores: np.ndarray, held: Design) -> np.ndarray:
     """Validation rows × concepts: what a row loses when one score is set to its stratum's mean."""
 
     def performance(held_scores: np.ndarray) -> np.ndarray:
@@ -111,10 +110,8 @@ def _lost_without_each_concept(
             return -((outputs - held.targets)[:, 0] ** 2) / (held.targets.var() or 1.0)
         return model.calibration.predictions(outputs)[np.arange(len(outputs)), held.codes]
 
-    neutral = means_by(scores.training, design.stratum_codes, design.n_strata).means[held.stratum_codes]
-    full = performance(scores.validation)
-    concepts = np.arange(neutral.shape[1])
-    muted = (np.where(concepts == concept, neutral, scores.validation) for concept in concepts)
+    full = performance(scores)
+    muted = with_each_muted(scores, model.score_means[held.stratum_codes])
     return np.column_stack([full - performance(held_scores) for held_scores in muted])
 
 

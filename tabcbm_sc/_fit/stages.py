@@ -9,12 +9,13 @@ from .._network.backend import device
 from .._network.journal import Journal
 from .._network.loop import row_losses, train
 from .._network.objective import ConceptObjective
+from .._network.schema import LABEL_PREDICTOR
 from .._network.stage import Stage
 from .draft import Draft
 from .problem import Problem
 
 # The arrays of the label predictor's linear path, with or without strata.
-LINEAR_PATH = ("shortcut", "strata/kernel", "strata/bias")
+LINEAR_PATH = [f"{part}/{key}" for part, keys in LABEL_PREDICTOR.items() if part != "head" for key in keys]
 # A GPU takes no longer over several times the rows.
 _GPU_BATCH_FACTOR = 4
 

@@ -67,9 +67,9 @@ _ROWS_FOR_WIDE = 200_000
 _SPARE_INPUTS = 32
 # A trial replaces a simpler network if its validation loss is lower by so many standard errors.
 _BETTER_Z = 0.5
-# Below this share of the loss of guessing, flexibility has nothing left to gain.
-_NEARLY_PERFECT = 0.025
-_LOSS_OF_GUESSING_A_VALUE = 0.5  # in nats, for a standardised label
+# Below these, flexibility has nothing left to gain. Each is a share of the loss of guessing.
+_NEARLY_PERFECT_CLASSES = 0.025
+_NEARLY_PERFECT_VALUES = 0.0125
 
 
 @dataclass(frozen=True)
@@ -131,9 +131,9 @@ def _is_clearly_lower(new: np.ndarray, old: np.ndarray) -> bool:
 
 
 def _is_nearly_perfect(losses: np.ndarray, problem: Problem) -> bool:
-    design = problem.design
-    guessing = _LOSS_OF_GUESSING_A_VALUE if design.is_regression else np.log(design.n_codes)
-    return bool(losses.mean() < _NEARLY_PERFECT * guessing)
+    if problem.design.is_regression:
+        return bool(losses.mean() < _NEARLY_PERFECT_VALUES)  # the label has variance 1
+    return bool(losses.mean() < _NEARLY_PERFECT_CLASSES * np.log(problem.design.n_codes))
 
 
 def _prepared(trainer: Trainer, trial: _Trial, start: Draft, best: Draft) -> Draft:
@@ -192,7 +192,7 @@ def _stage(problem: Problem, draft: Draft, trial: _Trial, learning_rates: np.nda
     # The specificity loss is a mean over all gates.
     specificity = _OPEN_GATE / n_rows * len(draft.inputs) * draft.k
     relu_decay = (_RELU_DECAY if draft.is_hard else _RELU_DECAY / _SOFT_DECAY_DIVISOR) / n_rows
-    rates = {
+    factors = {
         "gates": _GATE_RATE,
         "gain": trial.gain_rate,
         "columns": trial.column_rate,
@@ -204,7 +204,8 @@ def _stage(problem: Problem, draft: Draft, trial: _Trial, learning_rates: np.nda
         loss_weights=loss_weights(problem, draft, specificity=specificity),
         learning_rates=learning_rates,
         batch_size=batch_rows,
-        rates=rates | dict.fromkeys(LINEAR_PATH, 1 if problem.design.is_regression else _CLASSIFIER_RATE),
+        rate_factors=factors
+        | dict.fromkeys(LINEAR_PATH, 1 if problem.design.is_regression else _CLASSIFIER_RATE),
         decays={"rho": relu_decay, "phi": relu_decay, "head": _HEAD_DECAY / n_rows},
         jitter=_JITTER,
         check_every=max(len(learning_rates) // _CHECKS_A_STAGE, _LEAST_STEPS_A_CHECK),

@@ -6,14 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._core.args import listing
 from .._core.codes import means_by
 from .._core.features import DenseOrSparse
-from .._core.log import warn
 from .._core.rows import evenly_spaced
 from .._data.groups import Factor
 from .._data.matrix import Matrix
-from .._data.reader import Reader, training_reader
+from .._data.reader import Reader, training_reader, warn_of_empty_cells
 from .._network import inference
 from .model import Model
 from .parts import Batches
@@ -88,9 +86,7 @@ class BoundModel:
     def score_all(self) -> Scored:
         by_chunk = self.matrix.map(self.score_chunk)
         scored = Scored(*(np.concatenate(arrays) for arrays in zip(*by_chunk, strict=True)))
-        if scored.empty.any():
-            names = listing(self.matrix.obs_names[scored.empty][:4], most=3)
-            warn(f"{scored.empty.sum()} cells have no counts, so their scores mean nothing: {names}.")
+        warn_of_empty_cells(self.matrix, scored.empty)
         return scored
 
     def with_batches(self, fitted: Batches, batches: Factor) -> "BoundModel":

@@ -140,8 +140,9 @@ class Model:
         classes = uns.names("classes", "classes")
         uns.require(len(classes) != 1, "classes")
         uns.sizes[OUTPUTS] = len(classes) or 1
-        uns.require(isinstance(uns.values.get("concepts"), pd.DataFrame), "concepts", "is not a table")
-        uns.part("concepts").names("name", CONCEPTS)
+        if checked:  # the table is the report's, but a prediction takes its concepts' names from it
+            uns.require(isinstance(uns.values.get("concepts"), pd.DataFrame), "concepts", "is not a table")
+            uns.part("concepts").names("name", CONCEPTS)
 
         params = _read_params(uns.part("params"))
         model = uns.part("model")

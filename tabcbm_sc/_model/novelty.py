@@ -94,6 +94,9 @@ class Novelty:
     def _log_distances(self, x: np.ndarray, present: np.ndarray) -> np.ndarray:
         """log(‖x − profile‖² · (1 + Mahalanobis²) / noise), for each row's nearest class.
 
+        The profile is projected on the axes, and limited to the inputs that are present. The distance is
+        expanded as ‖x‖² − 2 x·profile + ‖profile‖².
+
         This runs on every chunk of a query, so it passes over ``x`` only twice, and does not copy genes.
         """
         if self.is_table:

@@ -15,10 +15,10 @@ from .._core.namespace import NUMPY, Tensor
 from . import inference
 from .backend import compiled, keras, ops, with_gradient
 from .journal import Journal, Record
-from .objective import Batch, Objective, Terms
+from .objective import Minibatch, Objective, Terms
 from .packing import Packing
 from .stage import ADAM, ByArray, Stage, noise_pools, plans
-from .weights import Arrays, Entry, Weights, mapped
+from .weights import Arrays, Weight, Weights, mapped
 
 Nested = TypeVar("Nested")
 # More than the networks and objectives of one table fit, so that the next fit compiles nothing.
@@ -43,9 +43,9 @@ class _Pull(NamedTuple):
 class _Fixed(NamedTuple):
     """What stays the same through a stage."""
 
-    rows: Batch
-    pools: Batch
-    constants: Batch
+    rows: Minibatch
+    pools: Minibatch
+    constants: Minibatch
     loss_weights: Mapping[str, Tensor]
     pulls: list[_Pull]
 
@@ -125,13 +125,13 @@ def _pulls(packing: Packing, weights: Weights, stage: Stage) -> list[_Pull]:
     """The gradient of anchor · (w − start)² + decay · w² is 2(anchor + decay) · w − 2 · anchor · start."""
 
     def packed(settings: ByArray, default: float) -> tuple[np.ndarray, np.ndarray]:
-        def setting_of(entry: Entry) -> np.ndarray:
-            setting = settings.get(f"{entry.part}/{entry.key}", settings.get(entry.part, default))
-            return np.broadcast_to(setting if entry.spec.trainable else 0, entry.array.shape)
+        def setting_of(weight: Weight) -> np.ndarray:
+            setting = settings.get(f"{weight.part}/{weight.key}", settings.get(weight.part, default))
+            return np.broadcast_to(setting if weight.spec.trainable else 0, weight.array.shape)
 
         return packing.pack(mapped(setting_of, weights))
 
-    rates = packed(stage.rates, default=1)
+    rates = packed(stage.rate_factors, default=1)
     anchors = packed(stage.anchors, default=0)
     decays = packed(stage.decays, default=0)
     return [
@@ -142,7 +142,7 @@ def _pulls(packing: Packing, weights: Weights, stage: Stage) -> list[_Pull]:
 
 @lru_cache(maxsize=_MOST_COMPILED)
 def _compiled_steps(packing: Packing, objective: Objective, _outline: Hashable) -> Callable[..., _State]:
-    def run_steps(variables: list[_Variable], plan: Batch, fixed: _Fixed) -> _State:
+    def run_steps(variables: list[_Variable], plan: Minibatch, fixed: _Fixed) -> _State:
         def step(number: Tensor, state: _State) -> _State:
             variables, sums = state
             now = {name: values[number] for name, values in plan.items()}
@@ -166,7 +166,7 @@ def _compiled_steps(packing: Packing, objective: Objective, _outline: Hashable) 
     return compiled(run_steps)
 
 
-def _batch(now: Terms, fixed: _Fixed) -> Batch:
+def _batch(now: Terms, fixed: _Fixed) -> Minibatch:
     """Take the rows and the noise that one step of a plan names."""
     rows = {name: ops.take(values, now["rows"], axis=0) for name, values in fixed.rows.items()}
     noise = {name: ops.take(pool, now[name], axis=0) for name, pool in fixed.pools.items()}

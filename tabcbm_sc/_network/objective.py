@@ -14,10 +14,10 @@ from . import forward, losses
 from .backend import ops
 from .forward import Tensors
 
-Batch: TypeAlias = Mapping[str, Tensor]
+Minibatch: TypeAlias = Mapping[str, Tensor]
 Terms: TypeAlias = dict[str, Tensor]
 # It must be hashable, since equal objectives share their compiled steps.
-Objective: TypeAlias = Callable[[Tensors, Batch], Terms]
+Objective: TypeAlias = Callable[[Tensors, Minibatch], Terms]
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class ConceptObjective:
 
     coherence_rows: int
 
-    def __call__(self, weights: Tensors, batch: Batch) -> Terms:
+    def __call__(self, weights: Tensors, batch: Minibatch) -> Terms:
         x = forward.transform(ops, weights, batch["x"])
         if "dropout" in batch:
             x = x * batch["dropout"]
@@ -50,7 +50,7 @@ class ConceptObjective:
         return terms
 
 
-def label_loss(outputs: Tensor, batch: Batch) -> Tensor:
+def label_loss(outputs: Tensor, batch: Minibatch) -> Tensor:
     if "values" in batch:
         return losses.squared_error(outputs, batch["values"][:, None])
     targets = ops.one_hot(batch["codes"], outputs.shape[1]) * batch["row_weights"][:, None]

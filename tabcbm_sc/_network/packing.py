@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.namespace import Namespace, Tensor
-from .weights import Weights, entries
+from .weights import Weights, each_weight
 
 
 class _Piece(NamedTuple):
@@ -34,11 +34,11 @@ class Packing:
     def of(cls, weights: Weights) -> "Packing":
         by_input = []
         others = []
-        for entry in entries(weights):
-            if entry.is_by_input:
-                by_input.append(_Piece(entry.part, entry.key, entry.array.shape[1:]))
+        for weight in each_weight(weights):
+            if weight.is_by_input:
+                by_input.append(_Piece(weight.part, weight.key, weight.array.shape[1:]))
             else:
-                others.append(_Piece(entry.part, entry.key, entry.array.shape))
+                others.append(_Piece(weight.part, weight.key, weight.array.shape))
         return cls(tuple(sorted(by_input)), tuple(sorted(others)))
 
     def pack(self, weights: Weights) -> tuple[np.ndarray, np.ndarray]:

@@ -34,7 +34,7 @@ class Stage:
     loss_weights: Mapping[str, float]  # of each term of the objective
     learning_rates: np.ndarray  # one for each step
     batch_size: int
-    rates: ByArray = field(default_factory=dict)  # factors on the learning rate; 0 freezes
+    rate_factors: ByArray = field(default_factory=dict)  # on the learning rate; 0 freezes
     anchors: ByArray = field(default_factory=dict)  # penalties on the squared distance from the start
     decays: ByArray = field(default_factory=dict)  # penalties on the squared distance from zero
     constants: Arrays = field(default_factory=dict)  # join every batch as they are

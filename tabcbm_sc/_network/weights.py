@@ -12,7 +12,7 @@ Arrays: TypeAlias = dict[str, np.ndarray]
 Weights: TypeAlias = dict[str, Arrays]
 
 
-class Entry(NamedTuple):
+class Weight(NamedTuple):
     part: str
     key: str
     array: np.ndarray
@@ -23,17 +23,17 @@ class Entry(NamedTuple):
         return self.spec.axes[0] == INPUTS
 
 
-def entries(weights: Weights) -> Iterator[Entry]:
+def each_weight(weights: Weights) -> Iterator[Weight]:
     for part, arrays in weights.items():
         described = specs(part, arrays)
         for key, array in arrays.items():
-            yield Entry(part, key, array, described[key])
+            yield Weight(part, key, array, described[key])
 
 
-def mapped(function: Callable[[Entry], np.ndarray], weights: Weights) -> Weights:
+def mapped(function: Callable[[Weight], np.ndarray], weights: Weights) -> Weights:
     result: Weights = {part: {} for part in weights}
-    for entry in entries(weights):
-        result[entry.part][entry.key] = function(entry)
+    for weight in each_weight(weights):
+        result[weight.part][weight.key] = function(weight)
     return result
 
 
@@ -83,10 +83,10 @@ def with_masks(weights: Weights, members: np.ndarray) -> Weights:
 def take(weights: Weights, axis: str, positions: np.ndarray) -> Weights:
     """Keep some of the inputs, or of the concepts."""
 
-    def taken(entry: Entry) -> np.ndarray:
-        if axis not in entry.spec.axes:
-            return entry.array
-        return np.take(entry.array, positions, axis=entry.spec.axes.index(axis))
+    def taken(weight: Weight) -> np.ndarray:
+        if axis not in weight.spec.axes:
+            return weight.array
+        return np.take(weight.array, positions, axis=weight.spec.axes.index(axis))
 
     return mapped(taken, weights)
 
@@ -94,11 +94,11 @@ def take(weights: Weights, axis: str, positions: np.ndarray) -> Weights:
 def with_more_inputs(weights: Weights, positions: np.ndarray, n_inputs: int) -> Weights:
     """Put the present inputs at ``positions`` among ``n_inputs``. No concept reads the new ones."""
 
-    def widened(entry: Entry) -> np.ndarray:
-        if not entry.is_by_input:
-            return entry.array
-        whole = np.full((n_inputs, *entry.array.shape[1:]), entry.spec.unread, np.float32)
-        whole[positions] = entry.array
+    def widened(weight: Weight) -> np.ndarray:
+        if not weight.is_by_input:
+            return weight.array
+        whole = np.full((n_inputs, *weight.array.shape[1:]), weight.spec.unread, np.float32)
+        whole[positions] = weight.array
         return whole
 
     return mapped(widened, weights)

@@ -7,14 +7,13 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from .._core.args import listing
 from .._core.codes import compact, indicator
 from .._core.design import Design
 from .._core.features import Features
-from .._core.log import warn
+from .._core.rows import ranks_from_top
 from .._data.annotations import check_both_states
 from .._data.columns import placed_values
-from .._data.reader import training_reader
+from .._data.reader import training_reader, warn_of_empty_cells
 from .._data.splits import DrawnRows, draw_rows
 from .._data.training import Source, TrainingData, read_training
 from .bottleneck import PRIOR_SCALE, Task, with_ones_last
@@ -96,9 +95,7 @@ class Inputs:
             if self.data.table is not None:
                 x = placed_values(self.data.table.plain[self.screened], x)
             yield rows, x
-        if empty.any():
-            names = listing(matrix.obs_names[empty], most=3)
-            warn(f"{empty.sum()} cells have no counts, so their concepts mean nothing: {names}.")
+        warn_of_empty_cells(matrix, empty)
 
     def correlations(self, scores: np.ndarray) -> np.ndarray:
         """Usable features × concepts: Pearson's r over the training rows, from the scores of every row."""
@@ -150,7 +147,7 @@ def _read(request: ProposalRequest, source: Source, drawn: DrawnRows) -> Trainin
         drawn.rows,
         drawn.training,
         design,
-        as_published=source.kind == "table",  # normal scores would bend straight boundaries
+        scale_only=source.kind == "table",  # normal scores would bend straight boundaries
     )
 
 
@@ -162,8 +159,7 @@ def _screen(features: Features, spread: np.ndarray, codes: np.ndarray, known: np
     contrasts = np.nan_to_num(known - np.nanmean(known, axis=0))
     pickers = sparse.vstack([indicator(compact(codes)), sparse.csr_array(contrasts.T)], format="csr")
     effects = np.abs(features.sums(pickers))[:, varying]
-    ranks = (-effects).argsort(axis=1, kind="stable").argsort(axis=1)
-    first_turn = ranks.min(axis=0)
+    first_turn = ranks_from_top(effects.T).min(axis=1)
     picked = first_turn.argsort(kind="stable")[:_MOST_SCREENED]
     return np.sort(varying[picked])
 

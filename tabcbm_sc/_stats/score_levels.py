@@ -18,13 +18,13 @@ _LEAST_RARE_ROWS = 10
 _PROMISING_R = 0.2
 
 
-def score_levels(scores: np.ndarray, on: np.ndarray, *, published: bool) -> np.ndarray:
+def score_levels(scores: np.ndarray, on: np.ndarray, *, is_published: bool) -> np.ndarray:
     """Return the low and the high level of each score, as 2 × concepts.
 
     ``on`` marks the rows where a score should be high, with NaN for unknown. The levels are the medians
     of the two sides. The paper's 5th and 95th percentiles would both be low for a rare concept.
     """
-    if published:
+    if is_published:
         return _percentiles(scores)
     # A side without rows keeps the score's extreme.
     levels = np.array([scores.min(axis=0), scores.max(axis=0)], np.float32)
@@ -36,12 +36,12 @@ def score_levels(scores: np.ndarray, on: np.ndarray, *, published: bool) -> np.n
     return levels
 
 
-def pair_levels(scores: np.ndarray, states: np.ndarray, r: np.ndarray, *, published: bool) -> np.ndarray:
+def pair_levels(scores: np.ndarray, states: np.ndarray, r: np.ndarray, *, is_published: bool) -> np.ndarray:
     """Return each score's level where each program is off and on, as 2 × concepts × programs.
 
     ``states`` is rows × programs, with both 0 and 1 in every column. ``r`` is concepts × programs.
     """
-    if published:
+    if is_published:
         low_high = _percentiles(scores)[..., None]
         return np.where(r >= 0, low_high, low_high[::-1])
     levels = np.zeros((2, *r.shape), np.float32)

@@ -29,7 +29,7 @@ def check_writable(adata: AnnData, copy: bool) -> None:
 
 
 def check_free(adata: AnnData, name: str, key: str) -> None:
-    """A result may replace an earlier one, or what concatenation left of one, but nothing else."""
+    """In ``uns``, a result may replace only an earlier one, or what concatenation left of one."""
     earlier = adata.uns.get(key)
     slots = Slots(key)
     entries = earlier if isinstance(earlier, Mapping) else {}

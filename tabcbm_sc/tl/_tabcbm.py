@@ -160,7 +160,7 @@ def tabcbm(
     matrix = request.source.matrix
     scored = BoundModel.to_training_matrix(model, matrix, request.strata, request.batches).score_all()
     alignment = aligned(
-        scored.scores, request.align_to, trained, THRESHOLD, published=model.params.is_published
+        scored.scores, request.align_to, trained, THRESHOLD, is_published=model.params.is_published
     )
     for message in report.warnings:
         warn(message)

@@ -115,8 +115,9 @@ def _in_one_stratum(features: Features, design: Design, from_median: bool) -> Co
         worth = 1 / (1 / sizes).sum(keepdims=True)
     elif from_median:
         differences = means - np.median(means, axis=0)
-        variance_of_median = np.median(1 / sizes) / len(sizes)
-        worth = 1 / (1 / sizes + variance_of_median)
+        # The median counts as the mean of as many typical classes.
+        variance_of_centre = np.median(1 / sizes) / len(sizes)
+        worth = 1 / (1 / sizes + variance_of_centre)
     else:
         differences = means - sizes @ means / sizes.sum()
         worth = sizes

@@ -47,7 +47,7 @@ def align(
     check_writable(adata, flag("copy", copy))
     table = read_annotations(adata, "programs", programs)
     entries = aligned(
-        result.scores, table, result.training_rows, threshold, published=result.model.params.is_published
+        result.scores, table, result.training_rows, threshold, is_published=result.model.params.is_published
     )
     adata = adata.copy() if copy else adata
     update(adata, key, **entries)

@@ -17,17 +17,17 @@ _MOST_ROWS = 100_000
 
 
 def aligned(
-    scores: np.ndarray, programs: pd.DataFrame, training: np.ndarray, threshold: float, *, published: bool
+    scores: np.ndarray, programs: pd.DataFrame, training: np.ndarray, threshold: float, *, is_published: bool
 ) -> dict[str, pd.DataFrame]:
     """The entries of ``uns[key]`` that depend on the known programs. ``training`` are row numbers."""
     return {
         "alignment": alignment_table(scores, programs, threshold),
-        "program_levels": program_levels(scores, programs, training, published=published),
+        "program_levels": program_levels(scores, programs, training, is_published=is_published),
     }
 
 
 def program_levels(
-    scores: np.ndarray, programs: pd.DataFrame, rows: np.ndarray, *, published: bool
+    scores: np.ndarray, programs: pd.DataFrame, rows: np.ndarray, *, is_published: bool
 ) -> pd.DataFrame:
     """For each concept and program: their correlation on ``rows``, and the score where that is off and on.
 
@@ -43,11 +43,11 @@ def program_levels(
     kept = _has_enough_rows(states)
 
     r = correlations(scores, values[:, kept])
-    if not published:
+    if not is_published:
         r = fair_to_rare(scores, states[:, kept], r)
     off = on = np.zeros(r.shape)
     if kept.any():
-        off, on = pair_levels(scores, states[:, kept], r, published=published)
+        off, on = pair_levels(scores, states[:, kept], r, is_published=is_published)
 
     concept, program = np.indices(r.shape).reshape(2, -1)
     names = programs.columns.to_numpy(object)[kept]

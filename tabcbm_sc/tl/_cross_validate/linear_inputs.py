@@ -67,12 +67,9 @@ def _varying_features(request: Request, rows: np.ndarray, training: np.ndarray) 
 
 def _design(labels: Labels, rows: np.ndarray, training: np.ndarray) -> Design:
     """The label, by which a table's categories get their values."""
-    values = None
-    if labels.values is not None:
-        values = labels.values[rows]
-        deviation = values[training].std() or 1
-        values = (values - values[training].mean()) / deviation
-    return Design(labels.codes[rows], int(labels.codes.max()) + 1, values)
+    values = None if labels.values is None else labels.values[rows]
+    design, _, _ = Design(labels.codes[rows], int(labels.codes.max()) + 1, values).standardised(training)
+    return design
 
 
 def _stays_sparse(x: DenseOrSparse) -> bool:

@@ -83,7 +83,7 @@ def _measured_pairs(result: Result, programs: pd.DataFrame, *, use_stored: bool)
         del sources["training rows"]
     for source, rows in sources.items():
         programs = programs.drop(columns=found[-1]["program"].unique())
-        pairs = program_levels(result.scores, programs, rows, published=result.model.params.is_published)
+        pairs = program_levels(result.scores, programs, rows, is_published=result.model.params.is_published)
         found.append(pairs.assign(matched_on=source))
     return _stacked(found)
 
