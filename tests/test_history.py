@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import fit, small_counts
+from matplotlib.figure import Figure
 
 import tabcbm_sc as tcb
+from tabcbm_sc._network.journal import Journal
 from tabcbm_sc._store.read import read
 
 
@@ -35,6 +37,15 @@ def test_a_table_lists_the_trials_that_were_kept_and_has_their_parts():
     assert uns["history"]["validation_loss"].iloc[-1] == pytest.approx(validation_loss(adata), rel=1e-4)
 
 
+def test_a_table_skips_the_trials_that_have_nothing_to_add(monkeypatch):
+    begun = []
+    monkeypatch.setattr(Journal, "begin", lambda _, stage, steps: begun.append(stage.split(",")[0]))
+    adata = noisy_sum()
+    adata.obs["site"] = (np.arange(adata.n_obs) % 3).astype(str)
+    fit(adata, n_concepts=1, batch_key="site", config=tcb.Config(steps=20, embedding_size=0))
+    assert set(begun) == {"sums", "combinations"}
+
+
 def test_early_stopping_ends_the_history_at_the_best_epoch():
     config = tcb.Config(
         recipe="paper", epochs=200, patience=3, pretraining_epochs=1, learning_rate=0.05, hard_fraction=0
@@ -53,4 +64,4 @@ def test_an_emptied_model_ends_at_the_loss_of_guessing():
     last = adata.uns["tabcbm"]["history"].iloc[-1]
     assert last["stage"] == "pruned"
     assert last["validation_loss"] == pytest.approx(np.log(2), abs=1e-3)
-    assert tcb.pl.history(adata, show=False).lines
+    assert tcb.pl.history(adata, ax=Figure().subplots(), show=False).lines

@@ -86,12 +86,10 @@ class _Trial:
 
 
 _SUMS = _Trial("sums", 800, gain_rate=3)
-_TRIALS = (
-    _Trial("transforms", 800, gain_rate=2, column_rate=2),
-    # A network that has stood in for an interaction with sums does not find its way to the product.
-    _Trial("interactions", 1400, column_rate=0.3, relu=True, afresh=True),
-    _Trial("combinations", 1000, column_rate=0.3, relu=True, head_rate=1),
-)
+_TRANSFORMS = _Trial("transforms", 800, gain_rate=2, column_rate=2)
+# A network that has stood in for an interaction with sums does not find its way to the product.
+_INTERACTIONS = _Trial("interactions", 1400, column_rate=0.3, relu=True, afresh=True)
+_COMBINATIONS = _Trial("combinations", 1000, column_rate=0.3, relu=True, head_rate=1)
 _CONSENSUS = _Trial("consensus", _RETRAINING_STEPS)
 
 
@@ -106,7 +104,7 @@ def train(trainer: Trainer, _n_directions: int) -> Draft:
 
     best = _run_trial(trainer, start, _SUMS)
     best_losses = validation_losses(best, problem)
-    for trial in _TRIALS:
+    for trial in _trials(problem):
         is_required = trial.relu and bool(problem.config.embedding_size) and "rho" not in best.weights
         if _is_nearly_perfect(best_losses, problem) and not is_required:
             continue
@@ -122,6 +120,21 @@ def retrain(trainer: Trainer, draft: Draft) -> Draft:
     config = trainer.problem.config
     rates = cosine_decay(config.learning_rate / 2, config.steps or _CONSENSUS.steps)
     return trainer.run(draft, _stage(trainer.problem, draft, _CONSENSUS, rates))
+
+
+def _trials(problem: Problem) -> list[_Trial]:
+    """Those that follow the sums, and have a part to add."""
+    trials = []
+    if _may_transform(problem):
+        trials.append(_TRANSFORMS)
+    if problem.config.embedding_size != 0:
+        trials.append(_INTERACTIONS)
+    return [*trials, _COMBINATIONS]
+
+
+def _may_transform(problem: Problem) -> bool:
+    """Batch offsets hold for the plain values only, so those must then stay as they are."""
+    return problem.batch_offsets is None
 
 
 def _is_clearly_lower(new: np.ndarray, old: np.ndarray) -> bool:
@@ -140,8 +153,7 @@ def _prepared(trainer: Trainer, trial: _Trial, start: Draft, best: Draft) -> Dra
     """The network that a trial begins with: the best so far or the start, with the trial's new parts."""
     problem = trainer.problem
     draft = _reopened(start.hardened(1) if trial.afresh else best, start, problem)
-    # Batch offsets hold for the plain values only, so those must then stay as they are.
-    if problem.table is not None and problem.batch_offsets is None and "columns" not in draft.weights:
+    if problem.table is not None and _may_transform(problem) and "columns" not in draft.weights:
         draft = draft.with_arrays("columns", values=_first_values(problem.table, best)[draft.inputs])
     if trial.relu and "rho" not in draft.weights and problem.config.embedding_size != 0:
         width = _NARROW if len(problem.training) < _ROWS_FOR_WIDE else _WIDE
