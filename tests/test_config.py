@@ -61,6 +61,7 @@ def test_relu_coordinates_give_their_settings_an_effect(name):
     ("settings", "fit_is", "idle"),
     [
         ({"recipe": "paper", "steps": 5}, {}, "steps"),
+        ({"recipe": "paper", "supervision": 5}, {}, "supervision"),  # as in the published settings
         ({"coherence": 1, "embedding_size": 0}, {"is_table": True}, "coherence"),
         ({"specificity": 1, "hard_fraction": 1}, {}, "specificity"),
         ({"diversity": 1, "embedding_size": 2}, {"n_concepts": 1}, "diversity"),

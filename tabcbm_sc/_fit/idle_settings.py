@@ -27,11 +27,12 @@ def warn_of_idle_settings(request: Request, concept_counts: Collection[int | Non
 
 
 def _chosen_settings(config: Config) -> set[str]:
-    """Those that are neither the default nor, in the paper's recipe, part of a published setting."""
+    """Those that differ from the defaults or, if one is nearer, from a published setting."""
     presets = [Config()]
     if config.recipe == "paper":
         presets += [Config.paper(task) for task in TASKS]
-    return {name for name, value in vars(config).items() if all(value != vars(one)[name] for one in presets)}
+    settings = vars(config).items()
+    return min(({name for name, _ in settings - vars(preset).items()} for preset in presets), key=len)
 
 
 def _conditions(request: Request, concept_counts: set[int | None]) -> list[_Condition]:
