@@ -116,7 +116,8 @@ def find_condition(train: AnnData, test: AnnData) -> dict[str, float]:
 
 def logistic_regression(adata: AnnData) -> pd.DataFrame:
     """The baseline of ``tl.cross_validate``, on these folds."""
-    request = fit_request(adata, "label")
+    # Where a study is left out, its settings are chosen on a study that is left out too.
+    request = fit_request(adata, "label", group_key="study" if "study" in adata.obs else "auto")
     rng = np.random.default_rng(0)
     predicted = np.empty(adata.n_obs, object)
     for held in held_cells(adata):

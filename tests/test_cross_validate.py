@@ -4,6 +4,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
+from anndata import AnnData
 from sklearn.linear_model import Ridge
 
 import tabcbm_sc as tcb
@@ -191,8 +192,10 @@ def test_the_baseline_keeps_the_shares_of_thinned_classes():
     assert proba[:, 1].mean() == pytest.approx(0.1, abs=0.02)
 
 
-def test_the_baseline_reads_genes_unscaled(adata):
-    inputs = linear_inputs.read_fold(fit_request(adata, "status"), np.arange(300), np.arange(300, 320))
+def test_unscaled_genes_are_centred_logs(adata):
+    inputs = linear_inputs.read_fold(
+        fit_request(adata, "status"), np.arange(300), np.arange(300, 320), scaled=False
+    )
     totals = adata.X.sum(axis=1, keepdims=True)
     logs = np.log1p(adata.X / totals * np.median(totals[:300]))
     np.testing.assert_allclose(inputs.tested, logs[300:] - logs[:300].mean(axis=0), atol=1e-5)
@@ -224,3 +227,25 @@ def test_bad_input_fails_before_any_fit(adata, jobs, options, error, message):
     with pytest.raises(error, match=message):
         tcb.tl.cross_validate(adata, "status", **options)
     assert not jobs
+
+
+def test_the_baseline_scales_genes_if_the_markers_are_weak_ones():
+    rng = np.random.default_rng(0)
+    is_case = rng.random(900) < 0.5
+    counts = rng.poisson(rng.gamma(2, 0.6, 300), (900, 300))
+    counts[:, :20] = rng.poisson(0.15, (900, 20)) * is_case[:, None]
+    adata = AnnData(counts.astype(np.float32))
+    adata.obs["case"] = pd.Categorical(np.where(np.arange(900) < 500, is_case.astype(str), None))
+    proba = linear_baseline.linear_predictions(
+        fit_request(adata, "case"), np.arange(500, 900), rng
+    ).predictions
+    assert (proba.argmax(axis=1) == is_case[500:]).mean() > 0.8
+
+
+def test_the_ridge_baseline_follows_a_label_far_from_zero():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(400, 5)).astype(np.float32)
+    adata = AnnData(x)
+    adata.obs["time"] = 1.7e9 + x[:, 0].astype(float)
+    found = linear_baseline.linear_predictions(fit_request(adata, "time"), np.arange(400), rng).predictions
+    assert np.abs(found[:, 0] - adata.obs["time"]).max() < 0.1

@@ -30,7 +30,7 @@ def cross_validate(
     """Test a TabCBM on cells that it has not seen, beside logistic regression on the same folds.
 
     Everything that is fitted, from the scaling to the baseline's penalty, sees a fold's training part only.
-    The baseline reads all usable features, genes as log-normalised but unscaled values, and is ridge
+    The baseline reads all usable features, genes scaled or not as its validation rows prefer, and is ridge
     regression for a continuous label.
 
     Parameters

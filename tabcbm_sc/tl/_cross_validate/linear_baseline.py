@@ -2,8 +2,9 @@
 
 import warnings
 from functools import partial
+from itertools import chain
 from math import ceil
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -13,9 +14,9 @@ from sklearn.model_selection import GridSearchCV
 from ..._core.features import DenseOrSparse
 from ..._core.rows import blocks
 from ..._data.labels import Labels
-from ..._data.splits import DrawnRows, draw_rows
+from ..._data.splits import VALIDATION, DrawnRows, draw_rows, split_rows
 from ..._fit.request import Request
-from .linear_inputs import read_fold
+from .linear_inputs import FoldValues, read_fold
 
 # Inverse penalties, each of which costs a fit. With larger ones, the solver stops too soon on wide data.
 _LOGISTIC_C = np.logspace(-3, 1, 5)
@@ -24,8 +25,12 @@ _RIDGE_ALPHA = np.logspace(-1, 5, 7)
 # A few iterations rank the penalties. The many more that a strong one needs barely move its score.
 _SEARCH_ITERATIONS = 25
 _FINAL_ITERATIONS = 200
-# One split chooses the penalty. Three folds would choose more steadily, in three times as long.
 _VALIDATION_FRACTION = 0.2
+# A few dozen validation rows would choose by chance, so a small sample is split anew up to about this many.
+_ENOUGH_VALIDATED = 500
+_MOST_SPLITS = 5
+
+_Split: TypeAlias = tuple[np.ndarray, np.ndarray]  # positions to train and to validate on
 
 
 class LinearPredictions(NamedTuple):
@@ -33,11 +38,54 @@ class LinearPredictions(NamedTuple):
     n_features: int  # those that vary
 
 
+class _Choice(NamedTuple):
+    score: float  # on the validation rows
+    model: LogisticRegression | Ridge  # with its penalty, not yet fitted
+    scaled: bool
+    values: FoldValues
+
+
 def linear_predictions(request: Request, rows: np.ndarray, rng: np.random.Generator) -> LinearPredictions:
     """Train on the labelled rows and predict the sorted ``rows``."""
     labels = request.labels
+    drawn = _draw(request, rng)
+    splits = _splits(request, drawn, rng)
+    read = partial(read_fold, request, drawn.rows)
+    first, *others = (
+        rows[block] for block in blocks(len(rows), len(drawn.rows))
+    )  # so that memory is bounded
+    # Scaling helps if the markers are weak genes, and otherwise lets the noise of those drown the rest.
+    scalings = (False, True) if request.source.kind in {"counts", "log"} else (False,)
+    targets = labels.codes[drawn.rows] if labels.values is None else labels.values[drawn.rows]
+    origin = 0 if labels.values is None else targets.mean()  # the solver works in single precision
+    targets = targets - origin
+
+    def searched(scaled: bool) -> _Choice:
+        values = read(first, scaled=scaled)
+        search = _search(labels, drawn, splits).fit(values.trained, targets)
+        return _Choice(search.best_score_, search.estimator.set_params(**search.best_params_), scaled, values)
+
+    with warnings.catch_warnings():
+        # A fit that stops early is judged on held-out rows like any other.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        _, model, scaled, values = max(map(searched, scalings), key=lambda choice: choice.score)
+        if isinstance(model, LogisticRegression):
+            model.set_params(max_iter=_FINAL_ITERATIONS)
+        model.fit(values.trained, targets)
+
+    tested = chain([values.tested], (read(block, scaled=scaled).tested for block in others))
+    if labels.values is None:
+        by_block = [model.predict_proba(x) for x in tested]
+    else:
+        by_block = [model.predict(x).astype(float)[:, None] + origin for x in tested]
+    return LinearPredictions(np.concatenate(by_block), values.n_features)
+
+
+def _draw(request: Request, rng: np.random.Generator) -> DrawnRows:
+    labels = request.labels
     most_rows = request.config.max_rows or request.source.most_rows
-    drawn = draw_rows(
+    return draw_rows(
         labels.codes,
         rng,
         fraction=_VALIDATION_FRACTION,
@@ -46,34 +94,26 @@ def linear_predictions(request: Request, rows: np.ndarray, rng: np.random.Genera
         most_validation=ceil(most_rows * _VALIDATION_FRACTION / (1 - _VALIDATION_FRACTION)),
         thin_by=labels.codes if labels.values is None else None,
     )
-    model = None
-    by_block = []
-    for block in blocks(len(rows), len(drawn.rows)):  # so that memory stays bounded
-        inputs = read_fold(request, drawn.rows, rows[block])
-        if model is None:
-            model = _tuned(inputs.trained, labels, drawn)
-        if labels.values is None:
-            by_block.append(model.predict_proba(inputs.tested))
-        else:
-            by_block.append(model.predict(inputs.tested)[:, None])
-    return LinearPredictions(np.concatenate(by_block), inputs.n_features)
 
 
-def _tuned(x: DenseOrSparse, labels: Labels, drawn: DrawnRows) -> LogisticRegression | Ridge:
-    """Choose the L2 penalty on the validation rows, and then fit on all drawn rows, which ``x`` holds."""
-    search = partial(GridSearchCV, cv=[(drawn.training, drawn.validation)], error_score="raise")
+def _splits(request: Request, drawn: DrawnRows, rng: np.random.Generator) -> list[_Split]:
+    codes = request.labels.codes[drawn.rows]
+    groups = None if request.groups is None else request.groups.codes[drawn.rows]
+    splits = [(drawn.training, drawn.validation)]
+    while len(splits) < min(_ENOUGH_VALIDATED // len(drawn.validation), _MOST_SPLITS):
+        is_held = split_rows(codes, _VALIDATION_FRACTION, rng, groups) == VALIDATION
+        splits.append((np.flatnonzero(~is_held), np.flatnonzero(is_held)))
+    return splits
+
+
+def _search(labels: Labels, drawn: DrawnRows, splits: list[_Split]) -> GridSearchCV:
+    """For the L2 penalty, on the validation rows."""
+    search = partial(GridSearchCV, cv=splits, refit=False, error_score="raise")
     if labels.values is not None:
-        ridge = search(Ridge(solver="lsqr"), {"alpha": _RIDGE_ALPHA}, scoring="neg_mean_squared_error")
-        return ridge.fit(x, labels.values[drawn.rows]).best_estimator_
-
-    codes = labels.codes[drawn.rows]
-    model = LogisticRegression(class_weight=_class_weights(labels.codes, codes), max_iter=_SEARCH_ITERATIONS)
-    with warnings.catch_warnings():
-        # A fit that stops early is judged on held-out rows like any other.
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        logistic = search(model, {"C": _LOGISTIC_C}, scoring=_negative_brier, refit=False).fit(x, codes)
-        model.set_params(**logistic.best_params_, max_iter=_FINAL_ITERATIONS)
-        return model.fit(x, codes)
+        return search(Ridge(solver="lsqr"), {"alpha": _RIDGE_ALPHA}, scoring="neg_mean_squared_error")
+    class_weights = _class_weights(labels.codes, labels.codes[drawn.rows])
+    model = LogisticRegression(class_weight=class_weights, max_iter=_SEARCH_ITERATIONS)
+    return search(model, {"C": _LOGISTIC_C}, scoring=_negative_brier)
 
 
 def _class_weights(codes: np.ndarray, drawn_codes: np.ndarray) -> dict[int, float]:

@@ -29,11 +29,13 @@ class FoldValues(NamedTuple):
     n_features: int  # those that vary, however many columns stand for them
 
 
-def read_fold(request: Request, trained_rows: np.ndarray, tested_rows: np.ndarray) -> FoldValues:
+def read_fold(
+    request: Request, trained_rows: np.ndarray, tested_rows: np.ndarray, *, scaled: bool
+) -> FoldValues:
     """Read two sorted sets of rows. The trained ones alone decide what the columns mean."""
     rows = np.union1d(trained_rows, tested_rows)
     training = np.searchsorted(rows, trained_rows)
-    x = _varying_features(request, rows, training)
+    x = _varying_features(request, rows, training, scaled)
     n_features = x.shape[1]
     if request.strata is not None:  # the TabCBM knows each row's stratum too
         strata = indicator(request.strata.codes[rows], len(request.strata.levels) + 1).T
@@ -54,13 +56,14 @@ def read_fold(request: Request, trained_rows: np.ndarray, tested_rows: np.ndarra
     return FoldValues(trained, tested, n_features)
 
 
-def _varying_features(request: Request, rows: np.ndarray, training: np.ndarray) -> DenseOrSparse:
-    """As a TabCBM reads them, but with each gene's own variance."""
+def _varying_features(
+    request: Request, rows: np.ndarray, training: np.ndarray, scaled: bool
+) -> DenseOrSparse:
+    """As a TabCBM reads them, but unless ``scaled`` with each gene's own variance."""
     data = read_training(request.source, rows, training, _design(request.labels, rows, training))
     varying = np.flatnonzero(data.spread)
     x = data.features.values[:, varying]
-    if isinstance(data.preprocessing, ExpressionPreprocessing):
-        # Without a choice of genes, scaling lets the noise of the many rarely seen ones drown the others.
+    if isinstance(data.preprocessing, ExpressionPreprocessing) and not scaled:
         x = x @ sparse.diags_array(data.preprocessing.scaling.scale[varying])
     return x
 
