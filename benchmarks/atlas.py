@@ -69,8 +69,6 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def predict(path: Path) -> dict[str, Any]:
-    import keras  # noqa: F401  (its import is not part of a pass over the file)
-
     adata = ad.read_h5ad(path, backed="r")
     return timed(tcb.tl.predict, adata, path.with_suffix(".tabcbm"))[1]
 
