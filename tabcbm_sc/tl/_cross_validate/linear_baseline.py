@@ -10,9 +10,10 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
+from threadpoolctl import threadpool_limits
 
 from ..._core.features import DenseOrSparse
-from ..._core.rows import blocks
+from ..._core.rows import blocks, scattered
 from ..._data.labels import Labels
 from ..._data.splits import VALIDATION, DrawnRows, draw_rows, split_rows
 from ..._fit.request import Request
@@ -29,6 +30,8 @@ _VALIDATION_FRACTION = 0.2
 # A few dozen validation rows would choose by chance, so a small sample is split anew up to about this many.
 _ENOUGH_VALIDATED = 500
 _MOST_SPLITS = 5
+# More training rows would choose better, but each setting costs a fit on them.
+_SEARCH_ROWS = 4000
 
 _Split: TypeAlias = tuple[np.ndarray, np.ndarray]  # positions to train and to validate on
 
@@ -65,7 +68,8 @@ def linear_predictions(request: Request, rows: np.ndarray, rng: np.random.Genera
         search = _search(labels, drawn, splits).fit(values.trained, targets)
         return _Choice(search.best_score_, search.estimator.set_params(**search.best_params_), scaled, values)
 
-    with warnings.catch_warnings():
+    # The solver alternates between NumPy's BLAS and SciPy's, whose idle threads would fight for cores.
+    with warnings.catch_warnings(), threadpool_limits(1):
         # A fit that stops early is judged on held-out rows like any other.
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
@@ -99,7 +103,9 @@ def _draw(request: Request, rng: np.random.Generator) -> DrawnRows:
 def _splits(request: Request, drawn: DrawnRows, rng: np.random.Generator) -> list[_Split]:
     codes = request.labels.codes[drawn.rows]
     groups = None if request.groups is None else request.groups.codes[drawn.rows]
-    splits = [(drawn.training, drawn.validation)]
+    _, first_of_each_class = np.unique(codes[drawn.training], return_index=True)
+    training = np.union1d(scattered(drawn.training, _SEARCH_ROWS), drawn.training[first_of_each_class])
+    splits = [(training, drawn.validation)]
     while len(splits) < min(_ENOUGH_VALIDATED // len(drawn.validation), _MOST_SPLITS):
         is_held = split_rows(codes, _VALIDATION_FRACTION, rng, groups) == VALIDATION
         splits.append((np.flatnonzero(~is_held), np.flatnonzero(is_held)))
