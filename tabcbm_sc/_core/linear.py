@@ -1,6 +1,8 @@
 """Linear methods that a fit takes from scikit-learn. A prediction must not wait for that import."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -52,14 +54,22 @@ def discriminant(points: np.ndarray, codes: np.ndarray, n_codes: int, ridge: flo
     # Measured from the centre, some class's logit is always above that of the absent ones.
     centre = points.mean(axis=0)
     analysis = LinearDiscriminantAnalysis(solver="lsqr", covariance_estimator=_RidgedCovariance(ridge))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The number of unique classes")
+    with any_number_of_classes():
         analysis.fit(points - centre, codes)
     # Of two classes, scikit-learn describes only the second, against the first.
     described = present[-len(analysis.coef_) :]
     kernel[:, described] = analysis.coef_.T
     bias[described] = analysis.intercept_
     return LinearModel(kernel, bias - centre @ kernel)
+
+
+@contextmanager
+def any_number_of_classes() -> Iterator[None]:
+    """scikit-learn suspects a mistake if there is one class, or nearly as many classes as rows."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "A single label was found")
+        warnings.filterwarnings("ignore", "The number of unique classes is greater than")
+        yield
 
 
 @dataclass

@@ -10,7 +10,7 @@ from scipy.special import expit
 from .._core.codes import centred_within, compact, means_by
 from .._core.design import Design
 from .._core.features import Features
-from .._model.model import MEMBER, Model
+from .._model.model import MEMBER, ON, Model
 from .._model.novelty import Novelty
 from .._model.parts import Batches
 from .._model.seen import SeenLevels
@@ -83,7 +83,7 @@ def build_model(request: Request, problem: Problem, draft: Draft, device: str) -
         profiles=profiles,
         input_means=_stratum_means(x, design),
         score_means=_stratum_means(scores, design),
-        score_levels=score_levels(scores, scores > 0.5, is_published=request.params.is_published),
+        score_levels=score_levels(scores, scores > ON, is_published=request.params.is_published),
         bin_values=None if bins is None else bins.means[:, 0],
         novelty=Novelty.fit(profiles, x, design.stratum_classes, held_x, is_table=is_table),
         seen=SeenLevels.of(pd.DataFrame()),  # a request does not carry obs, since it may travel to a worker

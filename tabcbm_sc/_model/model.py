@@ -26,6 +26,8 @@ from .seen import SeenLevels
 FORMAT_VERSION = 2
 # A feature belongs to a concept from this mask value up.
 MEMBER = 0.5
+# A concept is on in a row whose score is above this.
+ON = 0.5
 # A bound on values in the data's own units, which leaves room below the limit of single precision.
 _HUGE = 1e30
 _FEATURES = "features"

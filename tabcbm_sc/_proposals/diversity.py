@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._store.proposals import ON
+from .._model.model import ON
 
 DISTANCES = ("disagreement", "euclidean", "cosine", "absolute")
 SELECTIONS = ("greedy", "kmeans")

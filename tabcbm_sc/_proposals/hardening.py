@@ -12,7 +12,7 @@ from scipy.stats import chi2_contingency
 
 from .._core.adam import Adam, Moments
 from .._core.namespace import NUMPY
-from .._store.proposals import ON
+from .._model.model import ON
 from .bottleneck import Bottlenecks, Task, head_inputs, with_ones_last
 
 # Trades time against how well a head converges. Each concept that might be dropped costs a refit.

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core.rows import ranks_from_top
 from .bottleneck import Bottlenecks, Task, with_ones_last
 
 # More cuts give better starts, but the covariances of all pairs of them are computed.
@@ -105,8 +106,7 @@ def _panels(weights: np.ndarray, panel_size: int, rng: np.random.Generator) -> n
     """Each chain's panel has the features of its cuts, and is filled up at random."""
     in_cuts = weights[..., :-1].any(axis=1)
     priority = rng.random(in_cuts.shape) + in_cuts
-    ranks = (-priority).argsort(axis=1).argsort(axis=1)
-    return ranks < panel_size
+    return panel_size > ranks_from_top(priority.T).T
 
 
 def _random_cuts(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -3,12 +3,10 @@
 scikit-learn is imported on use, since predicting must not wait for it.
 """
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import numpy as np
 import pandas as pd
+
+from .._core.linear import any_number_of_classes
 
 # More bins would resolve the confidence better, but each would be noisier.
 _CALIBRATION_BINS = 10
@@ -20,7 +18,7 @@ def confusion(truth: np.ndarray, predicted: np.ndarray, n_classes: int) -> np.nd
     """Counts of true × predicted classes."""
     from sklearn.metrics import confusion_matrix
 
-    with _any_number_of_classes():
+    with any_number_of_classes():
         return confusion_matrix(truth, predicted, labels=np.arange(n_classes))
 
 
@@ -29,7 +27,7 @@ def class_metrics(counts: np.ndarray) -> pd.DataFrame:
     from sklearn.metrics import precision_recall_fscore_support
 
     truth, predicted = np.nonzero(counts)
-    with _any_number_of_classes():
+    with any_number_of_classes():
         precision, recall, f1, _ = precision_recall_fscore_support(
             truth,
             predicted,
@@ -59,7 +57,7 @@ def classification_metrics(truth: np.ndarray, proba: np.ndarray) -> dict[str, fl
 
     predicted = proba.argmax(axis=1)
     by_class = class_metrics(confusion(truth, predicted, proba.shape[1]))
-    with _any_number_of_classes():
+    with any_number_of_classes():
         accuracy = accuracy_score(truth, predicted)
     return {
         "accuracy": float(accuracy),
@@ -88,12 +86,3 @@ def _log_loss(truth: np.ndarray, proba: np.ndarray) -> float:
     # Posed as "is it the true class?", this needs no rows × classes copy, nor sums of exactly 1.
     of_true_class = proba[np.arange(len(truth)), truth].astype(float).clip(_LEAST_PROBABILITY)
     return float(log_loss(np.ones(len(truth), int), of_true_class, labels=[0, 1]))
-
-
-@contextmanager
-def _any_number_of_classes() -> Iterator[None]:
-    """scikit-learn suspects a mistake if there is one class, or nearly as many classes as rows."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "A single label was found")
-        warnings.filterwarnings("ignore", "The number of unique classes is greater than")
-        yield

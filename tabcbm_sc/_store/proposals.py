@@ -14,8 +14,6 @@ from .slots import Slots, Uns, check_key
 from .write import editing
 
 PROPOSALS_KEY = "proposals"
-# A proposed concept is on where its probability is above this.
-ON = 0.5
 _ID_DIGITS = 16  # 64 bits of the digest, so that two runs do not share an identifier by chance
 
 

@@ -5,7 +5,8 @@ import pandas as pd
 from anndata import AnnData
 
 from .._core.args import whole_number
-from .._store.proposals import ON, PROPOSALS_KEY, read_proposals
+from .._model.model import ON
+from .._store.proposals import PROPOSALS_KEY, read_proposals
 
 
 def proposal_df(adata: AnnData, proposal: int, *, key: str = PROPOSALS_KEY) -> pd.DataFrame:

@@ -10,6 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._core.args import number, whole_number
+from .._model.model import ON
 from .._stats.enrichment import readable
 from .._store.read import Result, read
 from .._store.slots import DEFAULT_KEY
@@ -26,7 +27,7 @@ from ._figure import (
     notice,
     panel,
 )
-from ._grouping import ON, choose_grouping
+from ._grouping import choose_grouping
 from ._inputs import choose_concepts
 from ._matrix import dots, dots_frame, frame, heat_map, size_key
 from ._text import PLAIN, shorten, shortened, text_width

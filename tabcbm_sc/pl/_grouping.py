@@ -11,8 +11,6 @@ from .._store.read import Result
 from ._figure import PALETTE
 from ._text import rounded
 
-# Above this score, a concept counts as on in a cell.
-ON = 0.5
 # A quantity is cut into fifths: enough to show a trend, and few enough to name.
 _N_RANGES = 5
 # More groups than this get no legend, which would outgrow the plot.

@@ -11,9 +11,10 @@ import pandas as pd
 from anndata import AnnData
 
 from .._core.args import whole_number
+from .._model.model import ON
 from .._store.proposals import PROPOSALS_KEY, Proposals, read_proposals
 from ._figure import Drawn, Inches, caption, documented, finish, whole_figure
-from ._grouping import ON, Grouping, grouping_by, shown_rows
+from ._grouping import Grouping, grouping_by, shown_rows
 from ._matrix import DARK, colour_tiles, frame, write_in_tiles
 from ._text import PLAIN, shorten, shortened, text_width
 

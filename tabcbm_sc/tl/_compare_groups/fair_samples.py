@@ -14,6 +14,7 @@ from ..._core.args import listing
 from ..._core.log import warn
 from ..._core.rows import scattered
 from ..._data.labels import as_categories
+from ..._model.model import ON
 from ..._store.read import Result
 from .._scores_to_obs import copied_columns
 from .association import association, is_known
@@ -24,8 +25,6 @@ from .study import Study
 _RELATED = 0.7
 # Bounds the time to relate two columns.
 _MOST_ROWS = 200_000
-# A supervised score is the probability that its concept is on.
-_ON = 0.5
 HOW_TO_HOLD_OUT = (
     "To hold samples out, set their label to missing in a copy of the column and fit on that copy, or fit on "
     "other samples and score these with `tl.predict`. Validation cells count as seen."
@@ -138,4 +137,4 @@ def _taught(result: Result, position: int, rows: np.ndarray) -> Iterator[np.ndar
         if is_its_column or is_its_category:
             codes = as_categories(column.iloc[rows]).codes.astype(np.intp)
             yield codes + 1  # a missing value is one more level
-    yield (result.scores[rows, position] > _ON).astype(np.intp)
+    yield (result.scores[rows, position] > ON).astype(np.intp)

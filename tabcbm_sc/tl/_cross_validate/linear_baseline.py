@@ -13,6 +13,7 @@ from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_limits
 
 from ..._core.features import DenseOrSparse
+from ..._core.linear import any_number_of_classes
 from ..._core.rows import blocks, scattered
 from ..._data.labels import Labels
 from ..._data.splits import VALIDATION, DrawnRows, draw_rows, split_rows
@@ -54,9 +55,8 @@ def linear_predictions(request: Request, rows: np.ndarray, rng: np.random.Genera
     drawn = _draw(request, rng)
     splits = _splits(request, drawn, rng)
     read = partial(read_fold, request, drawn.rows)
-    first, *others = (
-        rows[block] for block in blocks(len(rows), len(drawn.rows))
-    )  # so that memory is bounded
+    # In blocks, so that memory is bounded.
+    first, *others = (rows[block] for block in blocks(len(rows), len(drawn.rows)))
     # Scaling helps if the markers are weak genes, and otherwise lets the noise of those drown the rest.
     scalings = (False, True) if request.source.kind in {"counts", "log"} else (False,)
     targets = labels.codes[drawn.rows] if labels.values is None else labels.values[drawn.rows]
@@ -69,10 +69,9 @@ def linear_predictions(request: Request, rows: np.ndarray, rng: np.random.Genera
         return _Choice(search.best_score_, search.estimator.set_params(**search.best_params_), scaled, values)
 
     # The solver alternates between NumPy's BLAS and SciPy's, whose idle threads would fight for cores.
-    with warnings.catch_warnings(), threadpool_limits(1):
+    with warnings.catch_warnings(), any_number_of_classes(), threadpool_limits(1):
         # A fit that stops early is judged on held-out rows like any other.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", "The number of unique classes")
         _, model, scaled, values = max(map(searched, scalings), key=lambda choice: choice.score)
         if isinstance(model, LogisticRegression):
             model.set_params(max_iter=_FINAL_ITERATIONS)
