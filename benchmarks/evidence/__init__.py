@@ -1,0 +1,1 @@
+"""Whether listed genes have evidence: false findings and power, beside edgeR."""
