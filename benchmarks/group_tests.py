@@ -1,6 +1,7 @@
 """Does `tl.compare_groups` hold its 5% error rate when donors get their labels at random?
 
-Each figure is the share of p-values below 0.05, over concepts and dealings of the labels.
+Each figure is the share of p-values below 0.05, over concepts and dealings of the labels. The label that
+a fit was trained on is in ``benchmarks.evidence groups``.
 """
 
 from collections.abc import Iterator
@@ -9,7 +10,6 @@ from typing import Any
 import anndata as ad
 import numpy as np
 import pandas as pd
-from scipy.stats import ttest_ind
 
 import tabcbm_sc as tcb
 
@@ -57,23 +57,6 @@ def untrained_label(adata: ad.AnnData, designs: list[tuple[int, int]], seed: int
         yield {"test": "another label, {} v {}".format(*sizes), **error_rate(adata, dealings)}
 
 
-def trained_label(adata: ad.AnnData, seed: int) -> Iterator[dict[str, Any]]:
-    """Train on type × group in half the donors. The others' labels are hidden, so they can be dealt anew."""
-    rng, donors = np.random.default_rng(seed), adata.obs["donor"].cat.categories
-    seen = dealt(donors, (N_DONORS // 4,) * 2, rng)
-    adata.obs["group"] = labelled(adata, seen)
-    # Split by cell, the model is free to learn the donors' quirks: the hardest case for the test.
-    tcb.tl.tabcbm(adata, ["cell_type", "group"], n_concepts=8, group_key=None, rng=seed)
-
-    means = tcb.get.scores_df(adata).groupby(adata.obs["donor"], observed=True).mean().loc[list(seen)]
-    first = np.array(list(seen.values())) == "a"
-    naive = ttest_ind(means[first], means[~first]).pvalue
-    yield {"test": "trained label, plain t-test on the seen donors", "error_rate": (naive < 0.05).mean()}
-    unseen = donors.difference(list(seen))
-    dealings = (seen | dealt(unseen, (N_DONORS // 4,) * 2, rng) for _ in range(N_DEALINGS))
-    yield {"test": "trained label, 10 v 10 held out", **error_rate(adata, dealings)}
-
-
 def main() -> None:
     import scanpy as sc
 
@@ -84,7 +67,6 @@ def main() -> None:
         simulated, controls = simulated_donors(seed), kang[kang.obs["condition"] == "ctrl"].copy()
         runs = (
             ("simulated", untrained_label(simulated, [(3, 3), (4, 16), (20, 20)], seed)),
-            ("simulated", trained_label(simulated, seed)),
             ("kang controls", untrained_label(controls, [(4, 4)], seed)),
         )
         rows += [{"data": name, "seed": seed, **row} for name, run in runs for row in run]
