@@ -23,6 +23,8 @@ LAYERS = [
     {"tl", "pl", "pp", "io"},
     {"get"},
     {"_fit", "_proposals"},
+    {"_evidence"},
+    {"_study"},
     {"_store"},
     {"_model"},
     {"_data", "_network"},

@@ -4,8 +4,6 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from .codes import compact
-
 
 @dataclass(frozen=True)
 class Design:
@@ -61,10 +59,3 @@ class Design:
         if self.values is not None:
             return self.values[:, None]
         return np.eye(self.n_codes, dtype=np.float32)[self.codes]
-
-    @property
-    def label_is_by_group(self) -> bool:
-        """Whether all rows of a group have one class."""
-        if self.groups is None:
-            return False
-        return compact(self.groups, self.codes).max() == compact(self.groups).max()

@@ -8,12 +8,7 @@ import pandas as pd
 
 from .._core.args import listing
 from .._core.codes import look_up
-from .._core.log import announce
-from .conventions import SAMPLES, is_named
 from .labels import MAX_CLASSES, Labels, as_categories, combine, obs_columns
-
-# In a regression, two groups to train on and two to validate on, since a slope needs two values.
-_LEAST_REGRESSION_GROUPS = 4
 
 
 @dataclass(frozen=True)
@@ -33,12 +28,6 @@ def read_factor(obs: pd.DataFrame, name: str, keys: object, levels: Sequence[str
     level_of_category = pd.Index(levels, dtype=object).get_indexer(joined.categories)
     codes = look_up(level_of_category, joined.codes)
     return Factor(columns, np.where(codes < 0, len(levels), codes), levels)
-
-
-def read_groups(obs: pd.DataFrame, group_key: object, labels: Labels) -> Factor | None:
-    if isinstance(group_key, str) and group_key == "auto":
-        return _conventional_groups(obs, labels)
-    return None if group_key is None else read_factor(obs, "group_key", group_key)
 
 
 def read_batches(obs: pd.DataFrame, batch_key: object, labels: Labels) -> Factor | None:
@@ -74,45 +63,6 @@ def _read_limited(obs: pd.DataFrame, name: str, keys: object) -> Factor:
             f"`{name}` ({listing(factor.keys)}) has {len(factor.levels)} levels; the limit is {MAX_CLASSES}."
         )
     return factor
-
-
-def _conventional_groups(obs: pd.DataFrame, labels: Labels) -> Factor | None:
-    """The coarsest column that is named like samples and carries the label, if there is one."""
-    keys = [key for key in obs if key not in labels.keys and is_named(key, SAMPLES)]
-    candidates = [read_factor(obs, "group_key", key) for key in keys]
-    found = [groups for groups in candidates if _carries_label(groups, obs, labels)]
-    if not found:
-        return None
-    coarsest = min(found, key=lambda groups: len(groups.levels))
-    announce(
-        f"The label is constant within obs[{coarsest.keys[0]!r}], so whole groups are held out for "
-        "validation. Pass `group_key=None` to split by cell."
-    )
-    return coarsest
-
-
-def _carries_label(groups: Factor, obs: pd.DataFrame, labels: Labels) -> bool:
-    """Whether a label column is constant within the groups, and there are enough of them to hold some out."""
-    codes = groups.codes[labels.labelled]
-    has_group = codes < len(groups.levels)
-    first_rows = np.unique_all(codes).indices
-    is_unique_to_rows = len(first_rows) == len(codes)
-    if is_unique_to_rows or not has_group.any():
-        return False
-    for part in _label_parts(obs, labels):
-        has_enough = _has_enough_groups(part[first_rows], regression=labels.values is not None)
-        if has_enough and _is_constant_within(codes[has_group], part[has_group]):
-            return True
-    return False
-
-
-def _has_enough_groups(class_of_group: np.ndarray, *, regression: bool) -> bool:
-    """With classes, at least two and at least half of them must have a group to spare."""
-    if regression:
-        return len(class_of_group) >= _LEAST_REGRESSION_GROUPS
-    groups_in_class = np.unique_counts(class_of_group).counts
-    n_replicated = (groups_in_class > 1).sum()
-    return bool(n_replicated >= max(2, len(groups_in_class) / 2))
 
 
 def _label_parts(obs: pd.DataFrame, labels: Labels) -> list[np.ndarray]:

@@ -172,12 +172,12 @@ def _binned_labels(obs: pd.DataFrame, keys: list[str]) -> Labels:
         )
     known = ~np.isnan(values)
     codes = np.full(len(values), -1)
-    codes[known] = _quantile_bins(values[known])
+    codes[known] = quantile_bins(values[known])
     return Labels([str(column.name)], codes, classes=[], values=values)
 
 
-def _quantile_bins(values: np.ndarray) -> np.ndarray:
-    n_bins = int(np.clip(len(values) // _LEAST_BIN_ROWS, 2, _MOST_BINS))
+def quantile_bins(values: np.ndarray, most: int = _MOST_BINS) -> np.ndarray:
+    n_bins = int(np.clip(len(values) // _LEAST_BIN_ROWS, 2, most))
     edges = np.quantile(values, np.arange(1, n_bins) / n_bins)
     # Counting edges from both sides gives a value that many rows share a bin of its own.
     bins = np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")

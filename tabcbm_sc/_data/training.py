@@ -66,6 +66,7 @@ class TrainingData:
     preprocessing: Preprocessing  # with every usable feature as an input
     spread: np.ndarray  # each feature's standard deviation in ``features``
     table: PlacedTable | None = None
+    cells: Matrix | None = None  # the rows of expression as they came
 
 
 def resolve_kind(matrix: Matrix, preprocess: object) -> str:
@@ -100,7 +101,8 @@ def _read_expression(
     source: Source, rows: np.ndarray, training: np.ndarray, scale_only: bool
 ) -> TrainingData:
     matrix, kind, usable = source
-    values, normaliser, constant = _normalised(matrix.load(rows), kind, training)
+    cells = matrix.load(rows)
+    values, normaliser, constant = _normalised(cells, kind, training)
     trained = values[training]
     mean, deviation = column_statistics(trained)
     deviation = (deviation * ~constant)[usable]
@@ -126,7 +128,7 @@ def _read_expression(
     )
     values = scaling.scaled(values if usable.all() else values[:, np.flatnonzero(usable)])
     features = Features(values, scaling.centre[None], np.zeros(len(rows), np.intp))
-    return TrainingData(features, preprocessing, spread=deviation / scale)
+    return TrainingData(features, preprocessing, spread=deviation / scale, cells=cells)
 
 
 def _normalised(

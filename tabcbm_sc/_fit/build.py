@@ -52,8 +52,8 @@ def build_model(request: Request, problem: Problem, draft: Draft, device: str) -
     usable = request.source.usable
     inputs = np.flatnonzero(usable)[draft.inputs]
 
-    def for_all_features(values: np.ndarray) -> np.ndarray:
-        whole = np.zeros((len(usable), draft.k), np.float32)
+    def for_all_features(values: np.ndarray, unusable: float = 0) -> np.ndarray:
+        whole = np.full((len(usable), draft.k), unusable, np.float32)
         whole[usable] = values
         return whole
 
@@ -76,6 +76,7 @@ def build_model(request: Request, problem: Problem, draft: Draft, device: str) -
         masks=for_all_features(_masks(draft)),
         loadings=for_all_features(loadings * draft.predictable),
         frequency=frequency,
+        qvals=for_all_features(problem.evidence.q(draft.origins), 1),
         inputs=inputs,
         preprocessing=problem.preprocessing.take(draft.inputs),
         weights=weights,

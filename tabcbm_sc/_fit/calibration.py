@@ -21,14 +21,14 @@ def log_thinning(problem: Problem) -> np.ndarray:
 def calibrate(outputs: np.ndarray, problem: Problem) -> Calibration:
     """``outputs`` are those of the validation rows.
 
-    A shift undoes the thinning of large classes (King and Zeng 2001), but not the weights of the loss.
+    A shift undoes the thinning of large classes and the weights of the loss (King and Zeng 2001).
     The scale is a temperature (Guo et al. 2017).
     """
     if problem.design.is_regression:
         return Calibration(np.array([problem.label_deviation]), np.array([problem.label_mean]))
     codes = problem.design.codes[problem.validation]
-    thinning = log_thinning(problem)
-    shift = thinning - thinning.mean()
+    shift = np.log(problem.class_sizes.clip(1)) - problem.log_masses
+    shift -= shift.mean()
     # Targets are smoothed as Platt's (1999) are, so that a perfect validation stays finite.
     doubt = 1 / (len(codes) + 2)
 

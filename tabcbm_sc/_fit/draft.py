@@ -35,6 +35,7 @@ class Draft:
     weights: Weights
     inputs: np.ndarray  # the problem's features that the network reads, sorted
     strength: np.ndarray  # all features × concepts, from 0 to 1: the case for each feature
+    origins: np.ndarray  # for each concept, the joined keys of the label's parts that it explains, or ""
     records: list[Record] = field(default_factory=list)
     agreement: Agreement | None = None
     predictable: bool = True
@@ -92,7 +93,9 @@ class Draft:
             weights = take(self.weights, CONCEPTS, concepts)
         else:
             weights = with_fewer_concepts(self.weights, concepts, mean_scores)
-        return replace(self, weights=weights, strength=self.strength[:, concepts])
+        return replace(
+            self, weights=weights, strength=self.strength[:, concepts], origins=self.origins[concepts]
+        )
 
     def rows_of(self, problem: Problem, rows: np.ndarray) -> Arrays:
         """Some of a problem's rows, as the loop takes them."""

@@ -7,9 +7,9 @@ import numpy as np
 
 from .._config import asks_for_relu
 from .._network.stage import Stage
-from .discover.expression import expression_programs
 from .discover.programs import LEAST_FEATURES
 from .draft import Draft
+from .label_programs import label_programs
 from .off_levels import relevelled
 from .problem import Problem
 from .pruning import without_duplicates
@@ -63,13 +63,9 @@ _WITH_FEW_CELLS = _Regularisation(spread=0.8, gain_rate=0, anchor=0.003, jitter=
 _WITH_MANY_CELLS = _Regularisation(spread=1.3, gain_rate=1, anchor=0.01, jitter=0.4, dropout=0.4)
 
 
-def train(trainer: Trainer, n_directions: int) -> Draft:
+def train(trainer: Trainer) -> Draft:
     problem = trainer.problem
-    features, design = problem.sample
-    found = expression_programs(
-        features, design, n_directions=n_directions, n_concepts=problem.n_concepts, n_asked=problem.n_asked
-    )
-    programs = complete(found, problem, trainer.rng)
+    programs = complete(label_programs(problem, trainer.rng), problem, trainer.rng)
     most = max(round(_MOST_GENES / problem.sparsity), LEAST_FEATURES)
     spread = _regularisation(problem).spread
     draft = warm_start(programs, problem, most=most, least=LEAST_FEATURES, spread=spread)

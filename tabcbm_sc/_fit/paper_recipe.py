@@ -17,6 +17,7 @@ from .._network.objective import Minibatch, Terms, label_loss
 from .._network.schema import HARD, n_layers
 from .._network.stage import Stage
 from .._network.weights import Arrays, gate_logits, random_stack, with_arrays, without
+from .discover.directions import count_directions
 from .draft import Draft
 from .problem import Problem
 from .stages import Trainer, batch_size, loss_weights, objective
@@ -39,10 +40,10 @@ _VARIANCE_FLOOR = 1e-3  # Keras's default in batch normalisation
 _CONSENSUS_FRACTION = 0.1
 
 
-def train(trainer: Trainer, n_directions: int) -> Draft:
+def train(trainer: Trainer) -> Draft:
     problem = trainer.problem
     config = problem.config
-    k = problem.n_concepts or max(n_directions + 1, problem.n_asked)
+    k = problem.n_concepts or max(count_directions(*problem.sample, trainer.rng) + 1, problem.n_asked)
     draft = _pretrain_phi(trainer, k)
     pretrained_head = draft.weights["head"]
     draft = _pretrain_rho(trainer, draft)
@@ -86,7 +87,8 @@ def _pretrain_phi(trainer: Trainer, k: int) -> Draft:
     }
     stage = _stage(problem, "pre-training φ", config.pretraining_epochs)
     stage = replace(stage, objective=_LatentObjective(config.batch_norm), rate_factors={"gates": 0})
-    draft = trainer.run(Draft(weights, inputs, strength=np.zeros((features.n_features, k))), stage)
+    origins = np.where(np.arange(k) < problem.n_supervised, "", problem.origin).astype(object)
+    draft = trainer.run(Draft(weights, inputs, np.zeros((features.n_features, k)), origins), stage)
     if not config.batch_norm:
         return draft
     _, statistics = _batch_normalised(draft.weights["phi"], ops.convert_to_tensor(features.dense(inputs)))

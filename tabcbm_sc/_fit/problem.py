@@ -1,17 +1,21 @@
 """Turn a request into the arrays that a recipe learns from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from .._config import Config
+from .._core.codes import compact, means_by
 from .._core.design import Design
 from .._core.features import Features
 from .._core.rows import scattered
+from .._data.labels import SEPARATOR
 from .._data.preprocessing import Preprocessing
 from .._data.splits import TRAIN, USUAL_FRACTION, DrawnRows, draw_rows
 from .._data.training import PlacedTable, read_training
+from .._evidence.evidence import Evidence, PartEvidence, Rows, gather
+from .._evidence.measured import Measured
 from .._network.weights import Arrays
 from .discover.contrasts import batch_offsets
 from .request import Request
@@ -26,6 +30,9 @@ _TRAINED_FOR_A_VALIDATED = 4  # both kinds of rows are held in memory, which `ma
 _DISCOVERY_ROWS = 40_000
 # Rare cell types matter to analysts: a cell weighs its class's size to this power. -1 would be balanced.
 _CLASS_SIZE_POWER = -0.3
+# A batch's classes are shrunk as if it had this many more average rows, so that none is impossible in it.
+_BATCH_PRIOR_ROWS = 20
+_TINY = 1e-9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +41,8 @@ class Problem:
 
     features: Features
     design: Design
+    evidence: Evidence
+    rows: np.ndarray  # of the matrix
     training: np.ndarray
     validation: np.ndarray
     table: PlacedTable | None
@@ -74,6 +83,40 @@ class Problem:
         """The number of training rows in each class."""
         return np.bincount(self.design.codes[self.training], minlength=self.design.n_codes)
 
+    @property
+    def origin(self) -> str:
+        """That of a concept which explains all that has evidence, or else the whole label."""
+        return SEPARATOR.join(one.part.key for one in self.evidence.found or self.evidence.parts)
+
+    @property
+    def conditions(self) -> list[str]:
+        return [one.part.key for one in self.evidence.found if one.part.is_condition]
+
+    @property
+    def lists_need_evidence(self) -> bool:
+        """The paper's recipe has soft masks over all features, which no test can bind."""
+        return self.evidence.binds_lists and self.config.recipe == "default"
+
+    def allowed(self, origins: np.ndarray) -> np.ndarray:
+        """Features × concepts: what concepts of these origins may list."""
+        fails = self.evidence.q(origins) > self.evidence.fdr
+        return ~(fails & self.lists_need_evidence)
+
+    def of_parts(self, parts: list[PartEvidence]) -> "Problem":
+        """With only some parts of the label, whose combinations are then the classes."""
+        if not parts or len(parts) == len(self.evidence.parts):
+            return self
+        codes = compact(*(one.part.variable.codes[self.rows] for one in parts))
+        design = replace(self.design, codes=codes, n_codes=int(codes.max()) + 1)
+        sizes = np.bincount(self.classes_in(design), self.class_sizes, design.n_codes)
+        return replace(self, design=design, class_sizes=sizes)
+
+    def classes_in(self, coarser: Design) -> np.ndarray:
+        """For each class, the one that it is part of in a coarser design of the same rows."""
+        classes = np.zeros(self.design.n_codes, np.intp)
+        classes[self.design.codes] = coarser.codes
+        return classes
+
     def labels_of(self, rows: np.ndarray, k: int) -> Arrays:
         """What the objective needs of some rows, apart from their inputs."""
         design = self.design.take(rows)
@@ -82,7 +125,9 @@ class Problem:
             labels["values"] = design.values.astype(np.float32)
         else:
             labels["codes"] = design.codes.astype(np.int32)
-            labels["row_weights"] = self._class_weights[design.codes]
+            labels["row_weights"] = self.class_weights[design.codes]
+        if self.batch_offsets is not None:
+            labels["offsets"] = self._batch_outputs[self.features.batches[rows]]
         if design.strata is not None:
             labels["strata"] = design.strata.astype(np.int32)
         if design.known is not None:
@@ -90,12 +135,32 @@ class Problem:
         return labels
 
     @cached_property
-    def _class_weights(self) -> np.ndarray:
+    def class_weights(self) -> np.ndarray:
         """They average 1 over the training rows. A table's classes are taken as they come."""
         sizes = self.trained_sizes.clip(1)
         favours_rare = self.table is None and self.config.recipe == "default"
         weights = sizes ** (_CLASS_SIZE_POWER if favours_rare else 0.0)
         return (weights / np.average(weights, weights=sizes)).astype(np.float32)
+
+    @property
+    def log_masses(self) -> np.ndarray:
+        """What each class weighs in the loss, which a trained network takes for its prior."""
+        return np.log(self.trained_sizes.clip(1) * self.class_weights)
+
+    @cached_property
+    def _batch_outputs(self) -> np.ndarray:
+        """Batches × outputs: what the batch alone says of the label.
+
+        Training adds it to the network's outputs, so that reading the batch from the features earns nothing.
+        """
+        targets = self.design.take(self.training).targets
+        overall = targets.mean(axis=0)
+        means, sizes = means_by(targets, self.features.batches[self.training], len(self.features.centres))
+        means = (means * sizes[:, None] + overall * _BATCH_PRIOR_ROWS) / (sizes[:, None] + _BATCH_PRIOR_ROWS)
+        outputs = (
+            means - overall if self.design.is_regression else np.log((means + _TINY) / (overall + _TINY))
+        )
+        return outputs.astype(np.float32)
 
 
 def draw(request: Request, rng: np.random.Generator) -> DrawnRows:
@@ -110,7 +175,7 @@ def draw(request: Request, rng: np.random.Generator) -> DrawnRows:
     # Thinning keeps some rows of each class in each stratum.
     thin_by = codes if request.strata is None else codes + request.strata.codes * (codes.max() + 1)
     return draw_rows(
-        codes,
+        request.split_codes,
         rng,
         fraction=fraction,
         groups=groups,
@@ -122,11 +187,14 @@ def draw(request: Request, rng: np.random.Generator) -> DrawnRows:
     )
 
 
-def pose(request: Request, drawn: DrawnRows) -> Problem:
-    """Read the drawn rows, and standardise them on the training rows."""
+def pose(request: Request, drawn: DrawnRows, rng: np.random.Generator) -> Problem:
+    """Read the drawn rows, standardise them on the training rows, and test the features."""
     design, mean, deviation = _design(request, drawn.rows).standardised(drawn.training)
     scale_only = request.params.is_published
     data = read_training(request.source, drawn.rows, drawn.training, design, scale_only=scale_only)
+
+    measured = Measured.of(request.source, drawn.rows, data)
+    tested = Rows(np.flatnonzero(request.labels.labelled), drawn.rows[drawn.training])
 
     features = data.features
     offsets = None
@@ -137,6 +205,8 @@ def pose(request: Request, drawn: DrawnRows) -> Problem:
     return Problem(
         features=features,
         design=design,
+        evidence=gather(request.study, measured, tested, request.fdr, rng),
+        rows=drawn.rows,
         training=drawn.training,
         validation=drawn.validation,
         table=data.table,

@@ -23,14 +23,17 @@ _MUTED_ROWS = 20_000  # each concept costs a pass over these
 
 
 def without_duplicates(draft: Draft, problem: Problem) -> Draft:
-    """Drop each free concept whose score repeats an earlier one's."""
+    """Drop each free concept that lists nothing, or whose score repeats an earlier one's."""
     scores = draft.scores_of(problem, problem.some_training(_CORRELATED_ROWS))
     alike = np.abs(correlations(scores, scores)) > _DUPLICATE
+    n_features = draft.members.sum(axis=0)
     kept = list(range(problem.n_asked))
     for concept in range(problem.n_asked, draft.k):
-        if not alike[concept, kept].any():
+        # A condition's features have passed their tests, and no other list would show them.
+        is_new = draft.origins[concept] in problem.conditions or not alike[concept, kept].any()
+        if n_features[concept] and is_new:
             kept.append(concept)
-    return _only(draft, np.array(kept), scores.mean(axis=0))
+    return _only(draft, np.array(kept or [0]), scores.mean(axis=0))
 
 
 def without_idle(draft: Draft, problem: Problem) -> Draft:
@@ -64,6 +67,8 @@ def emptied(draft: Draft, problem: Problem) -> Draft:
     draft = draft.with_members(members)
     weights = without(draft.weights, "head")
     guess = _uninformed_outputs(problem.design.take(problem.training))
+    if not problem.design.is_regression:
+        guess += np.log(problem.class_weights)  # as in a trained network
     if "strata" in weights:
         silent = {key: np.zeros_like(array) for key, array in weights["strata"].items()}
         weights = with_arrays(weights, "strata", **silent | {"bias": guess})

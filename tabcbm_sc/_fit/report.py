@@ -9,6 +9,7 @@ import pandas as pd
 from .._core.codes import centred_within, compact, means_by
 from .._core.design import Design
 from .._data.labels import SEPARATOR
+from .._evidence.evidence import PartEvidence
 from .._model.model import Model
 from .._network.journal import history_table
 from .._stats.prediction import class_metrics, classification_metrics, confusion, regression_metrics
@@ -28,6 +29,8 @@ class Report:
     metrics: dict[str, float | str]
     history: pd.DataFrame
     warnings: np.ndarray
+    study: str
+    evidence: pd.DataFrame
     class_metrics: pd.DataFrame | None
     confusion: np.ndarray | None
     relevance_by_stratum: pd.DataFrame | None
@@ -60,6 +63,7 @@ def report(request: Request, problem: Problem, draft: Draft, model: Model, score
     concepts = pd.DataFrame(
         {
             "name": _names(request.asked, draft.k),
+            "label": draft.origins,
             "n_features": model.members.sum(axis=0),
             "relevance": lost.mean(axis=0),
         }
@@ -79,19 +83,40 @@ def report(request: Request, problem: Problem, draft: Draft, model: Model, score
             "predictable": draft.predictable,
         },
         history=history_table(draft.records),
-        warnings=np.array([] if draft.predictable else [_not_predictable(unit)], object),
+        warnings=np.array(_warnings(problem, draft), object),
+        study=request.study.described(is_table=model.is_table),
+        evidence=problem.evidence.table,
         class_metrics=by_class,
         confusion=counts,
         relevance_by_stratum=None if model.strata is None else _by_stratum(lost, held, model.strata),
     )
 
 
-def _not_predictable(unit: str | None) -> str:
-    condition = "" if unit is None else f" when {unit!r} is the unit"
-    return (
-        f"The label is not predictable beyond chance from these features{condition}, so no features are "
-        "listed and predictions follow the sizes of the classes."
-    )
+def _warnings(problem: Problem, draft: Draft) -> list[str]:
+    """Say which parts of the label the fit does not explain, and why."""
+    evidence = problem.evidence
+    if not draft.predictable:
+        reasons = "; ".join(_why_not(one) for one in evidence.parts)
+        guess = "are its mean" if problem.design.is_regression else "follow the sizes of the classes"
+        return [
+            f"The label is not predictable beyond chance from these features ({reasons}), so no features "
+            f"are listed and predictions {guess}."
+        ]
+    lacking = [one for one in evidence.parts if evidence.found and not one.findings]
+    return [
+        f"The label's part {one.part.key!r} gets no concept ({_why_not(one)}), and its predictions follow "
+        "the sizes of its classes."
+        for one in lacking
+    ]
+
+
+def _why_not(evidence: PartEvidence) -> str:
+    part = evidence.part
+    if evidence.findings:
+        return f"the genes that differ by {part.key!r} do not vary together, as in clusters of noise"
+    if evidence.table.empty:
+        return f"no comparison of {part.key!r} has enough units of {part.unit!r} once all else is held equal"
+    return f"no evidence for {part.key!r} when {part.unit!r} is the unit"
 
 
 def _names(asked: list[str], k: int) -> np.ndarray:

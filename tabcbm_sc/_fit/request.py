@@ -12,13 +12,17 @@ from .._core.args import flag, listing, number, whole_number
 from .._core.log import announce
 from .._data.annotations import check_both_states, default_annotations, read_annotations
 from .._data.gene_sets import GeneSets, read_gene_sets
-from .._data.groups import Factor, read_batches, read_groups, read_strata
+from .._data.groups import Factor
 from .._data.kinds import detect_kind, expression_kind
 from .._data.labels import Labels, read_labels
 from .._data.matching import FeatureNames
 from .._data.matrix import Matrix, select_matrix, usable_features, var_positions
+from .._data.table import category_name
 from .._data.training import Source, resolve_kind
+from .._evidence.evidence import LEAST_FDR
 from .._model.parts import Params
+from .._study.read import StudyOptions, read_study
+from .._study.study import Study
 
 # Limits that turn a slip, such as a seed in the wrong argument, into an error and not into hours of work.
 MAX_CONCEPTS = 1000
@@ -32,15 +36,32 @@ class Request:
     source: Source
     features: FeatureNames
     labels: Labels
-    groups: Factor | None
-    batches: Factor | None
-    strata: Factor | None
+    study: Study
     known: pd.DataFrame | None  # cells × supervised concepts
     priors: pd.DataFrame | None  # features × gene sets
     align_to: pd.DataFrame  # cells × annotations
     config: Config
     n_concepts: int | None  # None is "auto"
+    fdr: float
     params: Params
+
+    @property
+    def groups(self) -> Factor | None:
+        return self.study.groups
+
+    @property
+    def batches(self) -> Factor | None:
+        return self.study.batches
+
+    @property
+    def strata(self) -> Factor | None:
+        return self.study.strata
+
+    @property
+    def split_codes(self) -> np.ndarray:
+        """The classes that a split spreads evenly. A bin of a quantity may well be one donor's alone."""
+        is_donors_quantity = self.labels.values is not None and self.groups is not None
+        return self.labels.codes.clip(max=0) if is_donors_quantity else self.labels.codes
 
     @property
     def asked(self) -> list[str]:
@@ -66,6 +87,9 @@ def read_request(
     group_key: str | Sequence[str] | None,
     batch_key: str | Sequence[str] | None,
     within: str | Sequence[str] | None,
+    covariates: str | Sequence[str] | None,
+    control: object,
+    fdr: float,
     n_runs: int,
     config: Config | None,
 ) -> Request:
@@ -76,6 +100,7 @@ def read_request(
     k = None if n_concepts is None else whole_number("n_concepts", n_concepts, high=MAX_CONCEPTS)
     sparsity = number("sparsity", sparsity, low=_LEAST_SPARSITY, high=_MOST_SPARSITY)
     n_runs = whole_number("n_runs", n_runs, high=MAX_RUNS)
+    fdr = number("fdr", fdr, low=LEAST_FDR, high=1)
 
     usable = usable_features(adata, matrix, mask_var)
     symbols = matrix.symbols(gene_symbols)
@@ -85,19 +110,18 @@ def read_request(
         use_raw = True
 
     labels = read_labels(adata.obs, label_key, None if regression is None else flag("regression", regression))
-    is_regression = labels.values is not None
     known = None if known_concepts is None else _read_known(adata, known_concepts, labels)
     priors = None if gene_sets is None else read_gene_sets(gene_sets, matrix.names, symbols, usable)
     if config.recipe == "paper" and not (gene_sets is None and within is None):
         raise ValueError("The paper's recipe has neither `gene_sets` nor `within`. Use the default `config`.")
+    source = Source(matrix, resolve_kind(matrix, preprocess), usable)
+    options = StudyOptions(group_key, batch_key, within, covariates, control)
+    study, labels = read_study(adata.obs, source, labels, options, may_be_quantity=regression is None)
+    is_regression = labels.values is not None
     if align_to is None:
         annotations = default_annotations(adata, labels.keys, regression=is_regression)
     else:
         annotations = read_annotations(adata, "align_to", align_to)
-    groups = read_groups(adata.obs, group_key, labels)
-    batches = read_batches(adata.obs, batch_key, labels)
-    strata = read_strata(adata.obs, within, labels)
-    kind = resolve_kind(matrix, preprocess)
 
     params = Params(
         label_key=labels.keys,
@@ -106,26 +130,28 @@ def read_request(
         layer=layer,
         use_raw=bool(use_raw),
         gene_symbols=gene_symbols,
-        preprocess=kind,
+        preprocess=source.kind,
         n_supervised=0 if known is None else known.shape[1],
         n_runs=n_runs,
-        group_key=groups.keys if groups else [],
-        batch_key=batches.keys if batches else [],
-        within=strata.keys if strata else [],
+        group_key=study.groups.keys if study.groups else [],
+        batch_key=study.batches.keys if study.batches else [],
+        within=study.strata.keys if study.strata else [],
+        covariates=[covariate.key for covariate in study.covariates],
+        control=None if control is None else category_name(control),
+        fdr=fdr,
         config=asdict(config),
     )
     request = Request(
-        source=Source(matrix, kind, usable),
+        source=source,
         features=FeatureNames(matrix.names, symbols),
         labels=labels,
-        groups=groups,
-        batches=batches,
-        strata=strata,
+        study=study,
         known=known,
         priors=priors,
         align_to=annotations,
         config=config,
         n_concepts=k,
+        fdr=fdr,
         params=params,
     )
     _check_asked(request)

@@ -11,10 +11,11 @@ from .._core.parallel import on_workers
 from .._model.model import Model
 from .._network.backend import device, warn_if_card_unused
 from .._network.journal import Journal, Record
+from .._network.schema import OUTPUTS
+from .._network.weights import take, with_shifted_outputs
 from . import expression_recipe, paper_recipe, table_recipe
 from .build import build_model
 from .consensus import join, resampled_rows
-from .discover.directions import count_reproduced, reproduction
 from .draft import Draft
 from .predictable import is_predictable
 from .problem import Problem, draw, pose
@@ -32,21 +33,21 @@ class Fit(NamedTuple):
 
 
 class _Recipe(NamedTuple):
-    train: Callable[[Trainer, int], Draft]  # given the number of the label's directions that reproduce
+    train: Callable[[Trainer], Draft]
     retrain: Callable[[Trainer, Draft], Draft]  # after the masks have been changed
     finish: Callable[[Trainer, Draft], Draft] | None = None
 
 
 def fit(request: Request, rng: np.random.Generator) -> Fit:
     drawn = draw(request, rng)
-    problem = pose(request, drawn)
+    problem = pose(request, drawn, rng)
     warn_if_card_unused()
+    trained = problem.of_parts(problem.evidence.found)
     with Journal() as journal:
-        z = reproduction(*problem.sample, rng)
-        draft = _train(Trainer(problem, rng, journal), count_reproduced(z), request.params.n_runs)
-    if not is_predictable(draft, problem, z, rng):
-        draft = emptied(draft, problem)
-    draft = _with_last_record(draft, problem)
+        draft = _train(Trainer(trained, rng, journal), request.params.n_runs)
+    if not is_predictable(draft, trained):
+        draft = emptied(draft, trained)
+    draft = _with_all_classes(_with_last_record(draft, trained), trained, problem)
     model, scores = build_model(request, problem, draft, device())
     return Fit(model, report(request, problem, draft, model, scores), drawn.split, drawn.rows[drawn.training])
 
@@ -59,20 +60,29 @@ def _recipe(problem: Problem) -> _Recipe:
     return _Recipe(expression_recipe.train, expression_recipe.retrain, expression_recipe.add_relu)
 
 
-def _train(trainer: Trainer, n_directions: int, n_runs: int) -> Draft:
+def _train(trainer: Trainer, n_runs: int) -> Draft:
     recipe = _recipe(trainer.problem)
     if n_runs == 1:
-        draft = recipe.train(trainer, n_directions)
+        draft = recipe.train(trainer)
     else:
         rows = resampled_rows(trainer.problem, n_runs, trainer.rng)
-        runs = on_workers(partial(_train_on_rows, trainer, n_directions), rows, trainer.rng.spawn(n_runs))
+        runs = on_workers(partial(_train_on_rows, trainer), rows, trainer.rng.spawn(n_runs))
         draft = recipe.retrain(trainer, join(runs, trainer.problem))
     return draft if recipe.finish is None else recipe.finish(trainer, draft)
 
 
-def _train_on_rows(trainer: Trainer, n_directions: int, rows: np.ndarray, rng: np.random.Generator) -> Draft:
+def _train_on_rows(trainer: Trainer, rows: np.ndarray, rng: np.random.Generator) -> Draft:
     problem = replace(trainer.problem, training=rows)
-    return _recipe(problem).train(Trainer(problem, rng, trainer.journal), n_directions)
+    return _recipe(problem).train(Trainer(problem, rng, trainer.journal))
+
+
+def _with_all_classes(draft: Draft, trained: Problem, problem: Problem) -> Draft:
+    """Classes that differ only in a part without evidence were trained as one, and share it by size."""
+    if trained is problem:
+        return draft
+    classes = problem.classes_in(trained.design)
+    log_shares = problem.log_masses - trained.log_masses[classes]
+    return replace(draft, weights=with_shifted_outputs(take(draft.weights, OUTPUTS, classes), log_shares))
 
 
 def _with_last_record(draft: Draft, problem: Problem) -> Draft:

@@ -9,8 +9,9 @@ from .._network.backend import device
 from .._network.journal import Journal
 from .._network.loop import row_losses, train
 from .._network.objective import ConceptObjective
-from .._network.schema import LABEL_PREDICTOR
+from .._network.schema import HARD, LABEL_PREDICTOR
 from .._network.stage import Stage
+from .._network.weights import gate_logits
 from .draft import Draft
 from .problem import Problem
 
@@ -29,7 +30,8 @@ class Trainer:
     journal: Journal
 
     def run(self, draft: Draft, stage: Stage) -> Draft:
-        if not stage.n_steps:
+        is_shut = (gate_logits(draft.weights) <= -HARD).all()
+        if not stage.n_steps or is_shut:
             return draft
         training = draft.rows_of(self.problem, self.problem.training)
         held = draft.rows_of(self.problem, self.problem.validation)

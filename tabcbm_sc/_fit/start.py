@@ -49,7 +49,7 @@ def complete(found: Programs, problem: Problem, rng: np.random.Generator) -> Pro
     programs = programs.take(slice(k))
     # Every feature that varies has some evidence, so that a mask is never left without candidates.
     varies = (features.squares > _TINY * len(design.codes))[:, None]
-    return Programs(programs.z * varies, (programs.evidence + _TINY) * varies)
+    return replace(programs, z=programs.z * varies, evidence=(programs.evidence + _TINY) * varies)
 
 
 def evidence_bar(z: float, sparsity: float) -> float:
@@ -64,11 +64,14 @@ def warm_start(programs: Programs, problem: Problem, *, most: int, least: int, s
     standard deviation.
     """
     features, design = problem.sample
-    candidates = _candidates(programs, problem)
+    candidates = _candidates(programs, problem, most)
     inputs = np.flatnonzero(candidates.any(axis=1))
-    bar = _bar(programs, problem.sparsity, least, most)
+    if not len(inputs):
+        inputs = np.arange(1)  # a network needs an input, if only behind closed gates
+    bar = _bar(programs.evidence * candidates, problem.sparsity, least, most)
     open_by_evidence = (GATE_REACH * (programs.evidence / bar - 1)).clip(-GATE_REACH, GATE_REACH)
-    gates = np.where(candidates, open_by_evidence, -HARD)[inputs]
+    gates = np.where(programs.settled, HARD, open_by_evidence)
+    gates = np.where(candidates, gates, -HARD)[inputs]
 
     gated_kernel = np.zeros(programs.z.shape)
     gated_kernel[inputs] = programs.z[inputs] * expit(gates)
@@ -89,7 +92,9 @@ def warm_start(programs: Programs, problem: Problem, *, most: int, least: int, s
         weights = with_arrays(weights, "strata", offset=offsets)
         logits = logits + offsets[design.strata]
     weights = _with_linear_path(weights, expit(logits), design)
-    return Draft(with_scoring(weights, problem.config), inputs, strength_of(programs.evidence))
+    return Draft(
+        with_scoring(weights, problem.config), inputs, strength_of(programs.evidence), programs.origins
+    )
 
 
 def with_scoring(weights: Weights, config: Config) -> Weights:
@@ -126,18 +131,20 @@ def with_relu_head(draft: Draft, problem: Problem, rng: np.random.Generator) -> 
     return draft.with_arrays("head", **random_stack(sizes, rng, last_gain=_HEAD_GAIN))
 
 
-def _candidates(programs: Programs, problem: Problem) -> np.ndarray:
-    """Features × concepts: each program's best features, and all members of its gene set."""
-    candidates = programs.top(problem.config.n_candidates)
+def _candidates(programs: Programs, problem: Problem, most: int) -> np.ndarray:
+    """Features × concepts: each program's best features that may be listed, and its gene set."""
+    programs = replace(programs, evidence=programs.evidence * problem.allowed(programs.origins))
+    listed = programs.top(most) & (programs.evidence > SIGNIFICANT)
+    candidates = np.where(programs.settled, listed, programs.top(problem.config.n_candidates))
     if problem.priors is not None:
         from_sets = slice(problem.n_supervised, problem.n_asked)
         candidates[:, from_sets] |= problem.priors & (programs.evidence[:, from_sets] > 0)
     return candidates
 
 
-def _bar(programs: Programs, sparsity: float, least: int, most: int) -> np.ndarray:
+def _bar(evidence: np.ndarray, sparsity: float, least: int, most: int) -> np.ndarray:
     """For each program, the evidence at which a gate is half open."""
-    ranked = np.sort(programs.evidence, axis=0)[::-1]
+    ranked = np.sort(evidence, axis=0)[::-1]
     first_too_many = ranked[most] if most < len(ranked) else 0
     last_needed = ranked[min(least, len(ranked)) - 1]
     bar = np.maximum(evidence_bar(SIGNIFICANT, sparsity), first_too_many)

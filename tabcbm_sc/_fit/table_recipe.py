@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._data.training import PlacedTable
+from .._network.schema import HARD
 from .._network.stage import Stage
 from .._network.weights import gate_logits
 from .discover.tables import table_programs
@@ -93,13 +94,12 @@ _COMBINATIONS = _Trial("combinations", 1000, column_rate=0.3, relu=True, head_ra
 _CONSENSUS = _Trial("consensus", _RETRAINING_STEPS)
 
 
-def train(trainer: Trainer, _n_directions: int) -> Draft:
-    """Products of columns show more directions than the columns do, so this recipe counts its own."""
+def train(trainer: Trainer) -> Draft:
     problem = trainer.problem
     rng = trainer.rng
     features, design = problem.sample
     found = table_programs(features, design, None if problem.n_asked else problem.n_concepts, rng)
-    programs = complete(found, problem, rng)
+    programs = complete(found.explaining(problem.origin), problem, rng)
     start = warm_start(programs, problem, most=problem.config.n_candidates, least=1, spread=1)
 
     best = _run_trial(trainer, start, _SUMS)
@@ -172,7 +172,10 @@ def _reopened(draft: Draft, start: Draft, problem: Problem) -> Draft:
     # Only in a narrow table are there rows enough to try every column in every concept.
     lowest = 0 if problem.features.n_features <= _SPARE_INPUTS else -GATE_REACH
     draft = draft.with_arrays("linear", kernel=draft.weights["linear"]["kernel"] * members)
-    return draft.with_arrays("gates", logits=np.where(members, GATE_REACH, first_logits.clip(lowest, 1)))
+    logits = np.where(members, GATE_REACH, first_logits.clip(lowest, 1))
+    return draft.with_arrays(
+        "gates", logits=np.where(problem.allowed(draft.origins)[draft.inputs], logits, -HARD)
+    )
 
 
 def _first_values(table: PlacedTable, learnt: Draft) -> np.ndarray:

@@ -46,9 +46,10 @@ class Model:
 
     features: FeatureNames
     usable: np.ndarray  # the features that the fit could choose from
-    masks: np.ndarray  # features × concepts, as are the next two
+    masks: np.ndarray  # features × concepts, as are the next three
     loadings: np.ndarray
     frequency: np.ndarray | None  # the share of runs that list the feature
+    qvals: np.ndarray | None  # NaN in a concept that explains no part of the label
 
     inputs: np.ndarray  # positions among the features
     preprocessing: Preprocessing
@@ -112,6 +113,7 @@ class Model:
             "masks": self.masks,
             "loadings": self.loadings,
             "frequency": self.frequency,
+            "qvals": self.qvals,
             "inputs": self.inputs,
             "preprocessing": _stored_preprocessing(self.preprocessing),
             "weights": self.weights,
@@ -185,6 +187,7 @@ class Model:
             masks=shares("masks"),
             loadings=model.numbers("loadings", _FEATURES, CONCEPTS),
             frequency=shares("frequency") if "frequency" in model else None,
+            qvals=model.array("qvals", "f", _FEATURES, CONCEPTS) if "qvals" in model else None,
             inputs=inputs,
             preprocessing=preprocessing,
             weights=weights,
@@ -229,6 +232,9 @@ def _read_params(params: Entries) -> Params:
         group_key=columns("group_key"),
         batch_key=columns("batch_key"),
         within=columns("within"),
+        covariates=columns("covariates"),
+        control=params.optional("control", str),
+        fdr=params.optional("fdr", float),
         config=config.values,
         id_columns=columns("id_columns"),
     )

@@ -25,6 +25,9 @@ class Params:
     batch_key: list[str]
     within: list[str]
     config: Mapping[str, object]  # the fields of a Config, which differ between releases
+    covariates: list[str]
+    control: str | None
+    fdr: float | None  # None in a fit of format 1, whose features were not tested
     # The command line's `--id`, kept so that `tabcbm predict` need not be told again.
     id_columns: list[str] = field(default_factory=list)
 

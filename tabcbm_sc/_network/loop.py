@@ -102,6 +102,7 @@ def row_losses(weights: Weights, rows: Arrays) -> np.ndarray:
 
 
 def output_losses(outputs: np.ndarray, rows: Arrays) -> np.ndarray:
+    outputs = outputs + rows.get("offsets", 0)
     if "values" in rows:
         return (outputs[:, 0] - rows["values"]) ** 2
     log_proba = log_softmax(outputs, axis=1)

@@ -1,8 +1,8 @@
 """The loss terms of one batch.
 
 A batch has ``x``, and either ``values`` or ``codes`` with ``row_weights``. Its other entries switch things
-on: ``strata``; ``known`` and ``known_weights``; ``links`` and ``plain_values``; and the loop's noise, which
-is ``gate_noise``, ``dropout`` and ``jitter``.
+on: ``strata``; ``offsets`` of the outputs; ``known`` and ``known_weights``; ``links`` and ``plain_values``;
+and the loop's noise, which is ``gate_noise``, ``dropout`` and ``jitter``.
 """
 
 from collections.abc import Callable, Mapping
@@ -51,6 +51,8 @@ class ConceptObjective:
 
 
 def label_loss(outputs: Tensor, batch: Minibatch) -> Tensor:
+    if "offsets" in batch:
+        outputs = outputs + batch["offsets"]
     if "values" in batch:
         return losses.squared_error(outputs, batch["values"][:, None])
     targets = ops.one_hot(batch["codes"], outputs.shape[1]) * batch["row_weights"][:, None]

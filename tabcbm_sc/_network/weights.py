@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .schema import CONCEPTS, HARD, INPUTS, LABEL_PREDICTOR, Spec, specs
+from .schema import CONCEPTS, HARD, INPUTS, LABEL_PREDICTOR, OUTPUTS, Spec, specs
 
 Arrays: TypeAlias = dict[str, np.ndarray]
 Weights: TypeAlias = dict[str, Arrays]
@@ -102,6 +102,14 @@ def with_more_inputs(weights: Weights, positions: np.ndarray, n_inputs: int) -> 
         return whole
 
     return mapped(widened, weights)
+
+
+def with_shifted_outputs(weights: Weights, shift: np.ndarray) -> Weights:
+    """Add to the label predictor's outputs, through one of the biases that they are a sum of."""
+    bias = next(
+        one for one in each_weight(weights) if one.key.startswith("bias") and OUTPUTS in one.spec.axes
+    )
+    return with_arrays(weights, bias.part, **{bias.key: bias.array + shift})
 
 
 def with_fewer_concepts(weights: Weights, kept: np.ndarray, mean_scores: np.ndarray) -> Weights:

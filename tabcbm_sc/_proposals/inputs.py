@@ -133,7 +133,7 @@ def _draw(request: ProposalRequest, rng: np.random.Generator) -> DrawnRows:
         request.labels.codes,
         rng,
         fraction=_HELD_FRACTION,
-        groups=None if request.groups is None else request.groups.codes,
+        groups=None if request.study.groups is None else request.study.groups.codes,
         most_training=most_training,
         most_validation=min(most_training, _MOST_HELD_ROWS),
         thin_by=None,  # heads are refitted on these rows, so the classes must keep their shares

@@ -9,10 +9,12 @@ from anndata import AnnData
 
 from .._core.args import choice, listing, number, whole_number
 from .._data.annotations import check_both_states, read_annotations
-from .._data.groups import Factor, read_groups
 from .._data.labels import CONVENTIONAL, Labels, is_continuous, obs_columns, read_labels
 from .._data.matrix import Matrix, select_matrix, usable_features
 from .._data.training import Source, resolve_kind
+from .._evidence.evidence import LEAST_FDR
+from .._study.read import StudyOptions, read_study
+from .._study.study import Study
 from .bottleneck import MAX_CONCEPTS
 from .diversity import DISTANCES, SELECTIONS
 
@@ -26,7 +28,8 @@ class ProposalRequest:
     representation: Source | None
     symbols: np.ndarray
     labels: Labels
-    groups: Factor | None
+    study: Study
+    fdr: float
     given: pd.DataFrame  # cells × given concepts, perhaps none
     n_concepts: int
     n_proposals: int
@@ -40,6 +43,7 @@ class ProposalRequest:
     @property
     def params(self) -> Mapping[str, object]:
         """The arguments as they are stored: with arrays for lists, and without ``None``."""
+        groups = self.study.groups
         params = {
             "n_concepts": self.n_concepts,
             "n_proposals": self.n_proposals,
@@ -48,7 +52,8 @@ class ProposalRequest:
             "distance": self.distance,
             "min_accuracy": self.min_accuracy,
             "label_key": np.array(self.labels.keys, object),
-            "group_key": None if self.groups is None else np.array(self.groups.keys, object),
+            "group_key": None if groups is None else np.array(groups.keys, object),
+            "fdr": self.fdr,
             "use_rep": self.use_rep,
             "layer": self.layer,
             "preprocess": self.features.kind,
@@ -72,7 +77,8 @@ def read_proposal_request(
     mask_var: object,
     gene_symbols: str | None,
     preprocess: object,
-    group_key: object,
+    study_options: StudyOptions,
+    fdr: object,
 ) -> ProposalRequest:
     """The arguments are those of ``tl.propose_concepts``. Plain values are checked before the data."""
     n_concepts = _read_n_concepts(n_concepts)
@@ -81,6 +87,7 @@ def read_proposal_request(
     selection = choice("selection", selection, SELECTIONS)
     distance = choice("distance", distance, DISTANCES)
     least_accuracy = None if min_accuracy is None else number("min_accuracy", min_accuracy, high=1)
+    rate = number("fdr", fdr, low=LEAST_FDR, high=1)
 
     matrix = select_matrix(adata, layer=layer, use_raw=False)
     usable = usable_features(adata, matrix, mask_var)
@@ -88,13 +95,15 @@ def read_proposal_request(
     labels = _read_classes(adata.obs, label_key)
     known = _read_given(adata, given, labels, n_concepts)
     representation = _read_representation(adata, use_rep)
-    groups = read_groups(adata.obs, group_key, labels)
+    features = Source(matrix, resolve_kind(matrix, preprocess), usable)
+    study, _ = read_study(adata.obs, features, labels, study_options)
     return ProposalRequest(
-        features=Source(matrix, resolve_kind(matrix, preprocess), usable),
+        features=features,
         representation=representation,
         symbols=symbols,
         labels=labels,
-        groups=groups,
+        study=study,
+        fdr=rate,
         given=known,
         n_concepts=n_concepts,
         n_proposals=n_proposals,

@@ -42,8 +42,10 @@ def features_df(
 
     Returns
     -------
-    A row for each gene in a mask: ``concept`` (its name), ``feature``, ``mask`` and ``loading``. After a
-    fit with ``n_runs``, also ``frequency``, the share of runs that chose the gene.
+    A row for each gene in a mask: ``concept`` (its name), ``feature``, ``mask``, ``loading`` and ``qval``.
+    That is the gene's least q-value in the comparisons of the label that its concept explains, and NaN in
+    a concept that explains none. After a fit with ``n_runs``, also ``frequency``, the share of runs that
+    chose the gene.
     """
     result = read(adata, key)
     model = result.model
@@ -60,6 +62,8 @@ def features_df(
         "mask": model.masks[features, concepts],
         "loading": model.loadings[features, concepts],
     }
+    if model.qvals is not None:
+        columns["qval"] = model.qvals[features, concepts]
     if model.frequency is not None:
         columns["frequency"] = model.frequency[features, concepts]
     return pd.DataFrame(columns)

@@ -15,6 +15,7 @@ from .._proposals.request import read_proposal_request
 from .._store.proposals import PROPOSALS_KEY, check_proposals_key, write_proposals
 from .._store.slots import Slots
 from .._store.write import check_writable
+from .._study.read import StudyOptions
 
 
 def propose_concepts(
@@ -34,6 +35,9 @@ def propose_concepts(
     gene_symbols: str | None = None,
     preprocess: Literal["auto", "counts", "log", "scaled", "table"] = "auto",
     group_key: str | Sequence[str] | None = "auto",
+    covariates: str | Sequence[str] | None = None,
+    control: str | float | None = None,
+    fdr: float = 0.05,
     key_added: str = PROPOSALS_KEY,
     copy: bool = False,
     rng: Seed = 0,
@@ -80,6 +84,9 @@ def propose_concepts(
         What the values are, as in :func:`tabcbm`.
     group_key
         The donor or sample column, whose groups are held out whole, as in :func:`tabcbm`.
+    covariates, control, fdr
+        How genes are tested, as in :func:`tabcbm`. Concepts read only those that pass, and a label without
+        evidence is an error.
     key_added
         Replaces ``proposals`` in the name of every slot.
     copy
@@ -119,7 +126,8 @@ def propose_concepts(
         mask_var=mask_var,
         gene_symbols=gene_symbols,
         preprocess=preprocess,
-        group_key=group_key,
+        study_options=StudyOptions(group_key, covariates=covariates, control=control),
+        fdr=fdr,
     )
     key = check_proposals_key(adata, key_added)
     check_writable(adata, flag("copy", copy))

@@ -43,6 +43,9 @@ def tabcbm(
     group_key: str | Sequence[str] | None = "auto",
     batch_key: str | Sequence[str] | None = None,
     within: str | Sequence[str] | None = None,
+    covariates: str | Sequence[str] | None = None,
+    control: str | float | None = None,
+    fdr: float = 0.05,
     n_runs: int = 1,
     config: Config | None = None,
     key_added: str = DEFAULT_KEY,
@@ -52,8 +55,9 @@ def tabcbm(
     """Find the gene programs that explain a label, with a Tabular Concept Bottleneck Model.
 
     Each concept is a score computed from a short list of genes, and the label is predicted from the
-    scores alone, or with ``within`` from the scores and the stratum. If the label is not predictable
-    beyond chance, the fit warns and lists genes only for ``known_concepts``.
+    scores alone, or with ``within`` from the scores and the stratum. A gene is listed only if it
+    passes a test at the study's own unit, such as the donor. A label, or a column of it, without evidence
+    gets no concept, and the fit warns of that.
 
     Parameters
     ----------
@@ -77,7 +81,8 @@ def tabcbm(
         ``"table"``. ``"auto"`` decides, and says so. If ``X`` is scaled and ``raw`` has its genes
         unscaled, ``"auto"`` reads those.
     regression
-        Whether the label is a quantity. By default it is if the column is continuous.
+        Whether the label is a quantity. By default it is if the column is continuous, or is a number for
+        each donor with many values, such as age.
     known_concepts
         Annotations to supervise concepts with: an ``obsm`` key, ``obs`` columns or a DataFrame, holding
         0, 1 or missing values. These concepts come first and keep their names.
@@ -88,13 +93,20 @@ def tabcbm(
         Known programs to correlate the scores with, in the forms of ``known_concepts``. They are never
         trained on. By default ``obsm["concepts"]``, or else the categories of each label column.
     group_key
-        The donor or sample column: no group lies in both training and validation. ``"auto"`` takes a
-        conventionally named column, and says so, when a label column is constant within its groups and
-        most classes have several. ``None`` splits by cell.
+        The donor or sample column. Genes are tested between its levels, or inside them if they have several
+        classes, and none lies in both training and validation. ``"auto"`` finds it from the structure of
+        ``obs``, and says what it found. ``None`` tests and splits by cell.
     batch_key
-        Technical batch, one column or several. Concepts are learnt net of it.
+        Technical batch, one column or several. Genes are tested inside batches, and concepts are learnt net
+        of them.
     within
         Strata, usually cell types. Concepts then explain the label inside strata.
+    covariates
+        ``obs`` columns, such as sex or age, that genes are tested net of. Depth always is.
+    control
+        The class that each of the others is compared with: healthy, untreated, non-targeting.
+    fdr
+        The false discovery rate that a label's gene must pass to be listed, from 0.001 to 1.
     n_runs
         With more than one, runs on resampled cells vote on each concept's genes, and measure its stability.
     config
@@ -120,10 +132,12 @@ def tabcbm(
     ``obs["tabcbm_novelty"]``, ``obs["tabcbm_split"]``, ``obs["tabcbm_fit"]``
         How unlike the training cells each cell is, its part in the fit, and the model's identifier.
     ``uns["tabcbm"]``
-        ``concepts``, with each one's ``name``, ``n_features`` and ``relevance``, and its ``stability`` and
-        ``batch_r2`` where they apply. On validation cells: ``metrics``, for classes ``class_metrics`` and
-        ``confusion``, and with ``within`` ``relevance_by_stratum``. Also ``alignment``, ``classes``,
-        ``params``, ``history``, ``warnings``, ``model`` and ``format_version``.
+        ``concepts``, with each one's ``name``, the ``label`` column that it explains, ``n_features``,
+        ``relevance`` and ``coherence``, and its ``stability`` and ``batch_r2`` where they apply. ``study``,
+        the design in a sentence, and ``evidence``, with a row for each comparison. On validation cells:
+        ``metrics``, for classes ``class_metrics`` and ``confusion``, and with ``within``
+        ``relevance_by_stratum``. Also ``alignment``, ``classes``, ``params``, ``history``, ``warnings``,
+        ``model`` and ``format_version``.
     """
     started = time.perf_counter()
     key = check_key("key_added", key_added)
@@ -145,6 +159,9 @@ def tabcbm(
         group_key=group_key,
         batch_key=batch_key,
         within=within,
+        covariates=covariates,
+        control=control,
+        fdr=fdr,
         n_runs=n_runs,
         config=config,
     )

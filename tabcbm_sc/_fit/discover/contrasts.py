@@ -1,7 +1,6 @@
 """Differences between class means, as z-scores."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,16 +11,12 @@ from ..._core.features import Features
 # An effect is shrunk to nothing below this z-score, but for a small share that keeps weak programs in view.
 _NOISE_Z = 2
 _UNSHRUNK_SHARE = 0.05
-# The most sums by class and group that are held at once. Pooling groups leaves their variance unbiased.
-_MOST_UNITS = 1000
-_LEAST_GROUPS = 4  # after pooling, however many classes there are
 # Features have unit variance overall. One that hardly varies in a stratum must not get a huge z-score there.
 _LEAST_STRATUM_VARIANCE = 0.5
 # In a stratum of a few cells, one odd cell would pass for a program. A contrast of so many rows counts half.
 _ROWS_FOR_HALF_TRUST = 3
 # A batch's shift is shrunk as if this many more rows had none, which also makes the equations solvable.
 _BATCH_PRIOR_ROWS = 2.0
-_TINY = 1e-6
 
 
 @dataclass(frozen=True)
@@ -47,30 +42,11 @@ class Contrasts:
         return self.z * (1 + _UNSHRUNK_SHARE - removed) / np.sqrt(self.sizes)[:, None]
 
 
-class Noise(NamedTuple):
-    """For each feature."""
-
-    variance: np.ndarray  # within classes
-    design_effect: np.ndarray  # the factor by which groups inflate the variance of a mean (Kish 1965)
-
-
-def noise(features: Features, codes: np.ndarray, groups: np.ndarray | None) -> Noise:
-    """From an analysis of variance with groups nested in classes.
-
-    The design effect is the mean square between the groups of a class over that between its rows.
-    """
-    codes = compact(codes)
-    by_classes, n_classes = _explained_squares(features, codes)
-    variance = (features.squares - by_classes).clip(0) / max(len(codes) - n_classes, 1)
-    independent = Noise(variance, np.ones_like(variance))
-    if groups is None:
-        return independent
-    pooled_groups = groups % max(_MOST_UNITS // n_classes, _LEAST_GROUPS)
-    by_units, n_units = _explained_squares(features, compact(codes, pooled_groups))
-    if n_units == n_classes:
-        return independent
-    between_groups = (by_units - by_classes) / (n_units - n_classes)
-    return Noise(variance, (between_groups / (variance + _TINY)).clip(1))
+def variance_within(features: Features, codes: np.ndarray) -> np.ndarray:
+    """Each feature's variance inside the classes."""
+    means, sizes = features.means(compact(codes))
+    explained = sizes @ means.astype(float) ** 2
+    return (features.squares - explained).clip(0) / max(len(codes) - len(sizes), 1)
 
 
 def class_contrasts(features: Features, design: Design, *, from_median: bool) -> Contrasts:
@@ -99,12 +75,6 @@ def batch_offsets(features: Features, classes: np.ndarray, batches: np.ndarray, 
     return np.linalg.solve(normal_matrix, residual_sums).astype(np.float32)
 
 
-def _explained_squares(features: Features, codes: np.ndarray) -> tuple[np.ndarray, int]:
-    """Σ size · mean² over the codes, and their number."""
-    means, sizes = features.means(codes)
-    return sizes @ means.astype(float) ** 2, len(sizes)
-
-
 def _in_one_stratum(features: Features, design: Design, from_median: bool) -> Contrasts:
     """z = difference · √n / deviation, where n is the number of rows that the difference is worth."""
     means, sizes = features.means(compact(design.codes))
@@ -127,9 +97,6 @@ def _in_one_stratum(features: Features, design: Design, from_median: bool) -> Co
 
 
 def _deviation(features: Features, design: Design) -> np.ndarray | float:
-    if design.groups is None and design.strata is None:
-        return 1.0
-    variance, design_effect = noise(features, design.codes, design.groups)
     if design.strata is None:
-        return np.sqrt(design_effect)
-    return np.sqrt((variance * design_effect).clip(_LEAST_STRATUM_VARIANCE))
+        return 1.0
+    return np.sqrt(variance_within(features, design.codes).clip(_LEAST_STRATUM_VARIANCE))

@@ -1,35 +1,26 @@
 """Count the directions in which classes differ, by whether they reproduce in other rows."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from ..._core.codes import centred_within, compact, means_by
+from ..._core.codes import centred_within, means_by
 from ..._core.design import Design
 from ..._core.features import Features
 from ..._core.linear import leading_directions
-from .contrasts import class_contrasts, noise
+from .contrasts import class_contrasts, variance_within
 
 # The z-score from which a direction counts as a concept. Noise passes in 1 of 3 million.
 _REPRODUCED = 5.0
 _MOST_DIRECTIONS = 500  # bounds the work for a label with thousands of classes
-# Halves by group are of use only if this share of the rows is in classes that both halves have.
-_LEAST_SHARED_ROWS = 0.5
 _TINY = 1e-6
 
 
-def count_reproduced(z: np.ndarray) -> int:
-    return int((z > _REPRODUCED).sum())
+def count_directions(features: Features, design: Design, rng: np.random.Generator) -> int:
+    return int((_reproduction(features, design, rng) > _REPRODUCED).sum())
 
 
-def reproduction(features: Features, design: Design, rng: np.random.Generator) -> np.ndarray:
+def _reproduction(features: Features, design: Design, rng: np.random.Generator) -> np.ndarray:
     """Find the directions in which one half's class means differ; return their z in the other half."""
-    in_first = _halves(design, rng)
-    in_both = np.intersect1d(design.codes[in_first], design.codes[~in_first])
-    if np.isin(design.codes, in_both).mean() < _LEAST_SHARED_ROWS and not design.label_is_by_group:
-        # Such as cell type × condition with one sample of each condition: types still differ inside a sample.
-        design = replace(design, groups=None)
-        in_first = _halves(design, rng)
+    in_first = _halves(design.stratum_classes, rng)
     first = np.flatnonzero(in_first)
     second = np.flatnonzero(~in_first)
     contrasts = class_contrasts(features.take(first), design.take(first), from_median=False)
@@ -42,18 +33,11 @@ def reproduction(features: Features, design: Design, rng: np.random.Generator) -
     return _agreement(points[first], design.take(first), points[second], design.take(second))
 
 
-def _halves(design: Design, rng: np.random.Generator) -> np.ndarray:
-    """Deal the rows of each class, or its groups, into two halves; mark the rows of the first."""
-    if design.groups is None:
-        units = np.arange(len(design.codes))
-        unit_classes = design.stratum_classes
-    else:
-        units = compact(design.groups)
-        unit_classes = np.full(units.max() + 1, design.n_codes)
-        np.minimum.at(unit_classes, units, design.codes)  # a group with several goes by its first
-    shuffled = rng.permutation(len(unit_classes))
-    by_class = shuffled[np.argsort(unit_classes[shuffled], kind="stable")]
-    return np.isin(units, by_class[::2])
+def _halves(classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Deal the rows of each class into two halves; mark the rows of the first."""
+    shuffled = rng.permutation(len(classes))
+    by_class = shuffled[np.argsort(classes[shuffled], kind="stable")]
+    return np.isin(np.arange(len(classes)), by_class[::2])
 
 
 def _agreement(first_points: np.ndarray, first: Design, points: np.ndarray, second: Design) -> np.ndarray:
@@ -67,5 +51,5 @@ def _agreement(first_points: np.ndarray, first: Design, points: np.ndarray, seco
     regressors = regressors * np.sign(lengths) * (np.abs(lengths) > _TINY)
 
     seen = centred_within(points, second.stratum_codes)[:, : len(lengths)]
-    variance, design_effect = noise(Features.plain(seen), second.stratum_classes, second.groups)
-    return (regressors * seen).sum(axis=0) / np.sqrt(variance * design_effect + 1e-9)
+    variance = variance_within(Features.plain(seen), second.stratum_classes)
+    return (regressors * seen).sum(axis=0) / np.sqrt(variance + 1e-9)

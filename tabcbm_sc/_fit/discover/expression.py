@@ -6,13 +6,8 @@ from ..._core.design import Design
 from ..._core.features import Features
 from .close import close_class_programs
 from .contrasts import Contrasts, class_contrasts
-from .factors import factorise, usage_of
-from .programs import CLEAR, LEAST_FEATURES, SIGNIFICANT, Programs
-
-# A solid program's z-scores exceed the clear bar by this much in all, as five genes at z = 8 do.
-_SOLID = 20
-# With such a cosine between two programs' usages, the data hardly say which gene is whose.
-_USED_ALIKE = 0.85
+from .factors import are_used_alike, factorise
+from .programs import CLEAR, LEAST_FEATURES, SOLID, Programs
 
 
 def expression_programs(
@@ -52,7 +47,7 @@ def _well_founded_factors(contrasts: Contrasts, most: int, *, merge: bool) -> np
     n_solid = _count_solid(z)
     if n_solid < z.shape[1]:
         z = factorise(contrasts, n_solid)
-    while merge and z.shape[1] > 2 and _are_used_alike(contrasts, z):
+    while merge and z.shape[1] > 2 and are_used_alike(contrasts, z):
         z = factorise(contrasts, z.shape[1] - 1)
     return z
 
@@ -60,15 +55,7 @@ def _well_founded_factors(contrasts: Contrasts, most: int, *, merge: bool) -> np
 def _count_solid(z: np.ndarray) -> int:
     """How many programs rest on more than a few borderline features, or on half of what is typical."""
     excess = (np.abs(z) - CLEAR).clip(0).sum(axis=0)
-    return int((excess >= min(_SOLID, np.median(excess) / 2)).sum())
-
-
-def _are_used_alike(contrasts: Contrasts, z: np.ndarray) -> bool:
-    """Whether two programs go together in nearly all contrasts, so that their split is arbitrary."""
-    usage = usage_of(contrasts, z * (np.abs(z) > SIGNIFICANT))
-    usage /= np.linalg.norm(usage, axis=0) + 1e-9
-    cosines = np.triu(usage.T @ usage, 1)
-    return bool(cosines.max() > _USED_ALIKE)
+    return int((excess >= min(SOLID, np.median(excess) / 2)).sum())
 
 
 def _has_two_sides(z: np.ndarray) -> bool:

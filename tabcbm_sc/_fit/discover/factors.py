@@ -15,6 +15,8 @@ _REGRESSION_ROUNDS = 10  # the result is only a start, so it need not converge
 _SHARE_OF_BEST = 0.7
 # As a share of the diagonal, so that two factors that have become one can still be solved for.
 _RIDGE = 1e-4
+# With such a cosine between two programs' usages, the data hardly say which gene is whose.
+_USED_ALIKE = 0.85
 _TINY = 1e-12
 
 
@@ -61,6 +63,14 @@ def sparsified(contrasts: Contrasts, loadings: np.ndarray) -> np.ndarray:
         loadings = loadings * (size >= bar)
     strength = (z**2 - SIGNIFICANT**2).clip(0).sum(axis=0)
     return towards_heavier_tail(z)[:, np.argsort(-strength, kind="stable")]
+
+
+def are_used_alike(contrasts: Contrasts, z: np.ndarray) -> bool:
+    """Whether two programs go together in nearly all contrasts, so that their split is arbitrary."""
+    usage = usage_of(contrasts, z * (np.abs(z) > SIGNIFICANT))
+    usage /= np.linalg.norm(usage, axis=0) + 1e-9
+    cosines = np.triu(usage.T @ usage, 1)
+    return bool(cosines.max() > _USED_ALIKE)
 
 
 def usage_of(contrasts: Contrasts, loadings: np.ndarray) -> np.ndarray:

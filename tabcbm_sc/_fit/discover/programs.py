@@ -1,6 +1,6 @@
 """Programs: features with signed weights, from which concepts start."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import expit
@@ -14,6 +14,8 @@ CLEAR = SIGNIFICANT + 1
 # The fewest features that can be called a program, and the most that stand for it before training.
 LEAST_FEATURES = 3
 LEADING_FEATURES = 100
+# A solid program's z-scores exceed the clear bar by this much in all, as five genes at z = 8 do.
+SOLID = 20
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,14 @@ class Programs:
 
     z: np.ndarray
     evidence: np.ndarray
+    # For each program: the joined keys of the label's parts that it explains, or ""; and whether tests have
+    # settled its list as the features with significant evidence.
+    origins: np.ndarray = field(default_factory=lambda: np.array("", object))
+    settled: np.ndarray = field(default_factory=lambda: np.array(False))
+
+    def __post_init__(self) -> None:
+        for name in ("origins", "settled"):
+            object.__setattr__(self, name, np.broadcast_to(getattr(self, name), len(self)))
 
     @classmethod
     def of(cls, z: np.ndarray, *, one_sided: bool) -> "Programs":
@@ -36,10 +46,14 @@ class Programs:
         return self.z.shape[1]
 
     def __add__(self, other: "Programs") -> "Programs":
-        return Programs(np.hstack([self.z, other.z]), np.hstack([self.evidence, other.evidence]))
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Programs(*(np.hstack(pair) for pair in pairs))
 
     def take(self, which: np.ndarray | slice) -> "Programs":
-        return Programs(self.z[:, which], self.evidence[:, which])
+        return Programs(*(values[..., which] for values in vars(self).values()))
+
+    def explaining(self, origin: str, *, settled: bool = False) -> "Programs":
+        return replace(self, origins=np.array(origin, object), settled=np.array(settled))
 
     def top(self, n: int) -> np.ndarray:
         """Mark each program's best features."""

@@ -13,7 +13,7 @@ from ..._core.design import Design
 from ..._core.features import Features
 from ..._core.linear import leading_directions
 from .contrasts import Contrasts, class_contrasts
-from .directions import count_reproduced, reproduction
+from .directions import count_directions
 from .factors import factorise, sparsified
 from .products import telling_products
 from .programs import CLEAR, SIGNIFICANT, Programs
@@ -35,7 +35,7 @@ def table_programs(features: Features, design: Design, k: int | None, rng: np.ra
     contrasts = class_contrasts(terms, design, from_median=False)
     if not len(contrasts):
         return Programs.blank(n_columns, 1)
-    n_directions = max(count_reproduced(reproduction(terms, design, rng)), 1)
+    n_directions = max(count_directions(terms, design, rng), 1)
     z = _sparsest_factors(contrasts, min(n_directions, k or n_directions), rng)
 
     column_z, product_z = np.split(z, [n_columns])

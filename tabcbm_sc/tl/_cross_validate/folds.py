@@ -16,10 +16,11 @@ _NEVER_TESTED = -1
 
 def assign_folds(request: Request, n_folds: int, rng: np.random.Generator) -> np.ndarray:
     """Each row's fold, with classes spread evenly and groups kept whole. -1 is never tested."""
-    if request.groups is None:
+    donors = request.study.donors
+    if donors is None:
         folds = _by_cell(request, n_folds, rng)
     else:
-        folds = _by_group(request.labels.codes, request.groups, n_folds, rng)
+        folds = _by_group(request.labels.codes, donors, n_folds, rng)
     _check_training_parts(request, folds, rng)
     return folds
 
@@ -87,7 +88,9 @@ def _check_training_parts(request: Request, folds: np.ndarray, rng: np.random.Ge
                 f"{'cells' if groups is None else 'groups in `group_key`'}."
             )
         try:
-            split_rows(codes, request.config.validation_fraction, rng, groups)
+            split_rows(
+                np.where(codes < 0, -1, request.split_codes), request.config.validation_fraction, rng, groups
+            )
         except ValueError as error:
             raise ValueError(f"{subject} is too small; more folds leave it more groups. {error}") from None
     if unseen and labels.values is None:
@@ -109,7 +112,7 @@ def hiding(request: Request, hidden: np.ndarray) -> tuple[Request, np.ndarray]:
     else:
         labels = replace(labels, codes=codes, values=np.where(shown, labels.values, np.nan))
     strata = None if request.strata is None else _known_from(request.strata, shown)
-    return replace(request, labels=labels, strata=strata), kept
+    return replace(request, labels=labels, study=replace(request.study, strata=strata)), kept
 
 
 def _known_from(strata: Factor, shown: np.ndarray) -> Factor:

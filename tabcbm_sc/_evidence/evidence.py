@@ -1,0 +1,194 @@
+"""Test each part of a label in two steps: which comparisons change anything, and then which features."""
+
+from dataclasses import dataclass
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+
+from .._data.groups import Factor
+from .._data.labels import SEPARATOR
+from .._study.study import Part, Study
+from .._study.variables import Variable
+from .comparisons import Comparison, Setting, comparisons_of
+from .effects import effects_of
+from .fdr import adjusted, q_values
+from .measured import Measured
+from .moderation import Moderated
+from .rotation import pooled_p
+
+# A false program misleads more than a false gene in a true one, so comparisons get this share of the rate.
+_SHARE_FOR_COMPARISONS = 0.5
+# Rotations for each comparison that shares that rate, so that one alone can pass with room to spare.
+_ROTATIONS_A_COMPARISON = 4
+_MOST_ROTATIONS = 20_000
+LEAST_FDR = 0.001  # that so many rotations can show
+# A table's columns may matter only together. With so many units, held-out ones can judge that.
+_MANY_UNITS = 100
+_SMALLEST_P = 1e-300  # its z is finite
+_COLUMNS = {
+    "label": object,
+    "stratum": object,
+    "group": object,
+    "reference": object,
+    "unit": object,
+    "paired": bool,
+    "n_units": int,
+    "pval": float,
+    "padj": float,
+    "significant": bool,
+    "n_features": int,
+}
+
+
+class Finding(NamedTuple):
+    """One comparison that changes some features. Arrays have an entry for each feature."""
+
+    classes: tuple[int, ...]
+    z: np.ndarray  # normal scores of the p-values, positive where the group is higher
+    q: np.ndarray
+
+
+@dataclass(frozen=True)
+class PartEvidence:
+    part: Part
+    findings: list[Finding]
+    table: pd.DataFrame  # a row for each comparison that could be made
+
+
+@dataclass(frozen=True)
+class Evidence:
+    parts: list[PartEvidence]
+    fdr: float
+    n_features: int
+    binds_lists: bool  # whether a label's concept may list only what passes
+
+    @property
+    def found(self) -> list[PartEvidence]:
+        """Of the parts that have any."""
+        return [evidence for evidence in self.parts if evidence.findings]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return pd.concat([evidence.table for evidence in self.parts], ignore_index=True)
+
+    def q(self, origins: np.ndarray) -> np.ndarray:
+        """Features × concepts: the least q-value in the findings of the parts that a concept explains.
+
+        ``origins`` has their joined keys. It is NaN for a concept that explains none.
+        """
+        q = np.full((self.n_features, len(origins)), np.nan, np.float32)
+        for evidence in self.parts:
+            explains = np.array([_is_among(evidence.part.key, origin) for origin in origins], bool)
+            least = np.ones(self.n_features, np.float32)
+            for finding in evidence.findings:
+                np.minimum(least, finding.q, out=least)
+            q[:, explains] = np.fmin(q[:, explains], least[:, None])
+        return q
+
+    @property
+    def passing(self) -> np.ndarray:
+        """Marks the features that pass for any part."""
+        every = np.array([evidence.part.key for evidence in self.parts])
+        return np.asarray((self.q(every) <= self.fdr).any(axis=1))
+
+
+class Rows(NamedTuple):
+    """Sorted rows of the matrix."""
+
+    labelled: np.ndarray
+    training: np.ndarray  # those in memory that a model learns from
+
+
+def gather(study: Study, measured: Measured, rows: Rows, fdr: float, rng: np.random.Generator) -> Evidence:
+    parts = [
+        _test_part(
+            part, setting_of(part, study, measured), measured, _rows_for(part, measured, rows), fdr, rng
+        )
+        for part in study.parts
+    ]
+    n_donors = [part.replicates.count for part in study.parts if part.replicates]
+    has_few_units = min(n_donors, default=_MANY_UNITS) < _MANY_UNITS
+    return Evidence(parts, fdr, measured.n_features, binds_lists=not measured.is_table or has_few_units)
+
+
+def setting_of(part: Part, study: Study, measured: Measured) -> Setting:
+    """Something done to cells is tested in each kind of them. Other parts of the label are held equal."""
+    others = [other for other in study.parts if other is not part]
+    kinds = [other for other in others if other.is_of_cells and not part.are_kinds]
+    strata = [*as_variables(study.strata), *(other.variable for other in kinds)]
+    batches = as_variables(study.batches, missing_is_level=True)
+    blocks = [*batches, *(other.variable for other in others if all(other is not kind for kind in kinds))]
+    return Setting(strata, blocks, [*study.covariates, *([measured.depth] if measured.depth else [])])
+
+
+def as_variables(factor: Factor | None, *, missing_is_level: bool = False) -> list[Variable]:
+    if factor is None:
+        return []
+    codes = (
+        factor.codes if missing_is_level else np.where(factor.codes < len(factor.levels), factor.codes, -1)
+    )
+    return [Variable(SEPARATOR.join(factor.keys), codes, factor.levels)]
+
+
+def _is_among(key: str, keys: str) -> bool:
+    return f"{SEPARATOR}{key}{SEPARATOR}" in f"{SEPARATOR}{keys}{SEPARATOR}"
+
+
+def _rows_for(part: Part, measured: Measured, rows: Rows) -> np.ndarray:
+    """Donors are too few to spare any for validation. Cells are not."""
+    if part.replicates is None and part.control is None:
+        return rows.training
+    return rows.labelled if measured.are_counts else np.intersect1d(rows.labelled, measured.rows)
+
+
+class _Tested(NamedTuple):
+    described: dict[str, object]
+    finding: Finding
+    p: float
+
+
+def _test_part(
+    part: Part, setting: Setting, measured: Measured, rows: np.ndarray, fdr: float, rng: np.random.Generator
+) -> PartEvidence:
+    level = fdr * _SHARE_FOR_COMPARISONS if fdr < 1 else 1.0
+    comparisons = list(comparisons_of(part, setting, measured, rows))
+    n_rotations = min(ceil(_ROTATIONS_A_COMPARISON * len(comparisons) / level), _MOST_ROTATIONS)
+    tested = [_test(comparison, measured, n_rotations, rng) for comparison in comparisons]
+
+    p = np.array([one.p for one in tested])
+    padj = adjusted(p)
+    n_passing = np.array([(one.finding.q <= fdr).sum() for one in tested], int)
+    significant = (padj <= level) & (n_passing > 0)
+    table = pd.DataFrame([one.described for one in tested], columns=list(_COLUMNS)).assign(
+        label=part.key,
+        unit=part.unit,
+        paired=bool(part.replicates and part.replicates.paired),
+        pval=p,
+        padj=padj,
+        significant=significant,
+        n_features=n_passing * significant,
+    )
+    findings = [one.finding for one, passes in zip(tested, significant, strict=True) if passes]
+    return PartEvidence(part, findings, table.astype(_COLUMNS))
+
+
+def _test(comparison: Comparison, measured: Measured, n_rotations: int, rng: np.random.Generator) -> _Tested:
+    effects = effects_of(comparison.sums, comparison.layout, are_counts=measured.are_counts)
+    z = np.zeros(measured.n_features, np.float32)
+    q = np.ones(measured.n_features, np.float32)
+    pooled = 1.0
+    if len(effects.features):
+        moderated = Moderated.of(effects) if comparison.layout.are_replicates else None
+        p = 2 * ndtr(-np.abs(effects.z)) if moderated is None else moderated.p
+        q_tested = q_values(p, effects.z > 0, effects.reach)
+        # Cells leave no residuals to rotate, and need none: the least q-value is Simes's (1986) test.
+        pooled = q_tested.min() if moderated is None else pooled_p(moderated, n_rotations, rng)
+        best_last = np.argsort(-p, kind="stable")  # a table's column may have several tests
+        features = measured.owners[effects.features[best_last]]
+        z[features] = (-ndtri(p.clip(_SMALLEST_P) / 2) * np.sign(effects.z))[best_last]
+        q[features] = q_tested[best_last]
+    described = {name: getattr(comparison, name) for name in ("stratum", "group", "reference", "n_units")}
+    return _Tested(described, Finding(comparison.classes, z, q), float(pooled))

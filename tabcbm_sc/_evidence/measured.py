@@ -1,0 +1,91 @@
+"""The values that features are tested on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._core.features import DenseOrSparse
+from .._core.rows import blocks
+from .._core.sums import Cells
+from .._data.molecules import Molecules
+from .._data.training import PlacedTable, Source, TrainingData
+from .._study.variables import Variable
+
+_BLOCK_ROWS = 10_000  # bounds the copies that squaring makes
+_LEAST_STATE_SHARE = 0.01  # of the rows, for a category to be tested
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measured:
+    """Counts, or else standardised values. Rows are those of the whole matrix."""
+
+    n_features: int  # that a model may use
+    is_table: bool
+    owners: np.ndarray  # for each tested column, its position among those
+    rows: np.ndarray  # those that are in memory
+    genes: np.ndarray  # for counts, the tested columns of the matrix
+    loaded: Molecules | None = None  # the counts of ``rows``
+    molecules: Molecules | None = None  # all counts
+    values: DenseOrSparse | None = None  # without counts: ``rows`` × tested columns
+    depth: Variable | None = None  # for expression without counts, a covariate that follows depth
+
+    @classmethod
+    def of(cls, source: Source, rows: np.ndarray, data: TrainingData) -> "Measured":
+        """``data`` was read from the sorted ``rows``."""
+        varying = np.flatnonzero(data.spread)
+        genes = np.flatnonzero(source.usable)[varying]
+        measured = cls(
+            n_features=len(data.spread),
+            is_table=data.table is not None,
+            owners=varying,
+            rows=rows,
+            genes=genes,
+        )
+        molecules = Molecules.of(source.matrix, source.kind)
+        if molecules is not None and data.cells is not None:
+            return replace(measured, molecules=molecules, loaded=replace(molecules, matrix=data.cells))
+        values = data.features.values
+        if data.table is not None:
+            return measured._with_states(values, data.table)
+        depth = np.full(len(source.matrix.obs_names), np.nan)
+        depth[rows] = [
+            share
+            for block in blocks(len(rows), _BLOCK_ROWS // 10)
+            for share in (data.features.dense(varying, block) > 0).mean(axis=1)
+        ]
+        codes = np.where(np.isnan(depth), -1, 0)
+        return replace(measured, values=values[:, varying], depth=Variable("depth", codes, [], depth))
+
+    @property
+    def are_counts(self) -> bool:
+        return self.loaded is not None
+
+    def chunks(self, rows: np.ndarray) -> Iterator[Cells]:
+        """Of sorted rows. Only counts can be read beyond those in memory."""
+        if self.molecules is not None and not np.isin(rows, self.rows).all():
+            yield from self.molecules.chunks(rows, self.genes)
+            return
+        positions = np.searchsorted(self.rows, rows)
+        if self.loaded is not None:
+            for cells in self.loaded.chunks(positions, self.genes):
+                yield cells._replace(rows=self.rows[cells.rows])
+        elif self.values is not None:
+            for block in blocks(len(rows), _BLOCK_ROWS):
+                yield Cells(rows[block], self.values[positions[block]], np.ones(len(rows[block])))
+
+    def _with_states(self, values: DenseOrSparse, table: PlacedTable) -> "Measured":
+        """A category's value was learnt from the label, so each is tested by an indicator of its own."""
+        slots = np.rint(table.places)
+        is_state = slots >= table.n_knots
+        if not is_state.any():
+            return replace(self, values=values, owners=np.arange(self.n_features))
+        columns = [np.where(is_state, 0, values)]
+        owners = list(range(self.n_features))
+        for column in np.flatnonzero(is_state.any(axis=0)):
+            states, sizes = np.unique_counts(slots[is_state[:, column], column])
+            states = states[sizes >= _LEAST_STATE_SHARE * len(slots)]
+            indicators = slots[:, column, None] == states
+            columns.append(indicators / indicators.std(axis=0).clip(_LEAST_STATE_SHARE))
+            owners += [int(column)] * len(states)
+        return replace(self, values=np.hstack(columns, dtype=np.float32), owners=np.array(owners))

@@ -1,0 +1,64 @@
+"""Find the programs of a condition in the tests that it passed."""
+
+import numpy as np
+
+from ..._evidence.evidence import PartEvidence
+from .contrasts import Contrasts
+from .factors import are_used_alike, factorise, usage_of
+from .programs import CLEAR, LEAST_FEATURES, SIGNIFICANT, SOLID, Programs
+
+# A feature joins each program that explains this share of what the best one does.
+_SHARE_OF_BEST = 0.5
+_MOST_PROGRAMS = 50  # each one more is one more factorisation
+_OUTSIDER_CEILING = 0.99 * SIGNIFICANT
+
+
+def condition_programs(evidence: PartEvidence, fdr: float, most: int | None, *, in_strata: bool) -> Programs:
+    """As few as explain the findings. Each lists exactly features that pass in a comparison which uses it."""
+    z = np.array([finding.z for finding in evidence.findings], float)
+    passes = np.array([finding.q <= fdr for finding in evidence.findings])
+    changed = np.flatnonzero(passes.any(axis=0))
+    # Equal sizes give a weak comparison as much say in the first directions as its z-scores have.
+    contrasts = Contrasts(z[:, changed], np.ones(len(z)))
+    loadings = _factors(contrasts, passes[:, changed], most or _MOST_PROGRAMS)
+    usage = usage_of(contrasts, loadings)
+
+    # Features that pass nowhere get loadings too, which rank them.
+    program_z = np.linalg.lstsq(usage, z)[0].T / np.sqrt(np.diag(np.linalg.pinv(usage.T @ usage)))
+    members = np.zeros(program_z.shape, bool)
+    for own_z, own_passes, own_usage in zip(z, passes, usage, strict=True):
+        explained = np.sign(own_z[changed, None]) * own_usage * loadings
+        best = explained.max(axis=1, keepdims=True)
+        members[changed] |= own_passes[changed, None] & (explained > 0) & (explained >= _SHARE_OF_BEST * best)
+
+    is_one_difference = len(z) == 1 and not in_strata and most != 1
+    n_by_side = [(members & (sign * program_z > 0)).sum() for sign in (1, -1)]
+    if is_one_difference and min(n_by_side) >= LEAST_FEATURES:
+        program_z = np.hstack([program_z, -program_z]).clip(0)
+        members = members & (program_z > 0)
+    size = np.abs(program_z)
+    case = np.where(members, SIGNIFICANT + size, size.clip(max=_OUTSIDER_CEILING))
+    programs = Programs(program_z, case).explaining(evidence.part.key, settled=True)
+    return programs.take(np.flatnonzero(members.any(axis=0)))
+
+
+def _factors(contrasts: Contrasts, passes: np.ndarray, most: int) -> np.ndarray:
+    """Add programs while some comparison's passing features are far from explained."""
+    loadings = factorise(contrasts, 1)
+    for k in range(2, min(most, len(contrasts)) + 1):
+        if not _is_unexplained(contrasts, passes, loadings).any():
+            break
+        more = factorise(contrasts, k)
+        if more.shape[1] < k or (k > 2 and are_used_alike(contrasts, more)):
+            break
+        loadings = more
+    return loadings
+
+
+def _is_unexplained(contrasts: Contrasts, passes: np.ndarray, loadings: np.ndarray) -> np.ndarray:
+    """For each comparison: whether a solid program is left of it, or most of what passed."""
+    fitted = usage_of(contrasts, loadings) @ loadings.T
+    left = (contrasts.z - fitted) * np.sign(contrasts.z) * passes
+    is_solid = (left - CLEAR).clip(0).sum(axis=1) >= SOLID
+    is_missed = (left > np.abs(contrasts.z) * _SHARE_OF_BEST).sum(axis=1) > passes.sum(axis=1) / 2
+    return is_solid | is_missed
