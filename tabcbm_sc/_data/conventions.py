@@ -1,18 +1,33 @@
 """What the name of an ``obs`` column suggests. Names settle only what a column's structure leaves open."""
 
 import re
+from collections.abc import Sequence
+from string import digits
 
 INDIVIDUALS = ("donor", "patient", "subject", "individual", "ind", "participant", "mouse", "animal")
 SAMPLES = (*INDIVIDUALS, "sample", "specimen", "biosample", "replicate", "origident", "library")
 _SUFFIXES = ("", "id", "uuid", "name", "no", "number")
-_CLUSTERS = "leiden|louvain|cluster|k.?means|snn.res"
-_ANNOTATIONS = f"{_CLUSTERS}|cell.?(type|state|class|label)|annot|lineage|phase"
+_ANNOTATIONS = (
+    "leiden|louvain|cluster|k.?means|snn.res|cell.?(type|state|class|label)|annot|lineage|phase|pseudotime"
+)
 
 
 def is_named(name: object, words: tuple[str, ...]) -> bool:
     """Whether a name is one of the words in any usual spelling, such as ``Donor_ID`` or ``orig.ident``."""
     letters = re.sub(r"[\W_]", "", str(name).lower())
     return any(letters.removesuffix(suffix) in words for suffix in _SUFFIXES)
+
+
+def are_serial(classes: Sequence[str]) -> bool:
+    """Whether classes are only counted off, as clusters are: 0, 1, 2, or c1, c2, c3, or A, B, C."""
+    stems = {name.rstrip(digits) for name in classes}
+    if len(stems) == 1 and all(name[-1] in digits for name in classes):
+        numbers = [int(name.removeprefix(*stems)) for name in classes]
+    elif all(len(name) == 1 for name in classes):
+        numbers = [ord(name) for name in classes]
+    else:
+        return False
+    return max(numbers) - min(numbers) < len(numbers)
 
 
 def names_cells(name: object) -> bool:

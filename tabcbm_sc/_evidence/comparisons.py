@@ -183,7 +183,7 @@ def _names(part: Part, pair: tuple[int, ...]) -> tuple[str, str]:
 
 
 def _ranks(codes: np.ndarray) -> np.ndarray:
-    """With the spread of a term of 0 and 1. Ranks suit a dose on any scale, and no one donor sets the slope."""
+    """They suit a dose on any scale, and no one donor sets the slope. Their spread is that of two arms."""
     ranks = pd.Series(codes).rank().to_numpy()
     return ranks / (2 * ranks.std() or 1)
 

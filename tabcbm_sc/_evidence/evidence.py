@@ -57,6 +57,20 @@ class PartEvidence:
     findings: list[Finding]
     table: pd.DataFrame  # a row for each comparison that could be made
 
+    @property
+    def why_not(self) -> str:
+        """The reason to give if the part gets no genes."""
+        key = self.part.key
+        unit = self.part.unit
+        if self.findings:
+            return (
+                f"the genes that differ by {key!r} do not vary together, as in clusters of noise; for an "
+                "experiment, name its `control`"
+            )
+        if self.table.empty:
+            return f"no comparison of {key!r} has enough units of {unit!r} once all else is held equal"
+        return f"no evidence for {key!r} when {unit!r} is the unit"
+
 
 @dataclass(frozen=True)
 class Evidence:

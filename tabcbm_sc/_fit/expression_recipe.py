@@ -7,6 +7,7 @@ import numpy as np
 
 from .._config import asks_for_relu
 from .._network.stage import Stage
+from .coherent import only_coherent
 from .discover.programs import LEAST_FEATURES
 from .draft import Draft
 from .label_programs import label_programs
@@ -66,6 +67,7 @@ _WITH_MANY_CELLS = _Regularisation(spread=1.3, gain_rate=1, anchor=0.01, jitter=
 def train(trainer: Trainer) -> Draft:
     problem = trainer.problem
     programs = complete(label_programs(problem, trainer.rng), problem, trainer.rng)
+    programs = only_coherent(programs, problem)
     most = max(round(_MOST_GENES / problem.sparsity), LEAST_FEATURES)
     spread = _regularisation(problem).spread
     draft = warm_start(programs, problem, most=most, least=LEAST_FEATURES, spread=spread)

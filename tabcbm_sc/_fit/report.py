@@ -9,7 +9,7 @@ import pandas as pd
 from .._core.codes import centred_within, compact, means_by
 from .._core.design import Design
 from .._data.labels import SEPARATOR
-from .._evidence.evidence import PartEvidence
+from .._evidence.coherence import Halves, depth_terms
 from .._model.model import Model
 from .._network.journal import history_table
 from .._stats.prediction import class_metrics, classification_metrics, confusion, regression_metrics
@@ -68,6 +68,8 @@ def report(request: Request, problem: Problem, draft: Draft, model: Model, score
             "relevance": lost.mean(axis=0),
         }
     )
+    if not model.is_table:
+        concepts["coherence"] = _coherence(problem, model)
     if draft.agreement is not None:
         concepts["stability"] = draft.agreement.stability * draft.predictable
     if request.batches is not None:
@@ -96,7 +98,7 @@ def _warnings(problem: Problem, draft: Draft) -> list[str]:
     """Say which parts of the label the fit does not explain, and why."""
     evidence = problem.evidence
     if not draft.predictable:
-        reasons = "; ".join(_why_not(one) for one in evidence.parts)
+        reasons = "; ".join(one.why_not for one in evidence.parts)
         guess = "are its mean" if problem.design.is_regression else "follow the sizes of the classes"
         return [
             f"The label is not predictable beyond chance from these features ({reasons}), so no features "
@@ -104,19 +106,10 @@ def _warnings(problem: Problem, draft: Draft) -> list[str]:
         ]
     lacking = [one for one in evidence.parts if evidence.found and not one.findings]
     return [
-        f"The label's part {one.part.key!r} gets no concept ({_why_not(one)}), and its predictions follow "
+        f"The label's part {one.part.key!r} gets no concept ({one.why_not}), and its predictions follow "
         "the sizes of its classes."
         for one in lacking
     ]
-
-
-def _why_not(evidence: PartEvidence) -> str:
-    part = evidence.part
-    if evidence.findings:
-        return f"the genes that differ by {part.key!r} do not vary together, as in clusters of noise"
-    if evidence.table.empty:
-        return f"no comparison of {part.key!r} has enough units of {part.unit!r} once all else is held equal"
-    return f"no evidence for {part.key!r} when {part.unit!r} is the unit"
 
 
 def _names(asked: list[str], k: int) -> np.ndarray:
@@ -138,6 +131,20 @@ def _lost_without_each_concept(model: Model, scores: np.ndarray, held: Design) -
     full = performance(scores)
     muted = with_each_muted(scores, model.score_means[held.stratum_codes])
     return np.column_stack([full - performance(held_scores) for held_scores in muted])
+
+
+def _coherence(problem: Problem, model: Model) -> np.ndarray:
+    """The correlation of each list's halves in the validation cells, net of depth and the other lists."""
+    features = problem.features.take(problem.validation)
+    strata = problem.design.stratum_codes[problem.validation]
+    members = model.members[model.usable]
+    halves = Halves.of(features, model.loadings[model.usable], model.masks[model.usable] * members)
+    depth = depth_terms(features)
+    coherence = np.full(members.shape[1], np.nan)
+    for concept in np.flatnonzero(members.sum(axis=0) > 1).tolist():
+        others = np.delete(halves.wholes, concept, axis=1)
+        coherence[concept] = halves.correlation(concept, np.column_stack([depth, others]), strata)
+    return coherence
 
 
 def _by_stratum(lost: np.ndarray, held: Design, names: np.ndarray) -> pd.DataFrame:

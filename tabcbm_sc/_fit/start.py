@@ -40,12 +40,16 @@ def complete(found: Programs, problem: Problem, rng: np.random.Generator) -> Pro
     asked, free = asked_and_free(found, features, design.known, problem.priors)
     programs = asked + free
     k = len(programs) if problem.n_concepts is None else problem.n_concepts
+    # Training chooses a table's columns afresh, so there every concept is the label's.
+    origin = "" if problem.table is None else problem.origin
     if len(programs) < k:
         within_classes = subcluster_programs(features, design, k - len(programs), rng)
-        programs += Programs.of(within_classes, one_sided=problem.table is None)
+        programs += (
+            Programs.of(within_classes, one_sided=problem.table is None).explaining(origin).as_surplus()
+        )
     if len(programs) < k:  # more concepts than the data have directions
         random = rng.normal(0, 1, (features.n_features, k - len(programs)))
-        programs += Programs.of(random, one_sided=False)
+        programs += Programs.of(random, one_sided=False).explaining(origin).as_surplus()
     programs = programs.take(slice(k))
     # Every feature that varies has some evidence, so that a mask is never left without candidates.
     varies = (features.squares > _TINY * len(design.codes))[:, None]

@@ -18,6 +18,7 @@ from .._data.splits import DrawnRows, draw_rows
 from .._data.training import Source, TrainingData, read_training
 from .bottleneck import PRIOR_SCALE, Task, with_ones_last
 from .request import ProposalRequest
+from .support import supported_features
 
 # More than a fit holds out, since these rows must rank many bottlenecks that are nearly as good.
 _HELD_FRACTION = 0.25
@@ -114,7 +115,12 @@ def read_inputs(request: ProposalRequest, rng: np.random.Generator) -> Inputs:
     trained = drawn.rows[drawn.training]
     check_both_states("given", request.given.iloc[trained], "training cells")
     known = request.given.to_numpy(np.float32)[trained]
-    screened = _screen(data.features.take(drawn.training), data.spread, request.labels.codes[trained], known)
+    may_read = data.spread > 0
+    if request.representation is None:
+        may_read &= supported_features(request, data, drawn, rng)
+    else:
+        supported_features(request, _read(request, request.features, drawn), drawn, rng)
+    screened = _screen(data.features.take(drawn.training), may_read, request.labels.codes[trained], known)
     x = data.features.dense(screened).astype(np.float32)
     return Inputs(
         request=request,
@@ -151,9 +157,9 @@ def _read(request: ProposalRequest, source: Source, drawn: DrawnRows) -> Trainin
     )
 
 
-def _screen(features: Features, spread: np.ndarray, codes: np.ndarray, known: np.ndarray) -> np.ndarray:
+def _screen(features: Features, may_read: np.ndarray, codes: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Let each class and each given concept take turns in picking its most telling feature."""
-    varying = np.flatnonzero(spread > 0)
+    varying = np.flatnonzero(may_read)
     if len(varying) <= _MOST_SCREENED:
         return varying
     contrasts = np.nan_to_num(known - np.nanmean(known, axis=0))

@@ -44,6 +44,11 @@ class Part:
         return self.control is not None or (self.replicates is not None and not self.are_kinds)
 
     @property
+    def may_be_clusters(self) -> bool:
+        """Whether the classes may have been computed from the very counts that they are tested on."""
+        return not self.is_condition and (self.are_kinds or self.variable.is_serial)
+
+    @property
     def is_of_cells(self) -> bool:
         return self.are_kinds or self.replicates is None
 

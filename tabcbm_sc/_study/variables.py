@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._core.codes import compact
+from .._data.conventions import are_serial
 from .._data.groups import Factor
 from .._data.labels import MAX_CLASSES, as_categories, obs_columns
 
@@ -19,11 +20,15 @@ class Variable:
     codes: np.ndarray
     levels: list[str]  # empty for a quantity
     values: np.ndarray | None = None
+    is_serial: bool = False  # whether the classes are only counted off
 
     @classmethod
     def classes(cls, column: pd.Series) -> "Variable":
         categories = as_categories(column)
-        return cls(str(column.name), categories.codes.astype(np.intp), categories.categories.tolist())
+        levels = categories.categories.tolist()
+        is_flag = len(levels) <= 2 and pd.api.types.is_numeric_dtype(column)  # no and yes
+        is_serial = not is_flag and are_serial(levels)
+        return cls(str(column.name), categories.codes.astype(np.intp), levels, is_serial=is_serial)
 
     @classmethod
     def quantity(cls, name: str, column: pd.Series) -> "Variable":

@@ -38,6 +38,8 @@ def expression_programs(
     found = Programs.of(z, one_sided=not is_one_difference)
     if n_concepts is None and are_identities and not design.is_regression:
         found += close_class_programs(found, features, design, contrasts)
+    elif n_concepts is not None:
+        found = found.as_surplus((np.arange(len(found)) >= n_shown) & (_excess(z) < SOLID))
     return found
 
 
@@ -54,8 +56,12 @@ def _well_founded_factors(contrasts: Contrasts, most: int, *, merge: bool) -> np
 
 def _count_solid(z: np.ndarray) -> int:
     """How many programs rest on more than a few borderline features, or on half of what is typical."""
-    excess = (np.abs(z) - CLEAR).clip(0).sum(axis=0)
+    excess = _excess(z)
     return int((excess >= min(SOLID, np.median(excess) / 2)).sum())
+
+
+def _excess(z: np.ndarray) -> np.ndarray:
+    return (np.abs(z) - CLEAR).clip(0).sum(axis=0)
 
 
 def _has_two_sides(z: np.ndarray) -> bool:

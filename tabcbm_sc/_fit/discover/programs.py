@@ -24,13 +24,15 @@ class Programs:
 
     z: np.ndarray
     evidence: np.ndarray
-    # For each program: the joined keys of the label's parts that it explains, or ""; and whether tests have
-    # settled its list as the features with significant evidence.
+    # For each program, as is the rest: the joined keys of the label's parts that it explains, or "".
     origins: np.ndarray = field(default_factory=lambda: np.array("", object))
-    settled: np.ndarray = field(default_factory=lambda: np.array(False))
+    settled: np.ndarray = field(default_factory=lambda: np.array(False))  # whether tests have fixed its list
+    surplus: np.ndarray = field(
+        default_factory=lambda: np.array(False)
+    )  # whether it only makes up the number
 
     def __post_init__(self) -> None:
-        for name in ("origins", "settled"):
+        for name in ("origins", "settled", "surplus"):
             object.__setattr__(self, name, np.broadcast_to(getattr(self, name), len(self)))
 
     @classmethod
@@ -54,6 +56,9 @@ class Programs:
 
     def explaining(self, origin: str, *, settled: bool = False) -> "Programs":
         return replace(self, origins=np.array(origin, object), settled=np.array(settled))
+
+    def as_surplus(self, which: np.ndarray | bool = True) -> "Programs":
+        return replace(self, surplus=np.asarray(which))
 
     def top(self, n: int) -> np.ndarray:
         """Mark each program's best features."""
