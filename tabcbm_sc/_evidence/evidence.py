@@ -135,7 +135,7 @@ def setting_of(part: Part, study: Study, measured: Measured) -> Setting:
     strata = [*as_variables(study.strata), *(other.variable for other in kinds)]
     batches = as_variables(study.batches, missing_is_level=True)
     blocks = [*batches, *(other.variable for other in others if all(other is not kind for kind in kinds))]
-    return Setting(strata, blocks, [*study.covariates, *([measured.depth] if measured.depth else [])])
+    return Setting(strata, blocks, [*study.covariates, *measured.depth])
 
 
 def as_variables(factor: Factor | None, *, missing_is_level: bool = False) -> list[Variable]:

@@ -3,11 +3,16 @@
 import numpy as np
 from scipy.special import ndtr
 
+from .._core.rows import ranks_from_top
+
 # A feature's weight is its chance of reaching this z with a usual effect, and a little for larger effects.
 _PASSING_Z = 3.0
 _LEAST_WEIGHT = 0.02
-# Features that pass this rate show which way a comparison's features mostly go.
+# Features that pass this rate show where a comparison's discoveries lie, once they outnumber the prior's.
 _TELLING_RATE = 0.1
+_PRIOR_DISCOVERIES = 6
+# Features are alike if they rank between the same two of these, by how well they are measured.
+_TIERS = (300, 1000, 3000)
 
 
 def adjusted(p: np.ndarray) -> np.ndarray:
@@ -25,12 +30,17 @@ def adjusted(p: np.ndarray) -> np.ndarray:
 def q_values(p: np.ndarray, rises: np.ndarray, reach: np.ndarray) -> np.ndarray:
     """Adjust two-sided p-values, with weights (Genovese et al. 2006) that no feature sets for itself.
 
-    A feature weighs more if it is measured well, and if it goes the way that the others' discoveries go.
+    A feature weighs more if it is measured well, and if the other discoveries are features like it: as well
+    measured, and going the same way (as in Ignatiadis et al. 2016).
     """
     by_power = ndtr(reach - _PASSING_Z) + _LEAST_WEIGHT
     weighted = p * by_power.mean() / by_power
     found = adjusted(weighted) <= _TELLING_RATE
-    n_alike = np.where(rises, found[rises].sum(), found[~rises].sum()) - found
+
+    tiers = np.searchsorted(_TIERS, ranks_from_top(reach), "right")
+    kinds = 2 * tiers + rises
+    prior_shares = np.bincount(tiers, by_power)[tiers] / by_power.sum() / 2
+    n_alike = np.bincount(kinds, found)[kinds] - found
     n_others = found.sum() - found
-    by_direction = 2 * (n_alike + 1) / (n_others + 2)  # Laplace's rule
-    return np.maximum(adjusted(weighted / by_direction), p)
+    shares = (n_alike + _PRIOR_DISCOVERIES * prior_shares) / (n_others + _PRIOR_DISCOVERIES)
+    return np.maximum(adjusted(weighted * prior_shares / shares), p)

@@ -28,7 +28,7 @@ class Measured:
     loaded: Molecules | None = None  # the counts of ``rows``
     molecules: Molecules | None = None  # all counts
     values: DenseOrSparse | None = None  # without counts: ``rows`` × tested columns
-    depth: Variable | None = None  # for expression without counts, a covariate that follows depth
+    depth: tuple[Variable, ...] = ()  # for expression without counts, a covariate that follows depth
 
     @classmethod
     def of(cls, source: Source, rows: np.ndarray, data: TrainingData) -> "Measured":
@@ -55,7 +55,7 @@ class Measured:
             for share in (data.features.dense(varying, block) > 0).mean(axis=1)
         ]
         codes = np.where(np.isnan(depth), -1, 0)
-        return replace(measured, values=values[:, varying], depth=Variable("depth", codes, [], depth))
+        return replace(measured, values=values[:, varying], depth=(Variable("depth", codes, [], depth),))
 
     @property
     def are_counts(self) -> bool:

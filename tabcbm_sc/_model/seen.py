@@ -14,7 +14,6 @@ import pandas as pd
 from .._data.conventions import SAMPLES, is_named
 from .._data.table import category_name
 
-SAMPLE_WORDS = (*SAMPLES, "library")
 # These bound the size of a model. A column that is named like samples may have more levels than another.
 _MOST_SAMPLES = 100_000
 _MOST_OTHER_LEVELS = 5000
@@ -28,7 +27,7 @@ class SeenLevels(NamedTuple):
 
     @classmethod
     def of(cls, obs: pd.DataFrame) -> "SeenLevels":
-        found = [_level_digests(column, is_named(name, SAMPLE_WORDS)) for name, column in obs.items()]
+        found = [_level_digests(column, is_named(name, SAMPLES)) for name, column in obs.items()]
         recorded = [levels for levels in found if levels is not None]
         return cls(
             columns=np.array([str(name) for name in obs], object),

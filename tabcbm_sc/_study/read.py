@@ -1,5 +1,6 @@
 """Read the study that a label belongs to."""
 
+from collections.abc import Callable
 from itertools import combinations
 from typing import NamedTuple
 
@@ -12,10 +13,8 @@ from .._core.log import announce
 from .._data.conventions import SAMPLES, is_named
 from .._data.groups import Factor, read_batches, read_factor, read_strata
 from .._data.labels import Labels, read_labels
-from .._data.molecules import Molecules
 from .._data.table import category_name
 from .._data.training import Source
-from .glance import Glance
 from .replicates import Columns, Search
 from .study import Part, Replicates, Study
 from .variables import Variable, main_codes, mixing, read_covariates
@@ -50,7 +49,7 @@ def read_study(
 
     rows = np.flatnonzero(labels.labelled)
     excluded = [*labels.keys, *(covariate.key for covariate in covariates)]
-    columns = columns_of(obs, source, rows, excluded, strata)
+    columns = columns_of(obs, lambda: source, rows, excluded, strata)
     variables = _label_variables(columns, labels)
     if may_be_quantity and options.control is None and options.group_key is not None:
         quantity = as_quantity(columns, labels.keys, given)
@@ -78,11 +77,13 @@ def read_study(
 
 
 def columns_of(
-    obs: pd.DataFrame, source: Source | None, rows: np.ndarray, excluded: list[str], strata: Factor | None
+    obs: pd.DataFrame,
+    source: Callable[[], Source | None],
+    rows: np.ndarray,
+    excluded: list[str],
+    strata: Factor | None,
 ) -> Columns:
-    molecules = None if source is None else Molecules.of(source.matrix, source.kind)
-    glance = None if molecules is None else Glance(molecules, rows)
-    return Columns(obs, rows, excluded, [] if strata is None else strata.keys, glance)
+    return Columns(obs, rows, excluded, [] if strata is None else strata.keys, source)
 
 
 def as_quantity(columns: Columns, keys: list[str], given: Factor | None) -> Variable | None:

@@ -1,6 +1,6 @@
 """Find the column of ``obs`` that holds a label's independent units."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +11,8 @@ from .._core.codes import compact
 from .._core.rows import scattered
 from .._data.conventions import INDIVIDUALS, SAMPLES, is_named, names_cells
 from .._data.groups import Factor, read_factor
+from .._data.molecules import Molecules
+from .._data.training import Source
 from .glance import Glance
 from .study import Replicates
 from .variables import Variable, has_level, main_codes, mixing
@@ -36,7 +38,14 @@ class Columns:
     rows: np.ndarray
     excluded: Collection[str]
     strata: Collection[str]
-    glance: Glance | None  # None where the values cannot show markers
+    source: Callable[[], Source | None]  # is asked only if obs leaves a question open
+
+    @cached_property
+    def glance(self) -> Glance | None:
+        """``None`` where the values cannot show markers."""
+        source = self.source()
+        molecules = None if source is None else Molecules.of(source.matrix, source.kind)
+        return None if molecules is None else Glance(molecules, self.rows)
 
     @cached_property
     def judged(self) -> np.ndarray:

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,14 @@ from anndata import AnnData
 
 from ..._core.args import listing, whole_number
 from ..._core.log import announce
-from ..._store.read import read
+from ..._data.training import Source
+from ..._store.read import Result, read
 from ..._store.slots import DEFAULT_KEY
-from .fair_samples import HOW_TO_HOLD_OUT, Excluded, excluded_samples
 from .group_test import compare_two, unpaired_test
-from .study import Study, read_study
+from .selection import Selection, source_of
+from .study import GroupStudy, read_group_study
+from .taught import read_taught
+from .trained import allowing_for_training
 from .units import Units, average
 
 _COLUMNS = ["group", "reference", "effect", "ci_low", "ci_high", "n_samples", "paired", "pval", "padj"]
@@ -33,6 +37,7 @@ def compare_groups(
     within: str | Sequence[str] | None = None,
     covariates: str | Sequence[str] | None = None,
     reference: str | None = None,
+    regression: bool | None = None,
     min_cells: int = 10,
     key: str = DEFAULT_KEY,
 ) -> pd.DataFrame:
@@ -41,24 +46,28 @@ def compare_groups(
     Each sample's mean score goes into a linear model. Samples that have cells in both groups, such as a
     donor before and after treatment, are compared with themselves.
 
-    If ``groupby`` is the label that the fit was trained on, a part or a recoding of it, or cannot be
-    shown to be something else, only samples that the fit never saw count.
+    All samples count, even if ``groupby`` is the label that the fit was trained on, or goes with it. The test
+    then allows for the fit's choice of genes, by rotating the label and choosing again.
 
     Parameters
     ----------
     adata
         A fitted AnnData, or a query from :func:`predict`.
     groupby
-        The ``obs`` column to test. Each category is compared with ``reference``. A continuous column
-        with one value for each sample gets a slope.
+        The ``obs`` column to test. Each category is compared with ``reference``. A quantity with one
+        value for each sample gets a slope.
     sample_key
-        The column of independent units, such as donors, or several whose combinations they are.
+        The column of independent units, such as donors, or several whose combinations they are. If these
+        are samples that repeat the donors of another column, those donors are the units.
     within
         Strata, usually cell types, each of which is tested by itself.
     covariates
         ``obs`` columns to adjust for. Numbers enter by each sample's mean, and categories by their shares.
     reference
         The category to compare with. By default the first.
+    regression
+        Whether ``groupby`` is a quantity. By default it is if it is continuous, or a number for each sample
+        with many values, such as age.
     min_cells
         A sample needs this many cells to count in a group and stratum.
     key
@@ -69,29 +78,27 @@ def compare_groups(
     A row for each concept, group and stratum that has enough samples: ``concept`` (its name), ``stratum``
     (with ``within``), ``group``, ``reference``, ``effect`` (the group's mean score less the reference's),
     ``ci_low`` and ``ci_high`` (95%), ``n_samples`` (a pair counts once), ``paired``, ``pval``, and ``padj``
-    (Benjamini-Hochberg over the whole table). Nothing is written to ``adata``.
+    (Benjamini-Hochberg over the whole table). ``attrs["sample_key"]`` has the columns of the units.
+    Nothing is written to ``adata``.
     """
     result = read(adata, key)
     min_cells = whole_number("min_cells", min_cells)
-    study = read_study(
-        adata.obs, groupby, sample_key=sample_key, within=within, covariates=covariates, reference=reference
+    study = read_group_study(
+        adata.obs,
+        partial(_source, result),
+        groupby,
+        sample_key=sample_key,
+        within=within,
+        covariates=covariates,
+        reference=reference,
+        regression=regression,
     )
-    used = study.complete
-    n_incomplete = int((~used).sum())
-    excluded = excluded_samples(result, study)
-    if excluded:
-        used = used & ~excluded.rows
-
-    comparisons: list[_Comparison] = []
-    if used.any():
-        units = average(study, result.scores, np.flatnonzero(used), min_cells)
-        comparisons = list(_comparisons(study, units))
+    n_incomplete = int((~study.complete).sum())
+    comparisons = list(_comparisons(result, study, min_cells))
     untested = [comparison for comparison in comparisons if comparison.table is None]
     if len(untested) == len(comparisons):
-        raise ValueError(_too_few_samples(study, min_cells, n_incomplete, excluded))
+        raise ValueError(_too_few_samples(study, min_cells, n_incomplete))
 
-    if excluded:
-        announce(excluded.reason)
     if n_incomplete:
         announce(f"Left out {n_incomplete} cells that lack a group, sample, stratum or covariate.")
     if untested:
@@ -100,20 +107,49 @@ def compare_groups(
     return _joined(study, comparisons, result.names)
 
 
-def _comparisons(study: Study, units: Units) -> Iterator[_Comparison]:
-    """In each stratum: the slope of a quantity, or each group against the reference, whose code is 0."""
+def _source(result: Result) -> Source | None:
+    """Scores can be tested without their matrix, which users may have dropped or changed since."""
+    try:
+        return source_of(result.bound())
+    except ValueError:
+        return None
+
+
+def _comparisons(result: Result, study: GroupStudy, min_cells: int) -> Iterator[_Comparison]:
+    """In each stratum: the slope of a quantity, or each group against the reference."""
+    taught = read_taught(result, study)
+    selection = Selection(result, study)
+    groups = study.groups
+    complete = np.flatnonzero(study.complete)
+    names = groups.levels[1:] or [groups.key]
     for stratum_code, stratum in enumerate(study.strata.levels):
-        here = units.take(units.strata == stratum_code)
-        if not study.levels:
-            table = unpaired_test(here.scores, here.groups, here.covariates)
-            yield _Comparison(stratum, study.groupby, table)
-        for code, group in enumerate(study.levels[1:], 1):
-            two = here.take((here.groups == 0) | (here.groups == code))
-            table = compare_two(two.scores, two.samples, two.groups == code, two.covariates)
-            yield _Comparison(stratum, group, table)
+        here = complete[study.strata.codes[complete] == stratum_code]
+        for code, name in enumerate(names, 1):
+            rows = here[np.isin(groups.codes[here], [0, code])] if groups.levels else here
+            units = average(study, result.scores, taught, rows, min_cells)
+            yield _Comparison(stratum, name, None if units is None else _tested(study, units, selection))
 
 
-def _joined(study: Study, comparisons: list[_Comparison], concepts: list[str]) -> pd.DataFrame:
+def _tested(study: GroupStudy, units: Units, selection: Selection) -> pd.DataFrame | None:
+    is_quantity = study.groups.values is not None
+
+    def test(covariates: np.ndarray) -> pd.DataFrame | None:
+        if is_quantity:
+            return unpaired_test(units.scores, units.groups, covariates)
+        return compare_two(units.scores, units.samples, units.groups > 0, covariates)
+
+    plain = test(units.covariates)
+    if plain is None or not units.taught.size:
+        return plain
+    net = test(np.hstack([units.covariates, units.taught]))
+    selection_p = partial(selection.p, units.rows, paired=bool(plain["paired"].iloc[0]))
+    # A score changes by 1 at most.
+    return allowing_for_training(
+        plain, net, selection_p, bound=1 / np.ptp(units.groups) if is_quantity else 1
+    )
+
+
+def _joined(study: GroupStudy, comparisons: list[_Comparison], concepts: list[str]) -> pd.DataFrame:
     from scipy.stats import false_discovery_control
 
     tables = [
@@ -122,18 +158,20 @@ def _joined(study: Study, comparisons: list[_Comparison], concepts: list[str]) -
         if table is not None
     ]
     joined = pd.concat(tables, ignore_index=True)
-    joined["reference"] = study.levels[0] if study.levels else ""
+    joined["reference"] = study.groups.levels[0] if study.groups.levels else ""
     joined["padj"] = false_discovery_control(joined["pval"])
     leading = ["concept", "stratum"] if study.strata.keys else ["concept"]
-    return joined[leading + _COLUMNS]
+    joined = joined[leading + _COLUMNS]
+    joined.attrs["sample_key"] = study.samples.keys
+    return joined
 
 
-def _too_few_samples(study: Study, min_cells: int, n_incomplete: int, excluded: Excluded | None) -> str:
+def _too_few_samples(study: GroupStudy, min_cells: int, n_incomplete: int) -> str:
     message = (
-        f"Too few samples to test {study.groupby!r}: it takes two pairs, or two samples in each group, with "
-        f"`min_cells`={min_cells} cells each"
+        f"Too few samples to test {study.groups.key!r}: it takes two pairs, or two samples in each group, "
+        f"with `min_cells`={min_cells} cells each"
     )
     message += ", and more with `covariates`, none of which may fix the group." if study.covariates else "."
     if n_incomplete:
         message += f" {n_incomplete} cells lack a value in one of the columns."
-    return f"{excluded.reason} {message} {HOW_TO_HOLD_OUT}" if excluded else message
+    return message

@@ -50,6 +50,8 @@ def unpaired_test(means: np.ndarray, term: np.ndarray, covariates: np.ndarray) -
 def _linear_test(outcomes: np.ndarray, term: np.ndarray, others: np.ndarray) -> pd.DataFrame | None:
     """Regress each column of ``outcomes`` on ``term`` and ``others``; ``None`` if the term is not testable.
 
+    ``information`` is the sum of squares of the term that the others leave.
+
     Standard errors are HC2 (MacKinnon and White 1985), so that a small group may vary more than a large
     one. For pairs, and for two groups of one size, this is Student's t-test.
     """
@@ -75,7 +77,7 @@ def _linear_test(outcomes: np.ndarray, term: np.ndarray, others: np.ndarray) -> 
     effect = np.array([fit.params[0] for fit in fits])
     error = np.array([fit.HC2_se[0] for fit in fits])
     degrees = _degrees_of_freedom(own, basis, leverage)
-    return _t_test(effect, error, degrees).assign(n_samples=len(term))
+    return _t_test(effect, error, degrees).assign(n_samples=len(term), information=own @ own)
 
 
 def _orthonormal(columns: np.ndarray) -> np.ndarray:

@@ -1,19 +1,16 @@
 """Recognise the samples that a fit saw, by the digests that its model keeps."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..._core.codes import look_up
-from ..._data.conventions import INDIVIDUALS, is_named
+from ..._data.conventions import INDIVIDUALS, SAMPLES, is_named, names_cells
 from ..._data.labels import as_categories
 from ..._model.model import Model
-from ..._model.seen import SAMPLE_WORDS, digests
+from ..._model.seen import digests
 
-# Columns with such names describe cells, and so do not name samples.
-_CELL_ANNOTATION = re.compile("leiden|louvain|cluster|cell.?type|phase", re.IGNORECASE)
 # Any column may have a "1" or a "B", but hardly a "P1043" that means something else.
 _LEAST_DISTINCTIVE_LENGTH = 4
 
@@ -37,8 +34,8 @@ class _Reference(NamedTuple):
         params = model.params
         by_column = model.seen.by_column()
         labels = [*params.label_key, *params.within]
-        samples = [name for name in by_column if name in params.group_key or is_named(name, SAMPLE_WORDS)]
-        possible = [name for name in by_column if name not in labels and not _CELL_ANNOTATION.search(name)]
+        samples = [name for name in by_column if name in params.group_key or is_named(name, SAMPLES)]
+        possible = [name for name in by_column if name not in labels and not names_cells(name)]
         return cls(by_column, samples, possible)
 
 

@@ -1,56 +1,48 @@
-"""Average cells into the units of a test: one for each sample, in each group and stratum."""
+"""Average cells into the units of a test: one for each sample, in each group."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.codes import compact, indicator, means_by
-from .association import is_quantity
-from .study import Study
+from ..._core.codes import compact, means_by
+from ..._evidence.comparisons import covariate_means
+from .study import GroupStudy
+from .taught import Taught
 
 
 class Units(NamedTuple):
-    """Every array has a row for each unit."""
+    """Every array but ``rows`` has a row for each unit."""
 
+    rows: np.ndarray  # the cells of all units
     samples: np.ndarray
-    groups: np.ndarray
-    strata: np.ndarray
+    groups: np.ndarray  # codes, or a quantity
     scores: np.ndarray
     covariates: np.ndarray  # a column for each quantity and for each category
-
-    def take(self, rows: np.ndarray) -> "Units":
-        return Units(*(values[rows] for values in self))
+    taught: np.ndarray  # a column for each way in which the fit's labels told the units apart
 
 
-def average(study: Study, scores: np.ndarray, rows: np.ndarray, min_cells: int) -> Units:
-    """The units that have at least ``min_cells`` among the ``rows``."""
-    samples = study.samples.codes[rows]
-    groups = study.groups[rows]
-    strata = study.strata.codes[rows]
-    codes = compact(samples, strata) if is_quantity(groups) else compact(samples, groups, strata)
-    # In double precision, since a unit may have very many cells.
-    mean_scores, sizes = means_by(scores[rows].astype(float), codes)
-
-    examples = np.zeros(len(sizes), np.intp)  # one cell of each unit
-    examples[codes] = np.arange(len(codes))
-    if (groups[examples][codes] != groups).any():
-        raise ValueError(
-            "`groupby` is continuous, so it needs one value for each sample. Cut it into categories, or "
-            "give each cell its sample's mean."
-        )
-    covariates = np.zeros((len(sizes), 0))
-    for values in study.covariates.values():
-        covariates = np.hstack([covariates, _covariate_means(values[rows], codes, sizes)])
-    units = Units(samples[examples], groups[examples], strata[examples], mean_scores, covariates)
-    return units.take(sizes >= min_cells)
-
-
-def _covariate_means(values: np.ndarray, codes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Each unit's mean of a quantity, or its share of each category."""
-    if is_quantity(values):
-        means = means_by(values[:, None], codes).means
-    else:
-        counts = indicator(codes) @ indicator(values).T
-        means = counts.toarray() / sizes[:, None]
-    # In single precision a constant's means are equal, whatever the order of the sum.
-    return means.astype(np.float32)
+def average(
+    study: GroupStudy, scores: np.ndarray, taught: Taught, rows: np.ndarray, min_cells: int
+) -> Units | None:
+    """The units that have at least ``min_cells`` among the ``rows``. ``None`` without any."""
+    if len(rows):
+        codes = compact(study.samples.codes[rows], study.groups.codes[rows])
+        if study.groups.values is not None and codes.max() > compact(study.samples.codes[rows]).max():
+            raise ValueError(
+                "`groupby` is read as a quantity, so it needs one value for each sample. Cut it into "
+                "categories, or give each cell its sample's mean."
+            )
+        rows = rows[np.bincount(codes)[codes] >= min_cells]
+    if not len(rows):
+        return None
+    codes = compact(study.samples.codes[rows], study.groups.codes[rows])
+    examples = rows[np.unique_all(codes).indices]
+    groups = study.groups.codes if study.groups.values is None else study.groups.values
+    return Units(
+        rows=rows,
+        samples=study.samples.codes[examples],
+        groups=groups[examples],
+        scores=means_by(scores[rows].astype(float), codes).means,  # a unit may have very many cells
+        covariates=covariate_means(study.covariates, rows, codes),
+        taught=taught.by_unit(rows, codes),
+    )

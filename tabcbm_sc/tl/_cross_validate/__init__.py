@@ -5,17 +5,20 @@ from collections.abc import Iterable, Sequence
 from inspect import signature
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from ..._core.args import Seed, generator, listing, whole_number
 from ..._core.log import warn
 from ..._core.parallel import on_workers
+from ..._core.rows import blocks
 from ..._fit.idle_settings import warn_of_idle_settings
 from ..._fit.request import MAX_CONCEPTS, Request, read_request
 from .._tabcbm import tabcbm
 from .folds import assign_folds
 from .jobs import make_jobs, run_job
+from .samples import sample_auc
 
 
 def cross_validate(
@@ -46,9 +49,8 @@ def cross_validate(
     rng
         Seed or generator, for the folds and the fits.
     **fit_options
-        Any other option of :func:`tabcbm`. With ``group_key``, whose default is ``"auto"`` here too, no
-        group lies in two folds or on both sides of a split within one. Nothing is stored, so ``key_added``
-        and ``copy`` have no effect.
+        Any other option of :func:`tabcbm`. The study is read as there, and no donor that it has, or level
+        of ``group_key``, lies in two folds. Nothing is stored, so ``key_added`` and ``copy`` have no effect.
 
     Returns
     -------
@@ -60,6 +62,9 @@ def cross_validate(
         On the fold's cells. A regression has ``r2``, ``rmse`` and ``mae``.
     ``n_test``, ``median_features``
         The size of the fold, and the median size of a concept or the number of features in the baseline.
+    ``sample_auc``
+        For classes of whole samples: how well each held-out sample's mean probability ranks it, over all
+        folds together. 0.5 is chance.
     """
     n_folds = whole_number("n_folds", n_folds, low=2)
     random = generator(rng)
@@ -75,7 +80,13 @@ def cross_validate(
     messages = Counter(message for outcome in outcomes for message in outcome.warnings)
     for message, count in messages.items():
         warn(f"In {count} of {n_folds * len(sweep)} fits: {message}")
-    return pd.DataFrame([outcome.row for outcome in outcomes])
+    table = pd.DataFrame([outcome.row for outcome in outcomes])
+    samples = [outcome.samples for outcome in outcomes if outcome.samples is not None]
+    if samples:
+        n_made = int(folds.max()) + 1  # a model's folds follow each other
+        pooled = [sample_auc(samples[block]) for block in blocks(len(samples), n_made)]
+        table["sample_auc"] = np.repeat(pooled, n_made)
+    return table
 
 
 def _read_sweep(n_concepts: object) -> list[int | None]:

@@ -9,6 +9,7 @@ from ..._fit.request import Request
 from ..._model.bound import BoundModel
 from ..._stats.prediction import classification_metrics, regression_metrics
 from .folds import hiding
+from .samples import SampleMeans, sample_means
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Job:
 class Outcome(NamedTuple):
     row: dict[str, object]  # of the table that the user gets
     warnings: list[str]
+    samples: SampleMeans | None  # for a label of whole samples
 
 
 class _Tested(NamedTuple):
@@ -60,10 +62,12 @@ def run_job(job: Job) -> Outcome:
     tested = fit_and_predict(request, rows, job.rng)
 
     labels = job.request.labels
+    samples = None
     if labels.values is None:
         proba = np.zeros((len(rows), len(labels.classes)))
         proba[:, seen_classes] = tested.predictions
         metrics = classification_metrics(labels.codes[rows], proba)
+        samples = sample_means(job.request, in_fold, proba)
     else:
         metrics = regression_metrics(labels.values[rows], tested.predictions[:, 0])
     row: dict[str, object] = {
@@ -74,7 +78,7 @@ def run_job(job: Job) -> Outcome:
         "n_test": len(rows),
         "median_features": tested.median_features,
     }
-    return Outcome(row, tested.warnings)
+    return Outcome(row, tested.warnings, samples)
 
 
 def _tabcbm(request: Request, rows: np.ndarray, rng: np.random.Generator) -> _Tested:
