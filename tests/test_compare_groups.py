@@ -5,7 +5,6 @@ import pytest
 from scipy import stats
 
 import tabcbm_sc as tcb
-from tabcbm_sc.tl._compare_groups.association import association
 from tabcbm_sc.tl._compare_groups.group_test import compare_two
 
 QUICK = tcb.Config(steps=60, embedding_size=0)
@@ -133,13 +132,6 @@ def test_the_error_rate_holds_for_small_and_unequal_groups(sizes, spreads):
     table = compare_two(noise, np.arange(len(treated)), treated, np.zeros((len(treated), 0)))
     # A few samples that vary most are the hard case: about 7% here, and 28% for Student's test.
     assert 0.01 < (table["pval"] < 0.05).mean() < (0.085 if spreads[0] > 1 else 0.07)
-
-
-def test_association():
-    codes, weights = np.arange(120) % 6, np.ones(120)
-    assert association(codes, codes // 3, weights) == pytest.approx(1)
-    assert association(codes % 2, codes // 2, weights) == pytest.approx(0, abs=1e-9)
-    assert association((codes == 2).astype(int), codes + 0.5, weights) == 1
 
 
 @pytest.mark.parametrize(

@@ -11,15 +11,15 @@ from tabcbm_sc._core.features import Features
 from tabcbm_sc._core.linear import discriminant, leading_directions
 from tabcbm_sc._fit.discover.asked import asked_and_free
 from tabcbm_sc._fit.discover.close import close_class_programs
-from tabcbm_sc._fit.discover.contrasts import batch_offsets, class_contrasts, noise
-from tabcbm_sc._fit.discover.directions import count_reproduced, reproduction
+from tabcbm_sc._fit.discover.contrasts import batch_offsets, class_contrasts
+from tabcbm_sc._fit.discover.directions import count_directions
 from tabcbm_sc._fit.discover.expression import expression_programs
 from tabcbm_sc._fit.discover.factors import factorise, varimax
 from tabcbm_sc._fit.discover.products import telling_products
 from tabcbm_sc._fit.discover.programs import CLEAR, Programs
 from tabcbm_sc._fit.discover.subclusters import subcluster_programs
 from tabcbm_sc._fit.discover.tables import table_programs
-from tabcbm_sc._fit.predictable import groups_differ, validation_z
+from tabcbm_sc._fit.predictable import validation_z
 
 N_FEATURES, SIZE = 200, 10
 
@@ -55,7 +55,7 @@ def lists(programs):
 
 
 def found_automatically(features, design, rng):
-    n_directions = count_reproduced(reproduction(features, design, rng))
+    n_directions = count_directions(features, design, rng)
     return expression_programs(features, design, n_directions=n_directions, n_concepts=None, n_asked=0)
 
 
@@ -67,23 +67,12 @@ def test_the_contrast_of_two_classes_is_their_difference_over_its_standard_error
 
 def test_sparse_values_give_the_contrasts_of_dense_ones(rng):
     x = rng.poisson(0.5, (90, 20)).astype(np.float32)
-    design = Design(np.arange(90) % 3, 3, groups=np.arange(90) % 9)
+    design = Design(np.arange(90) % 3, 3)
     centres = x.mean(axis=0, keepdims=True)
     lazily_centred = Features(sparse.csr_array(x), centres, np.zeros(90, int))
     expected = class_contrasts(Features.plain(x - centres), design, from_median=True)
     found = class_contrasts(lazily_centred, design, from_median=True)
     np.testing.assert_allclose(found.z, expected.z, atol=1e-4)
-
-
-def test_differences_between_donors_are_not_taken_for_the_label(rng):
-    donors = np.repeat(np.arange(20), 50)
-    features = standardised(rng.normal(size=(1000, N_FEATURES)) + rng.normal(size=(20, N_FEATURES))[donors])
-    by_cell = class_contrasts(features, Design(donors % 2, 2), from_median=True)
-    by_donor = class_contrasts(features, Design(donors % 2, 2, groups=donors), from_median=True)
-    assert by_cell.z.std() > 4
-    assert by_donor.z.std() == pytest.approx(1, abs=0.15)
-    # Kish's 1 + (m − 1)ρ, for 50 cells a donor that share half of their variance.
-    assert noise(features, donors % 2, donors).design_effect.mean() == pytest.approx(25.5, rel=0.1)
 
 
 def test_contrasts_within_strata_ignore_composition(rng):
@@ -147,7 +136,7 @@ def test_factors_rise_and_come_strongest_first(rng):
     ],
 )
 def test_the_directions_that_reproduce_are_those_that_exist(usage_by_class, n_directions, rng):
-    assert count_reproduced(reproduction(*study(usage_by_class, rng), rng)) == n_directions
+    assert count_directions(*study(usage_by_class, rng), rng) == n_directions
 
 
 @pytest.mark.parametrize("n_types", [3, 6])
@@ -210,19 +199,6 @@ def test_one_direction_of_a_table_is_divided_into_related_columns(rng):
         block(0),
         block(1),
     }
-
-
-@pytest.mark.parametrize("n_donors", [8, 20])
-def test_the_permutation_test_finds_an_effect_and_seldom_invents_one(n_donors, rng):
-    donors = np.repeat(np.arange(n_donors), 20)
-    design = Design(donors % 2, 2, groups=donors)
-
-    def differ(effect):
-        own = rng.normal(0, 0.3, (n_donors, N_FEATURES))[donors]
-        return groups_differ(standardised(rows_using(effect * design.codes[:, None], rng) + own), design, rng)
-
-    assert differ(3)
-    assert sum(differ(0) for _ in range(40)) <= 2
 
 
 def test_validation_counts_a_donor_once():

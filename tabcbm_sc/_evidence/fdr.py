@@ -8,9 +8,11 @@ from .._core.rows import ranks_from_top
 # A feature's weight is its chance of reaching this z with a usual effect, and a little for larger effects.
 _PASSING_Z = 3.0
 _LEAST_WEIGHT = 0.02
-# Features that pass this rate show where a comparison's discoveries lie, once they outnumber the prior's.
+# Features that pass this rate show where a comparison's discoveries lie. The prior counts as some more,
+# so that no kind of feature loses all its weight.
 _TELLING_RATE = 0.1
-_PRIOR_DISCOVERIES = 6
+_PRIOR_TO_FOUND = 0.5
+_LEAST_PRIOR_DISCOVERIES = 4
 # Features are alike if they rank between the same two of these, by how well they are measured.
 _TIERS = (300, 1000, 3000)
 
@@ -42,5 +44,6 @@ def q_values(p: np.ndarray, rises: np.ndarray, reach: np.ndarray) -> np.ndarray:
     prior_shares = np.bincount(tiers, by_power)[tiers] / by_power.sum() / 2
     n_alike = np.bincount(kinds, found)[kinds] - found
     n_others = found.sum() - found
-    shares = (n_alike + _PRIOR_DISCOVERIES * prior_shares) / (n_others + _PRIOR_DISCOVERIES)
+    n_prior = np.maximum(_PRIOR_TO_FOUND * n_others, _LEAST_PRIOR_DISCOVERIES)
+    shares = (n_alike + n_prior * prior_shares) / (n_others + n_prior)
     return np.maximum(adjusted(weighted * prior_shares / shares), p)
