@@ -72,12 +72,44 @@ def noise():
     return adata
 
 
+def study():
+    """Twelve donors, half of them ill, with both arms each. Illness raises the last eight genes."""
+    adata, rng = cells(1440, 2), np.random.default_rng(3)
+    donors = np.arange(1440) // 120
+    adata.X[donors >= 6, -8:] += rng.poisson(6, (720, 8))
+    adata.obs = adata.obs.assign(
+        donor=[f"d{donor:02}" for donor in donors],
+        status=np.where(donors >= 6, "ill", "healthy"),
+        arm=np.where(np.arange(1440) % 120 < 60, "_before", "after $^$"),
+        age=rng.uniform(20, 80, 12)[donors],
+    )
+    return adata
+
+
+@copied
+def thinned():
+    """The first concept has no genes and a constant score, and the second has one gene."""
+    adata = classes()
+    uns = adata.uns["tabcbm"]
+    masks = uns["model"]["masks"]
+    kept = masks[:, 1].argmax()
+    masks[:, :2] = 0
+    masks[kept, 1] = 1
+    uns["model"]["loadings"][:, 0] = 0
+    uns["concepts"]["n_features"] = (masks >= 0.5).sum(axis=0)
+    uns["concepts"]["coherence"] = [np.nan, np.nan, 0.8]
+    adata.obsm["X_tabcbm"][:, 0] = 0.5
+    tcb.tl.enrich(adata, SETS)
+    tcb.tl.align(adata, "label")
+    return adata
+
+
 def widened(adata, count):
     """Repeat a fit's concepts under long names, which is much quicker than a fit of so many."""
     uns, picks = adata.uns["tabcbm"], np.arange(count) % adata.obsm["X_tabcbm"].shape[1]
     names = [f"GOBP_POSITIVE_REGULATION_OF_{i}_LEUKOCYTE_MEDIATED_IMMUNITY_IN_TISSUE" for i in range(count)]
     uns["concepts"] = uns["concepts"].iloc[picks].assign(name=names).reset_index(drop=True)
-    for name in ("masks", "loadings", "frequency"):
+    for name in ("masks", "loadings", "frequency", "qvals"):
         uns["model"][name] = uns["model"][name][:, picks]
     for name in ("alignment", "enrichment"):
         parts = (uns[name][uns[name]["concept"] == pick].assign(concept=i) for i, pick in enumerate(picks))

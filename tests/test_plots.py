@@ -95,6 +95,23 @@ def test_showing_and_returning_follow_scanpy(name, one_panel, monkeypatch):
     assert dict(mpl.rcParams) == before
 
 
+@pytest.mark.parametrize("name", OF_A_FIT)
+def test_a_concept_without_genes_may_stand_among_others(name):
+    shown = texts(getattr(pl, name)(fits.thinned(), return_fig=True))
+    assert not any("nan" in text for text in shown)
+
+
+@pytest.mark.parametrize("sweep", [False, True])
+def test_the_pooled_auc_is_not_shown_as_folds(folds, sweep):
+    table = folds.assign(sample_auc=np.where(folds["model"] == "tabcbm", 0.91, 0.75))
+    if sweep:
+        table = pd.concat([table, table[table["model"] == "tabcbm"].assign(n_concepts=5)])
+    shown = texts(pl.cross_validation(table, metric="sample_auc", return_fig=True))
+    assert "Sample AUC" in shown
+    assert any("folds pooled" in text for text in shown)
+    assert sweep or {"0.91", "0.75"} <= set(shown)
+
+
 @pytest.mark.parametrize("autoshow", [True, False])
 def test_scanpys_autoshow_is_the_default(fit, monkeypatch, autoshow):
     monkeypatch.setitem(sys.modules, "scanpy", SimpleNamespace(settings=SimpleNamespace(autoshow=autoshow)))

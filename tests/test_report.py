@@ -2,6 +2,7 @@ import os
 import shutil
 from pathlib import Path
 
+import anndata
 import numpy as np
 import pandas as pd
 import plot_fits as fits
@@ -64,6 +65,32 @@ def test_each_concept_has_a_card_with_its_genes_and_figures(open_report):
         assert read(page, f"{card} .bars > span")[2::3] == [f"{one:.2f}" for one in means]
     assert read(page, "#metrics dd")[0] == f"{adata.uns['tabcbm']['metrics']['accuracy']:.1%}"
     assert page.evaluate("[...document.images].map((one) => one.naturalWidth > 0)") == [True] * 4
+
+
+def test_the_study_its_comparisons_and_each_genes_q_value_are_shown(open_report):
+    adata = fits.classes()
+    page, uns = open_report(adata), adata.uns["tabcbm"]
+    assert read(page, "#study") == [uns["study"]]
+    assert read(page, "#comparisons td:nth-child(2)") == [f"{one} against rest" for one in CLASSES]
+    genes = get.features_df(adata, 0).set_index("feature")
+    for chip in page.locator("#concept-0 .features li").all():
+        shown = chip.get_attribute("title").split(", ")[1].removeprefix("q ").replace("−", "-")
+        assert float(shown) == pytest.approx(genes.loc[chip.text_content(), "qval"], rel=0.5, abs=0)
+
+
+def test_a_fit_of_format_1_has_no_study(open_report):
+    page = open_report(anndata.read_h5ad(Path(__file__).parent / "fixtures" / "format_1" / "expression.h5ad"))
+    assert not read(page, "#evidence")
+    assert page.locator(".features li").count()
+    assert "q-value" not in page.content()
+
+
+def test_a_concept_without_genes_has_a_card_among_the_others(open_report):
+    page = open_report(fits.thinned())
+    assert read(page, ".parts > div:first-child > h4:first-child")[:2] == ["No genes", "1 gene"]
+    assert "list no genes" in page.inner_text("#warnings")
+    assert read(page, ".card dt").count("Coherence") == 1
+    assert "nan" not in read(page, ".card dd")
 
 
 def test_markup_in_names_stays_text(open_report):

@@ -6,6 +6,7 @@ from ._curves import cross_validation, history, interventions
 from ._embedding import embedding
 from ._explanation import explanation
 from ._features import masks, top_features
+from ._groups import groups
 from ._proposals import proposals
 from ._report import report
 
@@ -16,6 +17,7 @@ __all__ = [
     "embedding",
     "enrichment",
     "explanation",
+    "groups",
     "history",
     "interventions",
     "masks",

@@ -32,6 +32,7 @@ class Listed(NamedTuple):
     name: str
     loading: float
     frequency: float | None
+    qval: float | None
 
 
 class Bar(NamedTuple):
@@ -42,7 +43,9 @@ class Bar(NamedTuple):
 class Card(NamedTuple):
     name: str
     relevance: float
-    stability: float | None  # this and the next two only if the fit has them
+    label: str  # the label's column that it explains, if the fit says so
+    stability: float | None  # this and the next three only if the fit has them
+    coherence: float | None
     coverage: float | None
     batch_r2: float | None
     features: list[Listed]
@@ -72,7 +75,9 @@ def make_cards(result: Result, grouping: Grouping, rows: np.ndarray, canvas: Can
         card = Card(
             name=concept["name"],
             relevance=concept["relevance"],
+            label=concept.get("label", ""),
             stability=concept.get("stability"),
+            coherence=_if_known(concept.get("coherence")),
             coverage=concept.get("coverage"),
             batch_r2=concept.get("batch_r2"),
             features=_features(result, position, listed),
@@ -90,11 +95,19 @@ def _features(result: Result, position: int, listed: np.ndarray) -> list[Listed]
     model = result.model
     names = model.features.symbols[listed]
     loadings = model.loadings[listed, position].tolist()
-    if model.frequency is None:
-        frequencies = [None] * len(listed)
-    else:
-        frequencies = model.frequency[listed, position].tolist()
-    return list(map(Listed, names, loadings, frequencies))
+    frequencies = _entries(model.frequency, listed, position)
+    qvals = _entries(model.qvals, listed, position)
+    return list(map(Listed, names, loadings, frequencies, qvals))
+
+
+def _entries(matrix: np.ndarray | None, listed: np.ndarray, position: int) -> list[float | None]:
+    if matrix is None:
+        return [None] * len(listed)
+    return [_if_known(value) for value in matrix[listed, position].tolist()]
+
+
+def _if_known(value: float | None) -> float | None:
+    return None if value is None or np.isnan(value) else value
 
 
 def _bars(groups: list[str], means: np.ndarray) -> list[Bar]:

@@ -41,12 +41,16 @@ METRICS = {
     "macro_f1": "Macro F1",
     "log_loss": "Log loss",
     "calibration_error": "Calibration error",
+    "sample_auc": "Sample AUC",
     "r2": "R²",
     "rmse": "Root mean squared error",
     "mae": "Mean absolute error",
 }
 _TERMS = {"loss": "Total, training", "task": "Task, training", "validation_loss": "Task, validation"}
 _MODELS = {"tabcbm": "TabCBM", "logistic_regression": "Logistic regression", "ridge": "Ridge regression"}
+# A fold has too few samples for this metric, so all rows of a model and setting hold one value.
+_POOLED = "sample_auc"
+_CHANCE_AUC = 0.5
 _SIZE = Inches(3.4, 2.6)
 _LEGEND_ABOVE: Style = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 2, "borderaxespad": 0}
 
@@ -181,7 +185,8 @@ def cross_validation(
     table
         The result of :func:`~tabcbm_sc.tl.cross_validate`.
     metric
-        One of its columns. By default ``accuracy``, or ``r2`` for a regression.
+        One of its columns. By default ``accuracy``, or ``r2`` for a regression. ``sample_auc`` is pooled
+        over the folds, so each model has one value.
     """
     check_table(table, ["model", "n_concepts", "fold"], "tl.cross_validate")
     options = table.select_dtypes("number").columns.difference(["n_concepts", "fold"], sort=False)
@@ -190,20 +195,38 @@ def cross_validation(
     ax = panel(_SIZE, ax)
     if table.duplicated(["model", "fold"]).any():
         _sweep(ax, table, metric)
+    elif metric == _POOLED:
+        _pooled(ax, table, metric)
     else:
         _paired(ax, table, metric)
     caption(ax, y=METRICS.get(metric, metric.replace("_", " ").capitalize()))
     return finish(ax, show, return_fig)
 
 
-def _paired(ax: Axes, table: pd.DataFrame, metric: str) -> None:
+def _name_models(ax: Axes, table: pd.DataFrame) -> list[str]:
+    """Put the models along x, ours first."""
     models = sorted(table["model"].unique(), key=lambda model: model != "tabcbm")
+    ax.set_xticks(range(len(models)), [_MODELS.get(model, model) for model in models], **PLAIN)
+    ax.set_xlim(-0.5, len(models) - 0.5)
+    return models
+
+
+def _pooled(ax: Axes, table: pd.DataFrame, metric: str) -> None:
+    models = _name_models(ax, table)
+    values = table.groupby("model")[metric].mean()[models]
+    drawn = ax.bar(range(len(models)), values, width=0.5, color=BLUE)
+    ax.bar_label(drawn, fmt="%.2f", padding=2, **PLAIN)
+    chance = ax.axhline(_CHANCE_AUC, color=GREY, linestyle="--", linewidth=1)
+    ax.set_ylim(0, 1.1)  # with room for the number above a full bar
+    legend(ax, [drawn[0], chance], ["All folds pooled", "Chance"], _LEGEND_ABOVE)
+
+
+def _paired(ax: Axes, table: pd.DataFrame, metric: str) -> None:
+    models = _name_models(ax, table)
     folds = table.pivot(index="model", columns="fold", values=metric).loc[models]
     places = np.arange(len(models))
     lines = ax.plot(places, folds.to_numpy(float), color=PALE, marker="o", markersize=3, mfc=GREY, mec=GREY)
     (mean,) = ax.plot(places, folds.mean(axis=1), "_", color=RED, markersize=28, markeredgewidth=2)
-    ax.set_xticks(places, [_MODELS.get(model, model) for model in models], **PLAIN)
-    ax.set_xlim(-0.5, len(models) - 0.5)
     key = legend(ax, [lines[0], mean], ["Fold", "Mean"], _LEGEND_ABOVE)
     key.get_lines()[1].set_markersize(14)
 
@@ -225,7 +248,8 @@ def _sweep(ax: Axes, table: pd.DataFrame, metric: str) -> None:
         names.append(_MODELS.get(model, model))
     _tick_whole_numbers(ax)
     legend(ax, lines, names, _LEGEND_ABOVE)
-    caption(ax, x="Concepts (lines: means; dots and band: folds)")
+    marks = "all folds pooled" if metric == _POOLED else "lines: means; dots and band: folds"
+    caption(ax, x=f"Concepts ({marks})")
 
 
 def _tick_whole_numbers(ax: Axes) -> None:

@@ -59,6 +59,9 @@ def contents(result: Result) -> dict[str, object]:
         "is_query": is_query(result),
         "query": _query_facts(result) if is_query(result) else [],
         "warnings": _warnings(result, cards),
+        "study": result.uns.get("study", ""),
+        "comparisons": _comparisons(result),
+        "fdr": result.model.params.fdr,
         "validation": result.uns["metrics"],
         "metrics": _metrics(result),
         "classes": _classes(result),
@@ -70,6 +73,14 @@ def contents(result: Result) -> dict[str, object]:
         "open_features": _OPEN_FEATURES,
         "settings": _settings(result.model),
     }
+
+
+def _comparisons(result: Result) -> Records:
+    """The significant ones first. A fit of format 1 has none."""
+    if "evidence" not in result.uns:
+        return []
+    table = result.uns["evidence"]
+    return table.sort_values("significant", ascending=False, kind="stable").to_dict("records")
 
 
 def _metrics(result: Result) -> dict[str, str]:

@@ -10,7 +10,7 @@ from .._core.files import check_target, replacing
 from .._store.read import read
 from .._store.slots import DEFAULT_KEY
 from ._page import contents
-from ._text import rounded
+from ._text import p_value, rounded
 
 
 def report(
@@ -18,8 +18,8 @@ def report(
 ) -> None:
     """Write a fit as one HTML page that needs no network and no other file.
 
-    The page has the warnings, the validation results, a gene search and a card for each concept. It holds
-    no cell names.
+    The page has the warnings, the study and its tests, the validation results, a gene search and a card for
+    each concept. It holds no cell names.
 
     Parameters
     ----------
@@ -37,7 +37,7 @@ def report(
     result = read(adata, key)
     target = check_target(path, overwrite=flag("overwrite", overwrite))
     jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    jinja.filters |= {"rounded": rounded, "count": "{:,}".format, "percent": "{:.1%}".format}
+    jinja.filters |= {"rounded": rounded, "p": p_value, "count": "{:,}".format, "percent": "{:.1%}".format}
     source = files(__package__).joinpath("report.html").read_text("utf-8")
     page = jinja.from_string(source).render(contents(result))
     with replacing(target) as draft:

@@ -11,7 +11,9 @@ Style: TypeAlias = dict[str, Any]
 FONT = 8  # points
 # Users' names are never read as mathematics or LaTeX.
 PLAIN: Style = {"fontsize": FONT, "parse_math": False, "usetex": False}
-_POINTS_PER_INCH = 72
+POINTS_PER_INCH = 72
+# A smaller p-value has too many zeros to count.
+_LEAST_DECIMAL = 0.001
 # Measuring text is slow, and the widest is among those with the most letters.
 _MOST_MEASURED = 20
 
@@ -61,6 +63,11 @@ def rounded(value: float, sign: str = "") -> str:
     return format(value, sign + digits).replace("-", "−")
 
 
+def p_value(value: float) -> str:
+    """Write two digits, or one and the exponent."""
+    return f"{value:.0e}".replace("-", "−") if 0 < value < _LEAST_DECIMAL else f"{value:.2g}"
+
+
 def text_width(texts: Sequence[str]) -> float:
     """The inches that the widest text takes."""
     from matplotlib.font_manager import FontProperties
@@ -69,4 +76,4 @@ def text_width(texts: Sequence[str]) -> float:
     font = FontProperties(size=FONT)
     longest = sorted(texts, key=len)[-_MOST_MEASURED:]
     widths = [text_to_path.get_text_width_height_descent(text, font, ismath=False)[0] for text in longest]
-    return max(widths, default=0) / _POINTS_PER_INCH
+    return max(widths, default=0) / POINTS_PER_INCH

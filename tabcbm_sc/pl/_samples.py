@@ -1,0 +1,95 @@
+"""The samples behind a table from ``tl.compare_groups``."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._core.codes import compact, means_by
+from .._data.labels import as_categories, combine
+from .._store.read import Result
+
+
+class Columns(NamedTuple):
+    """The columns of obs that a test read."""
+
+    groupby: str
+    samples: list[str]
+    within: list[str]
+    covariates: list[str]
+
+
+class Samples(NamedTuple):
+    # A row for each sample in each group and stratum: `sample` and `stratum` as codes, `group` as a code or
+    # a quantity, and whether the row is `tested` and `paired` in any comparison.
+    units: pd.DataFrame
+    scores: np.ndarray  # units × concepts
+    groups: list[str]  # the reference first; empty for a quantity
+    strata: list[str]  # without `within`, one empty name
+
+
+def samples_of(result: Result, table: pd.DataFrame, columns: Columns, min_cells: int) -> Samples:
+    """Average the cells as the test does. The ``table`` has a column ``stratum``."""
+    obs = result.adata.obs
+    reference = table["reference"].iloc[0]
+    values, groups = _groups(obs[columns.groupby], reference)
+    strata = combine(obs, columns.within) if columns.within else pd.Categorical(np.full(len(obs), ""))
+    samples = combine(obs, columns.samples)
+    is_complete = ~np.isnan(values) & (strata.codes >= 0) & (samples.codes >= 0)
+    for name in columns.covariates:
+        is_complete &= _is_known(obs[name])
+
+    cells = pd.DataFrame({"sample": samples.codes, "stratum": strata.codes, "group": values})[is_complete]
+    group_codes = np.unique_inverse(cells["group"]).inverse_indices
+    codes = compact(cells["stratum"].to_numpy(), group_codes, cells["sample"].to_numpy())
+    # In double precision, since a sample may have very many cells.
+    scores, sizes = means_by(result.scores[is_complete].astype(float), codes)
+    is_large = sizes >= min_cells
+    examples = np.unique_all(codes).indices[is_large]
+    units = cells.iloc[examples].reset_index(drop=True)
+
+    shown = np.unique_inverse(units["stratum"])
+    names = strata.categories[shown.values].tolist()
+    units["stratum"] = shown.inverse_indices
+    return Samples(_with_roles(units, table, groups, names), scores[is_large], groups, names)
+
+
+def _groups(column: pd.Series, reference: str) -> tuple[np.ndarray, list[str]]:
+    """Each cell's group or quantity, with NaN for none. Only a quantity has no reference."""
+    if not reference:
+        return column.to_numpy(float, na_value=np.nan), []
+    categories = as_categories(column)
+    names = [reference, *categories.categories.drop(reference)]
+    codes = categories.reorder_categories(names).codes
+    return np.where(codes < 0, np.nan, codes), names
+
+
+def _is_known(column: pd.Series) -> np.ndarray:
+    if pd.api.types.is_numeric_dtype(column):
+        return column.notna().to_numpy()
+    return as_categories(column).codes >= 0
+
+
+def _with_roles(
+    units: pd.DataFrame, table: pd.DataFrame, groups: list[str], strata: list[str]
+) -> pd.DataFrame:
+    tested = np.zeros(len(units), bool)
+    paired = np.zeros(len(units), bool)
+    for comparison in table.drop_duplicates(["stratum", "group"]).itertuples():
+        used = units[units["stratum"] == strata.index(comparison.stratum)]
+        if groups:
+            used = _compared(used, groups.index(comparison.group), paired=comparison.paired)
+        tested[used.index] = True
+        paired[used.index] |= comparison.paired
+    return units.assign(tested=tested, paired=paired)
+
+
+def _compared(units: pd.DataFrame, group: int, *, paired: bool) -> pd.DataFrame:
+    """A paired test takes only pairs. Any other keeps a sample of both groups on the smaller side."""
+    two = units[units["group"].isin([0, group])]
+    has_partner = two["sample"].duplicated(keep=False)
+    if paired:
+        return two[has_partner]
+    is_case = two["group"] == group
+    is_on_larger_side = is_case if is_case.sum() > (~is_case).sum() else ~is_case
+    return two[~(has_partner & is_on_larger_side)]
