@@ -14,6 +14,7 @@ _SAME_NAME = (
     *("n_concepts", "sparsity", "layer", "use_raw", "mask_var", "gene_symbols", "preprocess", "n_runs"),
     *("known_concepts", "gene_sets", "align_to", "group_key", "batch_key", "within", "config"),
     *("min_confidence", "categorical", "special_values", "label", "id", "ignore"),
+    *("fdr", "covariates", "control", "regression"),
 )
 _FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAME} | {
     "label_key": "--label",

@@ -2,15 +2,19 @@
 
 import json
 from argparse import Namespace
+from contextlib import suppress
 from dataclasses import fields, replace
 from typing import Any
 
+import pandas as pd
 from anndata import AnnData
 
 from .. import io, tl
 from .._config import Config
 from .._core.args import choice
 from .._core.log import announce
+from .._data.labels import CONVENTIONAL, as_categories
+from .._data.table import category_name
 from .._store.read import read
 from .._store.write import update
 from ._input import read_input
@@ -23,7 +27,7 @@ from ._tables import table_to_fit
 # The options that go to `tl.tabcbm` as they are.
 _PASSED_ON = (
     *("n_concepts", "sparsity", "layer", "use_raw", "mask_var", "gene_symbols", "preprocess", "regression"),
-    *("gene_sets", "n_runs", "rng"),
+    *("gene_sets", "fdr", "n_runs", "rng"),
 )
 
 
@@ -31,7 +35,8 @@ def run(args: Namespace) -> None:
     _check_outputs(args)
     config = _config(args)
     with read_input(args, table_to_fit) as adata:
-        tl.tabcbm(adata, args.label or None, config=config, key_added=args.key, **_arguments(args))
+        arguments = _arguments(args, adata.obs)
+        tl.tabcbm(adata, args.label or None, config=config, key_added=args.key, **arguments)
         if args.id:
             _remember_ids(adata, args.key, args.id)
         _write_outputs(adata, args)
@@ -69,7 +74,7 @@ def _write_outputs(adata: AnnData, args: Namespace) -> None:
         announce(f"Wrote {args.report}")
 
 
-def _arguments(args: Namespace) -> dict[str, Any]:
+def _arguments(args: Namespace, obs: pd.DataFrame) -> dict[str, Any]:
     """Those that were given. The defaults are those of ``tl.tabcbm``."""
     given = vars(args)
     arguments = {name: given[name] for name in _PASSED_ON if given[name] is not None}
@@ -78,7 +83,20 @@ def _arguments(args: Namespace) -> dict[str, Any]:
             arguments[name] = columns[0] if len(columns) == 1 else columns
     if args.group_key == ["none"]:
         arguments["group_key"] = None
+    if args.control is not None:
+        arguments["control"] = _as_class(args.control, obs.filter(args.label or CONVENTIONAL))
     return arguments
+
+
+def _as_class(text: str, labels: pd.DataFrame) -> str:
+    """A file's FALSE and 0.50 are read as values, whose classes are spelled False and 0.5."""
+    classes = {name for _, column in labels.items() for name in as_categories(column).categories}
+    spellings = [text]
+    if text.lower() in ("true", "false"):
+        spellings.append(text.capitalize())
+    with suppress(ValueError):
+        spellings.append(category_name(float(text)))
+    return next((spelling for spelling in spellings if spelling in classes), text)
 
 
 def _config(args: Namespace) -> Config:

@@ -115,9 +115,12 @@ def _model(parser: argparse.ArgumentParser) -> None:
     _columns(group, "--known-concepts", "a 0/1 annotation to supervise a concept with, or an obsm key")
     add("--gene-sets", type=_path, metavar="FILE.gmt", help="gene sets that start concepts")
     _columns(group, "--align-to", "a known program to correlate the scores with, or an obsm key")
-    _columns(group, "--group-key", "donor or sample, held out as a whole; 'none' splits by row (auto)")
+    _columns(group, "--group-key", "donor or sample: tested and held out as a whole; 'none' for rows (auto)")
     _columns(group, "--batch-key", "technical batch; concepts are learnt net of it")
     _columns(group, "--within", "strata, such as cell types, inside which to explain the label")
+    _columns(group, "--covariates", "such as sex or age: features are tested net of it, and it is not one")
+    add("--control", metavar="CLASS", help="the class that the others are compared with, such as healthy")
+    add("--fdr", type=float, metavar="Q", help="the false discovery rate that listed features pass (0.05)")
     add("--n-runs", type=int, metavar="N", help="runs that vote on each concept's features (1)")
     add(
         "--config",

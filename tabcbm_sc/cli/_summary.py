@@ -12,6 +12,8 @@ from ._console import printable
 
 # Features to name for each concept: enough to recognise it, on one line.
 _N_NAMED = 5
+# Comparisons to name for each column of the label, on one line too.
+_N_COMPARISONS = 3
 
 
 def summary(adata: AnnData, key: str) -> str:
@@ -20,12 +22,12 @@ def summary(adata: AnnData, key: str) -> str:
     noun = result.feature_noun
     columns = {
         "concept": result.names,
-        "best match": best["program"],
-        "r": [f"{r:+.2f}" for r in best["r"]],
+        "best match": best["program"].where(best["r"].fillna(0) != 0, ""),  # a constant score matches nothing
+        "r": [f"{r:+.2f}" if r else "" for r in best["r"].fillna(0)],
         f"{noun}s": result.uns["concepts"]["n_features"],
         f"top {noun}s": _top_features(result),
     }
-    return "\n".join([*_aligned_lines(columns), "", _validation_line(result)])
+    return "\n".join([*_aligned_lines(columns), "", *_evidence_lines(result), _validation_line(result)])
 
 
 def _best_matches(alignment: pd.DataFrame) -> pd.DataFrame:
@@ -55,6 +57,27 @@ def _aligned_lines(columns: Mapping[str, Iterable[object]]) -> list[str]:
         width = max(map(len, texts))
         padded.append([text.ljust(width) for text in texts])
     return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+
+
+def _evidence_lines(result: Result) -> list[str]:
+    """The study, and a line for each column of the label. A fit of format 1 has neither."""
+    if "study" not in result.uns:
+        return []
+    lines = [result.uns["study"]]
+    for label, table in result.uns["evidence"].groupby("label", sort=False):
+        significant = table[table["significant"]].sort_values("pval", kind="stable")
+        names = [_comparison_name(row) for row in significant.to_dict("records")]
+        if len(names) > _N_COMPARISONS:
+            names[_N_COMPARISONS:] = [f"and {len(names) - _N_COMPARISONS} more"]
+        counted = f"Significant comparisons of {label!r}: {len(significant)} of {len(table)}"
+        lines.append(f"{counted} ({'; '.join(names)})" if names else counted)
+    return [printable(line) for line in lines]
+
+
+def _comparison_name(row: Mapping[str, object]) -> str:
+    against = f" against {row['reference']}" if row["reference"] else ""
+    inside = f" in {row['stratum']}" if row["stratum"] else ""
+    return f"{row['group']}{against}{inside}"
 
 
 def _validation_line(result: Result) -> str:

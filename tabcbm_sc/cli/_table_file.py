@@ -12,7 +12,7 @@ from ._csv import LAYOUT_HINT, read_text, typed
 from ._paths import input_kind, refuse_options
 
 TEXT_OPTIONS = ("missing", "sep", "decimal", "encoding", "skip_rows")
-OBS_OPTIONS = ("known_concepts", "align_to", "group_key", "batch_key", "within")
+OBS_OPTIONS = ("known_concepts", "align_to", "group_key", "batch_key", "within", "covariates")
 _COLUMN_OPTIONS = ("label", *OBS_OPTIONS, "id", "ignore", "categorical")
 # The name of a column without one, which is how R and pandas write row names.
 _ROW_NAMES = "row_name"
@@ -40,7 +40,9 @@ def read_table(
     else:
         text = read_text(args, "\t" if kind == ".tsv" else ",")
         text = text.rename_columns(_column_names(args, text.column_names, wanted))
-        table = typed(text, args, verbatim={*args.id, *args.ignore, *ids}, categorical=categorical)
+        # As text, a covariate such as age would be read as categories.
+        ignored = set(args.ignore) - set(named["covariates"])
+        table = typed(text, args, verbatim={*args.id, *ignored, *ids}, categorical=categorical)
 
     for option, names in named.items():
         if absent := [name for name in names if name not in table]:

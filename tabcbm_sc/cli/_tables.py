@@ -14,6 +14,7 @@ from anndata import AnnData
 
 from .._core.args import listing
 from .._core.log import announce, warn
+from .._data.conventions import SAMPLES, is_named
 from .._data.kinds import TRANSCRIPTOME
 from .._data.labels import CONVENTIONAL, is_continuous
 from .._data.preprocessing import TablePreprocessing
@@ -42,11 +43,15 @@ def table_to_fit(args: Namespace) -> AnnData:
     label = table[args.label[0]]
     if len(args.label) == 1 and label.dtype.kind in "iuf":
         table[label.name] = _numeric_label(label, special, args.regression)
+    for name in args.covariates:
+        if table[name].dtype.kind in "iuf":  # a code such as -9 is no age
+            table[name] = table[name].mask(table[name].isin(special.get(name, [])))
 
     roles = {name for option in ("label", *OBS_OPTIONS) for name in getattr(args, option)}
     aside = [name for name in table if name in roles]
     adata = _annotated(table, args, aside, args.categorical, special)
     _warn_of_near_twins(adata, args.label)
+    _warn_of_samples_as_features(adata)
     if args.id and not args.group_key and _are_groups(adata.obs[args.id[0]]):
         args.group_key = args.id[:1]
         announce(f"{args.id[0]!r} repeats, so all rows of an ID are held out together. See --group-key.")
@@ -89,6 +94,15 @@ def _warn_of_near_twins(adata: AnnData, label_key: list[str]) -> None:
             warn(f"In column {name!r} these count as different values: {listing(twins, most=6)}.")
 
 
+def _warn_of_samples_as_features(adata: AnnData) -> None:
+    """The fit looks for donors only among the columns that are set aside."""
+    if names := [name for name in adata.var_names if is_named(name, SAMPLES)]:
+        warn(
+            f"Read as features: {listing(names)}. Set a column of donors or samples aside with --ignore or "
+            "--group-key, or their rows count as independent."
+        )
+
+
 def _are_groups(ids: pd.Series) -> bool:
     return _LEAST_GROUPS <= ids.nunique() <= _MOST_GROUPS_PER_ROW * len(ids)
 
@@ -118,6 +132,7 @@ def table_to_score(args: Namespace, model: Model) -> AnnData:
     _blank_new_special_values(table, _special_values(args, table), fitted)
 
     roles = {*(args.batch_key or model.params.batch_key), *(args.within or model.params.within)}
+    roles |= set(model.params.covariates) - set(model.features.names)
     aside = [name for name in table if name not in known or name in roles]
     adata = _annotated(table, args, aside, [name for name in categorical if name in table], None)
     _warn_of_new_categories(adata, fitted)
