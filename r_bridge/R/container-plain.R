@@ -18,7 +18,7 @@ plain_container <- list(
 # Options that say how to read a data frame or a matrix.
 reading_options <- c("obs_keys", "index", "categorical", "special_values", "metadata", "observations")
 # Options that may name columns, which then are no features.
-column_options <- c("group_key", "batch_key", "within", "known_concepts", "align_to", "given")
+column_options <- c("group_key", "batch_key", "within", "covariates", "known_concepts", "align_to", "given")
 
 is_matrix <- function(x) is.matrix(x) || inherits(x, "Matrix")
 

@@ -1,7 +1,8 @@
 #' Find the gene programs that explain a label
 #'
 #' Fits a Tabular Concept Bottleneck Model. Each concept is a score from 0 to 1, computed from a short list
-#' of genes, and the label is predicted from the scores alone.
+#' of genes, and the label is predicted from the scores alone. A gene is listed only if it passes a test at the
+#' study's own unit, such as the donor.
 #'
 #' @section Options:
 #' Every option of Python's `tl.tabcbm` passes through `...`:
@@ -11,20 +12,27 @@
 #' * `mask_var`: the genes that may be used, as names, logicals or a column of the gene metadata.
 #' * `gene_symbols`: a column of the gene metadata with symbols.
 #' * `preprocess`: `"counts"`, `"log"`, `"scaled"` or `"table"`. By default a message says which was chosen.
-#' * `regression`: whether the label is a quantity. By default it is if it is continuous.
+#' * `regression`: whether the label is a quantity. By default it is if it is continuous, or is a number for
+#'   each donor with many values, such as age.
 #' * `known_concepts`: annotations that supervise concepts, holding 0, 1 or `NA`: columns of the metadata,
 #'   a reduction, or a data frame. `align_to` takes programs to compare with, in the same forms.
 #' * `gene_sets`: a named list or a GMT file. Each set starts a concept.
-#' * `group_key`: the donor column. No donor is in both training and validation.
+#' * `group_key`: the donor column. Genes are tested between donors, or inside them if they are paired, and no
+#'   donor is in both training and validation. By default it is found among all columns of the metadata, whatever
+#'   its name, and a message says which it is. `NULL` tests and splits by cell.
 #' * `batch_key`: technical batches, which concepts are learnt net of.
 #' * `within`: strata, usually cell types, inside which the label is explained.
+#' * `covariates`: columns, such as sex or age, that genes are tested net of. Depth always is.
+#' * `control`: the class that each of the others is compared with: healthy, untreated, non-targeting.
+#' * `fdr`: the false discovery rate that a label's gene must pass to be listed, by default 0.05.
 #' * `n_runs`: more than one gives a consensus and stability figures.
 #' * `config`: a list of the settings of Python's `Config`, such as `list(steps = 300)`. The entry
 #'   `paper = "fico"` starts from the published recipe for that task.
 #'
 #' In a data frame, the columns that `label` and these options name are set aside, and the others are
 #' features. `obs_keys` sets more aside, `index` is the column that names the rows, `categorical` marks
-#' numeric codes, and `special_values` lists codes such as -9 for "no record".
+#' numeric codes, and `special_values` lists codes such as -9 for "no record". Donors are looked for only
+#' among the columns that are set aside, so name theirs in `group_key` or `obs_keys`.
 #'
 #' A matrix takes `metadata`, a data frame with a row for each observation. The observations are on the side
 #' whose length fits the label. For a square matrix, say `observations = "columns"` or `"rows"`.

@@ -88,6 +88,8 @@ python_options <- function(x, options) {
     } else if (name %in% c("basis", "use_rep") && !identical(value, "scores")) {
       chosen <- names(obsm)[embedding_key(names(obsm)) == embedding_key(check_string(value, name))]
       embedding_key(check_choice(c(chosen, value)[1], name, names(obsm)))
+    } else if (name %in% c("control", "reference")) {
+      as_level(value)
     } else if (name == "config" && is.atomic(value)) {
       as.list(value)
     } else {

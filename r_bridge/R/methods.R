@@ -11,8 +11,8 @@
 #'   For `plot()`, see [plot_concepts()].
 #' @param key The name of the result. By default the first.
 #' @param ... Passed to [predict_tabcbm()] or [plot_concepts()].
-#' @return `predict()` returns what `type` asks for. `summary()` returns a list of the tables `concepts` and
-#'   `classes` and the validation `metrics`.
+#' @return `predict()` returns what `type` asks for. `summary()` returns a list of the tables `concepts`,
+#'   `classes` and `evidence`, the `study` in a sentence, and the validation `metrics`.
 #' @examples
 #' \dontrun{
 #' fit <- run_tabcbm(iris, "Species")
@@ -71,18 +71,38 @@ summary.tabcbm_result <- function(object, ...) {
   }
   concepts <- cbind(object$concepts, leading = vapply(object$concepts$name, leading, "", USE.NAMES = FALSE))
   parts <- list(concepts = concepts, metrics = object$metrics, classes = object$class_metrics)
+  parts <- c(parts, list(study = object[["study"]], evidence = object[["evidence"]]))
   structure(c(parts, list(label = object$params$label_key, warnings = object$warnings)), class = "summary.tabcbm")
 }
 
 #' @export
 print.summary.tabcbm <- function(x, ...) {
   cat(nrow(x$concepts), " concepts for ", paste(x$label, collapse = " | "), "\n", sep = "")
+  writeLines(c(x$study, evidence_lines(x$evidence)))
   shown <- unlist(x$metrics[intersect(c("accuracy", "balanced_accuracy", "r2", "rmse"), names(x$metrics))])
   unit <- if (x$metrics$unit != "cell") paste0(", split by ", x$metrics$unit)
   cat("Validation", unit, ": ", toString(paste(names(shown), signif(shown, 3))), "\n", sep = "")
   cat(sprintf("Warning: %s\n", in_r_terms(x$warnings)), sep = "")
   for (table in Filter(Negate(is.null), x[c("concepts", "classes")])) print_table(table)
   invisible(x)
+}
+
+# A line for each column of the label, which names its `most` strongest comparisons. Older fits have no evidence.
+evidence_lines <- function(evidence, most = 3) {
+  line <- function(label) {
+    rows <- evidence[evidence$label == label, ]
+    found <- rows[rows$significant, ]
+    named <- comparison_names(found[order(found$pval), ])
+    if (length(named) > most) named <- c(utils::head(named, most), paste("and", length(named) - most, "more"))
+    details <- if (length(named)) paste0(" (", paste(named, collapse = "; "), ")")
+    paste0("Significant comparisons of ", listing(label), ": ", nrow(found), " of ", nrow(rows), details)
+  }
+  vapply(unique(evidence$label), line, "", USE.NAMES = FALSE)
+}
+
+comparison_names <- function(rows) {
+  after <- function(word, values) ifelse(nzchar(values), paste("", word, values), "")
+  paste0(rows$group, after("against", rows$reference), after("in", rows$stratum))
 }
 
 #' @export

@@ -5,10 +5,11 @@
 #'
 #' @param x A fitted object, or a table from [cross_validate()] or [explain_predictions()].
 #' @param type For a fitted object: `"top_features"` (the default), `"masks"`, `"scores"` (by group),
-#'   `"embedding"`, `"alignment"`, `"enrichment"`, `"confusion"`, `"history"`, `"interventions"`, `"stability"`
-#'   or `"proposals"`.
+#'   `"embedding"`, `"alignment"`, `"enrichment"`, `"confusion"`, `"history"`, `"interventions"`, `"stability"`,
+#'   `"groups"` (a dot for each sample, with the test of [compare_groups()]) or `"proposals"`.
 #' @param ... Options of the Python function of that name in `pl`, such as `concepts` (names, or numbers from
-#'   1), `groupby`, `n_features`, or `basis` (a reduction).
+#'   1), `groupby`, `n_features`, or `basis` (a reduction). `"groups"` needs `groupby` and `sample_key`, and takes
+#'   the other options of [compare_groups()]. A table of folds takes `metric`, such as `"sample_auc"`.
 #' @param file A `.png`, `.pdf` or `.svg` file to write instead of drawing.
 #' @param overwrite Whether to replace that file if it exists.
 #' @param dpi Pixels an inch.
@@ -18,6 +19,7 @@
 #' \dontrun{
 #' plot_concepts(pbmc, concepts = 1:4)
 #' plot_concepts(pbmc, "scores", groupby = "cell_type", file = "scores.pdf")
+#' plot_concepts(pbmc, "groups", groupby = "condition", sample_key = "donor", within = "cell_type")
 #' }
 #' @export
 plot_concepts <- function(x, type = NULL, ..., file = NULL, overwrite = FALSE, dpi = 150, key = NULL) {
@@ -50,17 +52,19 @@ object_plot <- function(x, type, options, key) {
   for (name in intersect(names(options), names(counts))) {
     options[name] <- list(from_zero(options[[name]], name, counts[[name]]))
   }
-  adata <- scored_cells(
-    x, key,
-    embeddings = type %in% c("embedding", "proposals"),
-    label = c(result$params$label_key, options[["label_key"]], options[["groupby"]])
-  )
+  adata <- if (type == "groups") {
+    if (!all(c("groupby", "sample_key") %in% names(options))) abort("This plot needs `groupby` and `sample_key`.")
+    cells_to_compare(x, key, options[["groupby"]])
+  } else {
+    label <- c(result$params$label_key, options[["label_key"]], options[["groupby"]])
+    scored_cells(x, key, embeddings = type %in% c("embedding", "proposals"), label = label)
+  }
   list(type = type, data = adata, options = c(python_options(x, options), key = key))
 }
 
 fit_plots <- c(
   "top_features", "masks", "scores", "embedding", "alignment", "enrichment", "confusion", "history",
-  "interventions", "stability"
+  "interventions", "stability", "groups"
 )
 
 figure_format <- function(file, overwrite) {

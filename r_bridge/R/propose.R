@@ -5,7 +5,8 @@
 #' @inheritParams run_tabcbm
 #' @param ... Options of Python's `tl.propose_concepts`, such as `n_concepts`, `n_proposals`, `given`
 #'   (concepts to keep and complete) and `use_rep` (a reduction to work on). Also the options of
-#'   [run_tabcbm()] for reading a data frame or a matrix.
+#'   [run_tabcbm()] that describe the study (`group_key`, `covariates`, `control` and `fdr`), and those for reading
+#'   a data frame or a matrix.
 #' @param proposal The number of a proposal, from 1.
 #' @param n_features The most genes to list for a concept.
 #' @return `propose_concepts()` returns `x`, or a [tabcbm_fit], with the reduction `proposals`;

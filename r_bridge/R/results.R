@@ -38,13 +38,15 @@ predict_anew <- "Score all cells with one model: `predict_tabcbm(x, reference)`.
 #' @return
 #' * `concept_scores()`: a matrix of cells by concepts, from 0 to 1.
 #' * `concept_genes()`: a data frame with a row for each gene of each `concept`: the `feature`, its `mask`
-#'   value, and its `loading`, which is positive if the gene rises with the score.
+#'   value, its `loading`, which is positive if the gene rises with the score, and its `qval` in the test of the
+#'   label that the concept explains. That is `NA` for other concepts, and absent from fits without tests.
 #' * `concept_masks()`, `concept_loadings()`: matrices of all genes by concepts. A gene belongs to a concept
 #'   from a mask value of 0.5 up.
 #' * `concept_alignment()`: the correlation `r` of each `concept` with each known `program`.
 #' * `concept_enrichment()`: the tests of [enrich_concepts()].
 #' * `tabcbm_result()`: a list with the table of `concepts`, the `metrics` on validation cells, the `classes`,
-#'   the `params` and the model. It prints as a summary.
+#'   the `study` in a sentence, the `evidence` with a row for each comparison, the `params` and the model. It
+#'   prints as a summary.
 #' @examples
 #' \dontrun{
 #' tabcbm_result(pbmc)

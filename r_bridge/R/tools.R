@@ -4,6 +4,17 @@ scored_cells <- function(x, key, values = FALSE, ...) {
   as_anndata(x, key, stored_result(x, key)$source, values = values, ...)
 }
 
+# A test of the trained label reads the matrix again. Other tests work without, as after DietSeurat().
+cells_to_compare <- function(x, key, groupby) {
+  result <- fit_result(x, key)
+  scored_cells(x, key, values = has_values(x, result$source), label = c(result$params$label_key, groupby))
+}
+
+has_values <- function(x, source) {
+  assay <- if (is.character(source$assay)) source$assay # an only assay may have no name
+  tryCatch(is.list(container(x)$source(x, assay, source$layer)), tabcbm_error = function(error) FALSE)
+}
+
 update_fit <- function(x, key, name, options, ...) {
   container(x)
   source <- fit_result(x, key)$source
@@ -104,14 +115,16 @@ as_level <- function(value) if (is.logical(value)) as.character(value) else valu
 
 #' Test which concepts differ between groups
 #'
-#' Each sample's mean score goes into a linear model, so the sample is the unit, not the cell. If `groupby` is
-#' the label that the fit was trained on, or a part of it, only samples that the fit never saw count: fit on
-#' some samples, and test the others after [predict_tabcbm()].
+#' Each sample's mean score goes into a linear model, so the sample is the unit, not the cell. The test is
+#' also valid on the label that the fit was trained on; for that, `x` must still hold the matrix that was fitted.
+#' `plot_concepts(x, "groups", ...)` draws it.
 #'
 #' @inheritParams concept_scores
 #' @param groupby The column to test.
-#' @param sample_key The column of independent units, such as donors.
+#' @param sample_key The column of independent units, such as donors. If its samples repeat donors in another
+#'   column, the donors are tested.
 #' @param reference The group to compare with. By default the first level.
+#' @param regression Whether `groupby` is a quantity, which gets a slope. By default its values decide.
 #' @param ... Options of Python's `tl.compare_groups`: `within`, `covariates` and `min_cells`.
 #' @return A data frame with each concept's `effect`, `ci_low`, `ci_high`, `n_samples`, `pval` and `padj`.
 #' @examples
@@ -119,10 +132,9 @@ as_level <- function(value) if (is.logical(value)) as.character(value) else valu
 #' compare_groups(query, "condition", sample_key = "donor", within = "cell_type")
 #' }
 #' @export
-compare_groups <- function(x, groupby, sample_key, ..., reference = NULL, key = "tabcbm") {
-  adata <- scored_cells(x, key, label = c(fit_result(x, key)$params$label_key, groupby))
-  options <- dots(..., sample_key = sample_key, reference = as_level(reference), key = key)
-  python_value("tl.compare_groups", list(adata, groupby), options)
+compare_groups <- function(x, groupby, sample_key, ..., reference = NULL, regression = NULL, key = "tabcbm") {
+  options <- dots(..., sample_key = sample_key, reference = as_level(reference), regression = regression, key = key)
+  python_value("tl.compare_groups", list(cells_to_compare(x, key, groupby), groupby), options)
 }
 
 #' Test the model on cells that it has not seen
@@ -132,7 +144,8 @@ compare_groups <- function(x, groupby, sample_key, ..., reference = NULL, key = 
 #' @inheritParams run_tabcbm
 #' @param n_folds The number of folds.
 #' @param ... Options of [run_tabcbm()]. Several values of `n_concepts` are tried in turn.
-#' @return A data frame for [plot_concepts()], with a row for each `model`, `n_concepts` and `fold`.
+#' @return A data frame for [plot_concepts()], with a row for each `model`, `n_concepts` and `fold`. For a
+#'   label of whole samples it also has `sample_auc`, which is pooled over the folds.
 #' @examples
 #' \dontrun{
 #' plot_concepts(cross_validate(pbmc, "cell_type", n_concepts = c(5, 10, 20), group_key = "donor"))

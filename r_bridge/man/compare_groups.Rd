@@ -4,18 +4,29 @@
 \alias{compare_groups}
 \title{Test which concepts differ between groups}
 \usage{
-compare_groups(x, groupby, sample_key, ..., reference = NULL, key = "tabcbm")
+compare_groups(
+  x,
+  groupby,
+  sample_key,
+  ...,
+  reference = NULL,
+  regression = NULL,
+  key = "tabcbm"
+)
 }
 \arguments{
 \item{x}{What \code{\link[=run_tabcbm]{run_tabcbm()}} or \code{\link[=predict_tabcbm]{predict_tabcbm()}} returned.}
 
 \item{groupby}{The column to test.}
 
-\item{sample_key}{The column of independent units, such as donors.}
+\item{sample_key}{The column of independent units, such as donors. If its samples repeat donors in another
+column, the donors are tested.}
 
 \item{...}{Options of Python's \code{tl.compare_groups}: \code{within}, \code{covariates} and \code{min_cells}.}
 
 \item{reference}{The group to compare with. By default the first level.}
+
+\item{regression}{Whether \code{groupby} is a quantity, which gets a slope. By default its values decide.}
 
 \item{key}{The name of the result.}
 }
@@ -23,9 +34,9 @@ compare_groups(x, groupby, sample_key, ..., reference = NULL, key = "tabcbm")
 A data frame with each concept's \code{effect}, \code{ci_low}, \code{ci_high}, \code{n_samples}, \code{pval} and \code{padj}.
 }
 \description{
-Each sample's mean score goes into a linear model, so the sample is the unit, not the cell. If \code{groupby} is
-the label that the fit was trained on, or a part of it, only samples that the fit never saw count: fit on
-some samples, and test the others after \code{\link[=predict_tabcbm]{predict_tabcbm()}}.
+Each sample's mean score goes into a linear model, so the sample is the unit, not the cell. The test is
+also valid on the label that the fit was trained on; for that, \code{x} must still hold the matrix that was fitted.
+\code{plot_concepts(x, "groups", ...)} draws it.
 }
 \examples{
 \dontrun{

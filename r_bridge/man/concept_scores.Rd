@@ -35,13 +35,15 @@ tabcbm_result(x, key = "tabcbm")
 \itemize{
 \item \code{concept_scores()}: a matrix of cells by concepts, from 0 to 1.
 \item \code{concept_genes()}: a data frame with a row for each gene of each \code{concept}: the \code{feature}, its \code{mask}
-value, and its \code{loading}, which is positive if the gene rises with the score.
+value, its \code{loading}, which is positive if the gene rises with the score, and its \code{qval} in the test of the
+label that the concept explains. That is \code{NA} for other concepts, and absent from fits without tests.
 \item \code{concept_masks()}, \code{concept_loadings()}: matrices of all genes by concepts. A gene belongs to a concept
 from a mask value of 0.5 up.
 \item \code{concept_alignment()}: the correlation \code{r} of each \code{concept} with each known \code{program}.
 \item \code{concept_enrichment()}: the tests of \code{\link[=enrich_concepts]{enrich_concepts()}}.
 \item \code{tabcbm_result()}: a list with the table of \code{concepts}, the \code{metrics} on validation cells, the \code{classes},
-the \code{params} and the model. It prints as a summary.
+the \code{study} in a sentence, the \code{evidence} with a row for each comparison, the \code{params} and the model. It
+prints as a summary.
 }
 }
 \description{

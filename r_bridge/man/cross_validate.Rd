@@ -30,7 +30,8 @@ Seurat's default assay. Layers that are split by sample are read as one.}
 \item{seed}{The seed. \code{set.seed()} has no effect.}
 }
 \value{
-A data frame for \code{\link[=plot_concepts]{plot_concepts()}}, with a row for each \code{model}, \code{n_concepts} and \code{fold}.
+A data frame for \code{\link[=plot_concepts]{plot_concepts()}}, with a row for each \code{model}, \code{n_concepts} and \code{fold}. For a
+label of whole samples it also has \code{sample_auc}, which is pooled over the folds.
 }
 \description{
 Fits the model and a logistic regression on the same folds.

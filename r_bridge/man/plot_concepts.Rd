@@ -18,11 +18,12 @@ plot_concepts(
 \item{x}{A fitted object, or a table from \code{\link[=cross_validate]{cross_validate()}} or \code{\link[=explain_predictions]{explain_predictions()}}.}
 
 \item{type}{For a fitted object: \code{"top_features"} (the default), \code{"masks"}, \code{"scores"} (by group),
-\code{"embedding"}, \code{"alignment"}, \code{"enrichment"}, \code{"confusion"}, \code{"history"}, \code{"interventions"}, \code{"stability"}
-or \code{"proposals"}.}
+\code{"embedding"}, \code{"alignment"}, \code{"enrichment"}, \code{"confusion"}, \code{"history"}, \code{"interventions"}, \code{"stability"},
+\code{"groups"} (a dot for each sample, with the test of \code{\link[=compare_groups]{compare_groups()}}) or \code{"proposals"}.}
 
 \item{...}{Options of the Python function of that name in \code{pl}, such as \code{concepts} (names, or numbers from
-1), \code{groupby}, \code{n_features}, or \code{basis} (a reduction).}
+1), \code{groupby}, \code{n_features}, or \code{basis} (a reduction). \code{"groups"} needs \code{groupby} and \code{sample_key}, and takes
+the other options of \code{\link[=compare_groups]{compare_groups()}}. A table of folds takes \code{metric}, such as \code{"sample_auc"}.}
 
 \item{file}{A \code{.png}, \code{.pdf} or \code{.svg} file to write instead of drawing.}
 
@@ -43,5 +44,6 @@ UMAP, Seurat's \code{FeaturePlot(x, "tabcbm_1")} works too.
 \dontrun{
 plot_concepts(pbmc, concepts = 1:4)
 plot_concepts(pbmc, "scores", groupby = "cell_type", file = "scores.pdf")
+plot_concepts(pbmc, "groups", groupby = "condition", sample_key = "donor", within = "cell_type")
 }
 }

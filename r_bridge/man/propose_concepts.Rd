@@ -28,7 +28,8 @@ vector of labels. Cells with \code{NA} are scored but not trained on. \code{"ide
 
 \item{...}{Options of Python's \code{tl.propose_concepts}, such as \code{n_concepts}, \code{n_proposals}, \code{given}
 (concepts to keep and complete) and \code{use_rep} (a reduction to work on). Also the options of
-\code{\link[=run_tabcbm]{run_tabcbm()}} for reading a data frame or a matrix.}
+\code{\link[=run_tabcbm]{run_tabcbm()}} that describe the study (\code{group_key}, \code{covariates}, \code{control} and \code{fdr}), and those for reading
+a data frame or a matrix.}
 
 \item{assay, layer}{The matrix to read. By default the counts, or without any the normalised data, of
 Seurat's default assay. Layers that are split by sample are read as one.}

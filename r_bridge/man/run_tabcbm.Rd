@@ -42,7 +42,8 @@ A data frame or a matrix gives a \link{tabcbm_fit}.
 }
 \description{
 Fits a Tabular Concept Bottleneck Model. Each concept is a score from 0 to 1, computed from a short list
-of genes, and the label is predicted from the scores alone.
+of genes, and the label is predicted from the scores alone. A gene is listed only if it passes a test at the
+study's own unit, such as the donor.
 }
 \section{Options}{
 
@@ -53,13 +54,19 @@ Every option of Python's \code{tl.tabcbm} passes through \code{...}:
 \item \code{mask_var}: the genes that may be used, as names, logicals or a column of the gene metadata.
 \item \code{gene_symbols}: a column of the gene metadata with symbols.
 \item \code{preprocess}: \code{"counts"}, \code{"log"}, \code{"scaled"} or \code{"table"}. By default a message says which was chosen.
-\item \code{regression}: whether the label is a quantity. By default it is if it is continuous.
+\item \code{regression}: whether the label is a quantity. By default it is if it is continuous, or is a number for
+each donor with many values, such as age.
 \item \code{known_concepts}: annotations that supervise concepts, holding 0, 1 or \code{NA}: columns of the metadata,
 a reduction, or a data frame. \code{align_to} takes programs to compare with, in the same forms.
 \item \code{gene_sets}: a named list or a GMT file. Each set starts a concept.
-\item \code{group_key}: the donor column. No donor is in both training and validation.
+\item \code{group_key}: the donor column. Genes are tested between donors, or inside them if they are paired, and no
+donor is in both training and validation. By default it is found among all columns of the metadata, whatever
+its name, and a message says which it is. \code{NULL} tests and splits by cell.
 \item \code{batch_key}: technical batches, which concepts are learnt net of.
 \item \code{within}: strata, usually cell types, inside which the label is explained.
+\item \code{covariates}: columns, such as sex or age, that genes are tested net of. Depth always is.
+\item \code{control}: the class that each of the others is compared with: healthy, untreated, non-targeting.
+\item \code{fdr}: the false discovery rate that a label's gene must pass to be listed, by default 0.05.
 \item \code{n_runs}: more than one gives a consensus and stability figures.
 \item \code{config}: a list of the settings of Python's \code{Config}, such as \code{list(steps = 300)}. The entry
 \code{paper = "fico"} starts from the published recipe for that task.
@@ -67,7 +74,8 @@ a reduction, or a data frame. \code{align_to} takes programs to compare with, in
 
 In a data frame, the columns that \code{label} and these options name are set aside, and the others are
 features. \code{obs_keys} sets more aside, \code{index} is the column that names the rows, \code{categorical} marks
-numeric codes, and \code{special_values} lists codes such as -9 for "no record".
+numeric codes, and \code{special_values} lists codes such as -9 for "no record". Donors are looked for only
+among the columns that are set aside, so name theirs in \code{group_key} or \code{obs_keys}.
 
 A matrix takes \code{metadata}, a data frame with a row for each observation. The observations are on the side
 whose length fits the label. For a square matrix, say \code{observations = "columns"} or \code{"rows"}.

@@ -36,8 +36,8 @@ For \code{plot()}, see \code{\link[=plot_concepts]{plot_concepts()}}.}
 \item{x, object}{A \code{tabcbm_fit}.}
 }
 \value{
-\code{predict()} returns what \code{type} asks for. \code{summary()} returns a list of the tables \code{concepts} and
-\code{classes} and the validation \code{metrics}.
+\code{predict()} returns what \code{type} asks for. \code{summary()} returns a list of the tables \code{concepts},
+\code{classes} and \code{evidence}, the \code{study} in a sentence, and the validation \code{metrics}.
 }
 \description{
 \code{\link[=run_tabcbm]{run_tabcbm()}} returns a \code{tabcbm_fit} for a data frame or a matrix. It is plain R data, so \code{saveRDS()}

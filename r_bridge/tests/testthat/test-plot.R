@@ -3,7 +3,7 @@ test_that("each plot reaches R's device", {
   sets <- split(concept_genes(fit)$feature, concept_genes(fit)$concept)
   fit <- suppressMessages(intervention_curve(enrich_concepts(fit, sets), "cell_type"))
   withr::local_pdf(NULL)
-  for (type in setdiff(fit_plots, "stability")) {
+  for (type in setdiff(fit_plots, c("stability", "groups"))) {
     expect_gt(length(unique(as.vector(plot(fit, type, dpi = 30)$raster))), 10, label = type)
   }
   expect_refused(plot(fit, "stability"), "n_runs")
