@@ -85,6 +85,19 @@ def test_an_unpaired_test_has_each_donor_on_one_side(adata):
     assert sides[1] - sides[0] == pytest.approx(table["effect"].item())
 
 
+def test_samples_that_repeat_donors_are_drawn_as_the_donors(adata):
+    adata.obs["tube"] = adata.obs["donor"].astype(str) + adata.obs["arm"].astype(str)
+    ax, table = drawn(adata, "status", sample_key="tube")
+    assert len(dots(ax)[0]) == table["n_samples"].item() == 12
+    assert ax.get_ylabel().endswith("donor")
+
+
+def test_regression_says_whether_numbers_are_groups(adata):
+    adata.obs["dose"] = np.arange(adata.n_obs) // 120 % 3
+    assert len(p_values(drawn(adata, "dose", regression=False)[0])) == 2
+    assert len(p_values(drawn(adata, "dose", regression=True)[0])) == 1
+
+
 def test_cells_that_lack_a_covariate_have_no_dot(adata):
     adata.obs.loc[adata.obs["donor"] == "d03", "age"] = np.nan
     ax, table = drawn(adata, "status", covariates="age")

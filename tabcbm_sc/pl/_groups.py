@@ -70,6 +70,7 @@ _JITTER = 0.3
 _MEAN_BAR = 0.7
 # A narrower axis would blow up differences that are only rounding.
 _LEAST_SPAN = 0.02
+_Y_MARGIN = 0.06  # of the span, so that no dot is cut
 _DOT: Style = {"s": 11, "linewidths": 0.6, "zorder": 3}
 _P_FONT = 7  # points
 
@@ -110,7 +111,11 @@ class _Axis:
 
     @property
     def turns_names(self) -> bool:
-        return text_width(self.names) * len(self.names) > _FILLED * self.width
+        """Whether two neighbours would touch, or the outermost would jut out."""
+        widths = np.array([text_width([name]) for name in self.names] or [0.0])
+        room = self.width / len(widths)
+        needed = np.convolve(widths, [0.5, 0.5]).max()
+        return bool(needed > _FILLED * room or widths.max() > room + _LINE)
 
     @property
     def turns_p_values(self) -> bool:
@@ -131,7 +136,7 @@ class _Axis:
         if not self.is_quantity:
             return within
         values = self.samples.units["group"]
-        return f"{within}\n(in each, {groupby} from {rounded(values.min())} to {rounded(values.max())})"
+        return f"{within}\n(in each: {groupby},\n{rounded(values.min())} to {rounded(values.max())})"
 
     def place(self, strata: np.ndarray | int, groups: np.ndarray) -> np.ndarray:
         if not self.has_strata:
@@ -181,7 +186,8 @@ def groups(
     groupby
         The ``obs`` column to test.
     sample_key
-        The column of independent units, such as donors, or several whose combinations they are.
+        The column of independent units, such as donors, or several whose combinations they are. Samples
+        that repeat the donors of another column are drawn, and tested, as those donors.
     within
         Strata, usually cell types, which lie side by side in a panel.
     covariates
@@ -213,10 +219,9 @@ def groups(
         min_cells=min_cells,
         key=key,
     )
-    sample_keys = _listed(adata.obs, "sample_key", table.attrs.get("sample_key", sample_key))
     columns = Columns(
         groupby,
-        samples=[name for name in sample_keys if name != groupby],
+        samples=table.attrs["sample_key"],
         within=_listed(adata.obs, "within", within),
         covariates=_listed(adata.obs, "covariates", covariates),
     )
@@ -250,7 +255,7 @@ def _draw(axis: _Axis, table: pd.DataFrame, chosen: Chosen, ncols: int | None, a
     handles, names = _legend_entries(axis)
     margin = Inches(
         width=text_width([*names, shortened(axis.columns.groupby)]) + _LEGEND_KEYS if names else 0,
-        height=3 * _LINE + (text_width(axis.names) if axis.turns_names else 0),
+        height=_LINE * (most_lines([axis.title]) + 1) + (text_width(axis.names) if axis.turns_names else 0),
     )
     axes = panels(len(titles), size, ax, ncols=ncols, margin=margin)
     # Turned names take so much room that only the last row has them, if that row is full.
@@ -277,7 +282,7 @@ def _draw_concept(ax: Axes, axis: _Axis, scores: np.ndarray, tests: pd.DataFrame
     units = axis.samples.units.assign(x=axis.dots(), y=scores)
     colours = np.full(len(units), BLUE) if axis.is_quantity else _colours(units["group"].to_numpy(int))
     faces = np.where(units["tested"], colours, "white")
-    ax.scatter(units["x"], units["y"], facecolors=faces, edgecolors=colours, **_DOT)
+    ax.scatter(units["x"], units["y"], facecolors=faces, edgecolors=colours.tolist(), **_DOT)
     pairs = units[units["paired"]].groupby(["stratum", "sample"])
     lines = [pair[["x", "y"]].to_numpy() for _, pair in pairs]
     ax.add_collection(LineCollection(lines, colors=GREY, alpha=0.45, linewidths=0.6))
@@ -289,7 +294,7 @@ def _draw_concept(ax: Axes, axis: _Axis, scores: np.ndarray, tests: pd.DataFrame
         _draw_means(ax, axis, tested)
     _write_p_values(ax, axis, tests)
     middle = (scores.min() + scores.max()) / 2
-    reach = (0.5 + ax.margins()[1]) * max(np.ptp(scores), _LEAST_SPAN)
+    reach = (0.5 + _Y_MARGIN) * max(np.ptp(scores), _LEAST_SPAN)
     ax.set_ylim(middle - reach, middle + reach)
 
 

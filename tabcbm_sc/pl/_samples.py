@@ -8,6 +8,7 @@ import pandas as pd
 from .._core.codes import compact, means_by
 from .._data.labels import as_categories, combine
 from .._store.read import Result
+from .._study.variables import read_covariates
 
 
 class Columns(NamedTuple):
@@ -36,8 +37,8 @@ def samples_of(result: Result, table: pd.DataFrame, columns: Columns, min_cells:
     strata = combine(obs, columns.within) if columns.within else pd.Categorical(np.full(len(obs), ""))
     samples = combine(obs, columns.samples)
     is_complete = ~np.isnan(values) & (strata.codes >= 0) & (samples.codes >= 0)
-    for name in columns.covariates:
-        is_complete &= _is_known(obs[name])
+    for covariate in read_covariates(obs, columns.covariates):
+        is_complete &= covariate.known
 
     cells = pd.DataFrame({"sample": samples.codes, "stratum": strata.codes, "group": values})[is_complete]
     group_codes = np.unique_inverse(cells["group"]).inverse_indices
@@ -62,12 +63,6 @@ def _groups(column: pd.Series, reference: str) -> tuple[np.ndarray, list[str]]:
     names = [reference, *categories.categories.drop(reference)]
     codes = categories.reorder_categories(names).codes
     return np.where(codes < 0, np.nan, codes), names
-
-
-def _is_known(column: pd.Series) -> np.ndarray:
-    if pd.api.types.is_numeric_dtype(column):
-        return column.notna().to_numpy()
-    return as_categories(column).codes >= 0
 
 
 def _with_roles(

@@ -53,6 +53,33 @@ as_sce <- function() {
   SingleCellExperiment::SingleCellExperiment(list(counts = cells()$counts), colData = cells()$metadata)
 }
 
+# Twelve donors, in a column whose name does not say so. Illness raises eight genes.
+study <- once(function() {
+  withr::with_seed(1, {
+    donors <- rep(1:12, each = 40)
+    means <- 3 + 9 * outer(1:60 <= 8, donors > 6)
+    counts <- matrix(rpois(length(means), means), 60, dimnames = list(paste0("g", 1:60), paste0("c", 1:480)))
+    metadata <- data.frame(tube = LETTERS[donors], ill = donors > 6, age = sample(20:80, 12)[donors])
+    list(counts = counts, metadata = `row.names<-`(metadata, colnames(counts)))
+  })
+})
+
+study_as <- function(kind) {
+  if (kind != "table") needs_package(kind)
+  counts <- study()$counts
+  metadata <- study()$metadata
+  switch(kind,
+    SeuratObject = SeuratObject::CreateSeuratObject(methods::as(counts, "CsparseMatrix"), meta.data = metadata),
+    SingleCellExperiment = SingleCellExperiment::SingleCellExperiment(list(counts = counts), colData = metadata),
+    table = cbind(as.data.frame(t(counts[1:12, ])), metadata)
+  )
+}
+
+study_fit <- function(kind) {
+  reading <- if (kind == "table") list(obs_keys = "tube") else list(preprocess = "counts")
+  do.call(quick_fit, c(list(study_as(kind), "ill", control = TRUE, covariates = "age", fdr = 0.1), reading))
+}
+
 expect_scores <- function(x, rows = TRUE, tolerance = 1e-6) {
   expected <- concept_scores(matrix_fitted())[rows, , drop = FALSE]
   testthat::expect_equal(concept_scores(x), expected, tolerance = tolerance)

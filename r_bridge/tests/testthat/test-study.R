@@ -1,30 +1,3 @@
-# Twelve donors, in a column whose name does not say so. Illness raises eight genes.
-study <- once(function() {
-  withr::with_seed(1, {
-    donors <- rep(1:12, each = 40)
-    means <- 3 + 9 * outer(1:60 <= 8, donors > 6)
-    counts <- matrix(rpois(length(means), means), 60, dimnames = list(paste0("g", 1:60), paste0("c", 1:480)))
-    metadata <- data.frame(tube = LETTERS[donors], ill = donors > 6, age = sample(20:80, 12)[donors])
-    list(counts = counts, metadata = `row.names<-`(metadata, colnames(counts)))
-  })
-})
-
-study_as <- function(kind) {
-  if (kind != "table") needs_package(kind)
-  counts <- study()$counts
-  metadata <- study()$metadata
-  switch(kind,
-    SeuratObject = SeuratObject::CreateSeuratObject(methods::as(counts, "CsparseMatrix"), meta.data = metadata),
-    SingleCellExperiment = SingleCellExperiment::SingleCellExperiment(list(counts = counts), colData = metadata),
-    table = cbind(as.data.frame(t(counts[1:12, ])), metadata)
-  )
-}
-
-study_fit <- function(kind) {
-  reading <- if (kind == "table") list(obs_keys = "tube") else list(preprocess = "counts")
-  do.call(quick_fit, c(list(study_as(kind), "ill", control = TRUE, covariates = "age", fdr = 0.1), reading))
-}
-
 for (kind in c("SeuratObject", "SingleCellExperiment", "table")) {
   test_that(paste("the donors, the control and the covariates of a", kind, "reach the fit"), {
     fit <- study_fit(kind)
