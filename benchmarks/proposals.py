@@ -32,6 +32,7 @@ from tabcbm_sc._proposals.diversity import DISTANCES
 from tabcbm_sc._proposals.inputs import Inputs, read_inputs
 from tabcbm_sc._proposals.request import ProposalRequest, read_proposal_request
 from tabcbm_sc._store.proposals import PROPOSALS_KEY, write_proposals
+from tabcbm_sc._study.read import StudyOptions
 from tabcbm_sc.datasets._vitals import BREACHES, VITALS, early_warning
 
 from .common import data_file, report
@@ -106,8 +107,10 @@ def request_for(adata: AnnData, **options: object) -> ProposalRequest:
     """What ``tl.propose_concepts`` makes of these options and its own defaults."""
     public = inspect.signature(tcb.tl.propose_concepts).parameters
     checked = inspect.signature(read_proposal_request).parameters
-    defaults = {name: public[name].default for name in checked if name != "adata"}
-    return read_proposal_request(adata, **defaults | options)
+    arguments = {name: parameter.default for name, parameter in public.items() if name != "adata"} | options
+    study_options = StudyOptions(**{name: arguments[name] for name in StudyOptions._fields if name in public})
+    plain = {name: arguments[name] for name in checked if name in arguments}
+    return read_proposal_request(adata, study_options=study_options, **plain)
 
 
 def as_published(inputs: Inputs, rng: np.random.Generator) -> Sample:

@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from simulated import donors
 
 import tabcbm_sc as tcb
 from tabcbm_sc.tl._compare_groups.group_test import compare_two
@@ -91,33 +92,64 @@ def test_a_covariate_takes_its_effect_away(adata):
 
 
 @pytest.mark.parametrize("groupby", ["status", "recoded", "nearly"])
-def test_the_trained_label_is_tested_on_unseen_donors_only(adata, groupby, caplog):
+def test_the_trained_label_is_found_with_all_donors(adata, groupby):
     adata.obs["recoded"] = adata.obs["status"].map({"case": 1, "a_control": 0})
     adata.obs["nearly"] = adata.obs["status"].mask(adata.obs["donor"] == "P1000", "case")
     table = compare(adata, groupby)
-    assert table["n_samples"].tolist() == [8, 8]
-    assert table["padj"].min() < 1e-3
-    assert "only samples that the fit never saw" in caplog.text
+    assert table["n_samples"].tolist() == [16, 16]
+    assert table["padj"].min() < 0.01
 
 
-@pytest.mark.parametrize("groupby", ["shown", "status", "cell_type"])
-def test_without_unseen_donors_the_error_says_how_to_hold_some_out(adata, groupby):
-    with pytest.raises(ValueError, match="To hold samples out"):
-        compare(adata[adata.obs["donor"] < "P1008"], groupby)
+@pytest.fixture(scope="module")
+def overfitted():
+    """A fit by cell, which has learnt its donors' quirks as a status that means nothing."""
+    adata = donors(n_donors=16)
+    tcb.tl.tabcbm(adata, "status", group_key=None, config=QUICK)
+    by_status = means(adata, "status")
+    assert stats.ttest_ind(by_status.loc["case"], by_status.loc["control"]).pvalue.min() < 1e-4
+    return adata
 
 
-def test_a_model_file_remembers_its_donors_under_any_column_name(adata, tmp_path):
-    tcb.io.write_model(adata, tmp_path / "model")
-    query = tcb.tl.predict(study(), tmp_path / "model", copy=True)
+def test_what_a_fit_learnt_by_heart_is_no_finding(overfitted):
+    adata = overfitted.copy()
+    # Three quarters of the donors keep their status, so the two correlate at 0.5.
+    is_swapped = adata.obs["donor"].isin(["d0", "d1", "d2", "d3"])
+    adata.obs["outcome"] = (adata.obs["status"] == "case") != is_swapped
+    for groupby in ("status", "outcome"):
+        assert compare(adata, groupby)["pval"].min() > 0.05
+
+
+def test_a_model_file_remembers_its_donors_under_any_column_name(overfitted, tmp_path):
+    tcb.io.write_model(overfitted, tmp_path / "model")
+    query = tcb.tl.predict(donors(n_donors=16), tmp_path / "model", copy=True)
     query.obs = query.obs.rename(columns={"donor": "who", "status": "arm"})
-    assert compare(query, "arm", sample_key="who")["n_samples"].tolist() == [8, 8]
-    assert "P1000" not in repr(adata.uns["tabcbm"]["model"]["seen"])
+    assert compare(query, "arm", sample_key="who")["pval"].min() > 0.05
 
 
-def test_a_new_sample_of_a_seen_donor_counts_as_seen(adata):
-    query = tcb.tl.predict(study(), adata, copy=True)
+def test_a_new_sample_of_a_seen_donor_counts_as_seen(overfitted):
+    query = tcb.tl.predict(donors(n_donors=16), overfitted, copy=True)
     query.obs["tube"] = "tube of " + query.obs["donor"].astype(str)
-    assert compare(query, "status", sample_key="tube")["n_samples"].tolist() == [8, 8]
+    assert compare(query, "status", sample_key="tube")["pval"].min() > 0.05
+
+
+def test_without_the_matrix_only_the_trained_label_is_refused(adata):
+    expected = compare(adata, "visit")
+    adata.X = None
+    pd.testing.assert_frame_equal(compare(adata, "visit"), expected)
+    with pytest.raises(ValueError, match="needs the matrix"):
+        compare(adata, "status")
+
+
+def test_samples_that_repeat_donors_are_joined(adata):
+    adata.obs["tube"] = adata.obs["donor"].astype(str) + adata.obs["visit"].astype(str)
+    table = compare(adata, "sex", sample_key="tube")
+    assert table.attrs["sample_key"] == ["donor"]
+    pd.testing.assert_frame_equal(table, compare(adata, "sex"))
+
+
+def test_age_in_whole_years_gets_a_slope(adata):
+    adata.obs["age"] = (3 * adata.obs["age"]).astype(int)
+    assert compare(adata, "age")[["group", "n_samples"]].iloc[0].tolist() == ["age", 16]
 
 
 def test_constant_scores_show_nothing(adata):

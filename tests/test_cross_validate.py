@@ -39,7 +39,8 @@ def jobs(monkeypatch):
 
     def collect(job):
         collected.append(job)
-        return run(job) if job.is_baseline else cross_validation.Outcome({"model": "tabcbm"}, [])
+        outcome = run(job) if job.is_baseline else cross_validation.Outcome({"model": "tabcbm"}, [], None)
+        return outcome._replace(samples=None)
 
     monkeypatch.setattr("tabcbm_sc.tl._cross_validate.run_job", collect)
     return collected
@@ -57,18 +58,19 @@ def test_a_sweep_beside_logistic_regression(adata, caplog, monkeypatch):
     monkeypatch.setattr(splitting, "split_rows", record)
     table = tcb.tl.cross_validate(adata, "status", n_folds=2, n_concepts=[1, 2], config=QUICK)
     metrics = ["accuracy", "balanced_accuracy", "macro_f1", "log_loss", "calibration_error"]
-    assert list(table) == ["model", "n_concepts", "fold", *metrics, "n_test", "median_features"]
+    assert list(table) == ["model", "n_concepts", "fold", *metrics, "n_test", "median_features", "sample_auc"]
     assert table["model"].tolist() == ["tabcbm"] * 4 + ["logistic_regression"] * 2
     np.testing.assert_array_equal(table["n_concepts"], [1, 1, 2, 2, np.nan, np.nan])
     assert table["fold"].tolist() == [0, 1] * 3
     assert (table["n_test"] == 160).all()
     assert (table["accuracy"] > 0.9).all()
+    assert (table["sample_auc"] == 1).all()
 
     assert len(splits) == 6
     for split in splits:  # training, validation and the hidden fold never share a donor
         assert set(split) == {0, 1, 2}
         assert pd.Series(split).groupby(adata.obs["donor"].to_numpy()).nunique().max() == 1
-    assert caplog.text.count("whole groups are held out") == caplog.text.count("Reading X as") == 1
+    assert caplog.text.count("holds out whole levels") == caplog.text.count("Reading X as") == 1
     pd.testing.assert_frame_equal(adata.obs, before.obs)
     np.testing.assert_array_equal(adata.X, before.X)
     assert [*adata.uns, *adata.obsm, *adata.varm] == []

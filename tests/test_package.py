@@ -20,7 +20,8 @@ ROOT = Path(tabcbm_sc.__file__).parent
 LAYERS = [
     {"cli"},
     {"datasets"},
-    {"tl", "pl", "pp", "io"},
+    {"pl"},
+    {"tl", "pp", "io"},
     {"get"},
     {"_fit", "_proposals"},
     {"_evidence"},

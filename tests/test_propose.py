@@ -162,15 +162,20 @@ def test_a_representation_reports_genes_and_spare_concepts_are_dropped():
     assert tcb.get.proposal_features_df(made, 0)["feature"].str.startswith("a").all()
 
 
+def test_whole_donors_are_held_out():
+    adata = cells()
+    drawn = inputs_of(adata, group_key="donor").drawn
+    donors = adata.obs["donor"].to_numpy()[drawn.rows]
+    assert not set(donors[drawn.training]) & set(donors[drawn.validation])
+
+
 def test_held_out_cells_reach_neither_the_screen_nor_the_sampler():
     adata = cells()
-    before = inputs_of(adata, group_key="donor")
-    donors = adata.obs["donor"].to_numpy()[before.drawn.rows]
-    assert not set(donors[before.drawn.training]) & set(donors[before.drawn.validation])
+    before = inputs_of(adata, group_key=None)
     adata.X = adata.X.toarray()
     held = before.drawn.rows[before.drawn.validation]
     adata.X[held] = adata.X[held, ::-1]
-    after = inputs_of(adata, group_key="donor")
+    after = inputs_of(adata, group_key=None)
     assert len(after.screened) < adata.n_vars
     np.testing.assert_array_equal(after.screened, before.screened)
     np.testing.assert_array_equal(after.task(after.drawn.training).x, before.task(before.drawn.training).x)
@@ -179,7 +184,7 @@ def test_held_out_cells_reach_neither_the_screen_nor_the_sampler():
 def test_a_label_that_is_noise_gives_no_proposals():
     adata = cells()
     adata.obs["label"] = np.random.default_rng(0).permutation(adata.obs["label"])
-    with pytest.raises(ValueError, match=r"none is clearly better than chance: the best reached \d"):
+    with pytest.raises(ValueError, match="for want of evidence"):
         tcb.tl.propose_concepts(adata, n_concepts=2)
     assert "proposals" not in adata.uns
 

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from .._core.sums import Cells
 from .expression import cell_totals
-from .logs import find_unit, has_dropouts, unlogged
+from .logs import find_unit, has_dropouts, has_even_steps, unlogged
 from .matrix import Matrix, as_csr
 
 
@@ -17,19 +18,35 @@ class Molecules:
 
     matrix: Matrix
     unit: float  # the natural log of the base of logged values, or 0
+    in_steps: bool  # whether cells were scaled, and each one's lowest value stands for one molecule
 
     @classmethod
     def of(cls, matrix: Matrix, kind: str) -> "Molecules | None":
         """``None`` for values that do not stand for counts: scaled, corrected, or without dropouts."""
+        glimpse = matrix.glimpse
         if kind == "counts":
-            return cls(matrix, 0.0)
-        if kind == "log" and has_dropouts(matrix.glimpse) and matrix.glimpse.data.min(initial=0) >= 0:
-            return cls(matrix, find_unit(matrix.glimpse) or 1.0)
-        return None
+            unit = 0.0
+        elif kind == "log" and has_dropouts(glimpse) and glimpse.data.min(initial=0) >= 0:
+            unit = find_unit(glimpse) or 1.0
+        else:
+            return None
+        are_whole = not unit and not (glimpse.data % 1).any()
+        return cls(matrix, unit, in_steps=not are_whole and has_even_steps(unlogged(glimpse, unit)))
 
     def chunks(self, rows: np.ndarray, genes: np.ndarray) -> Iterator[Cells]:
         """The sorted ``genes`` of the sorted ``rows``, with each cell's total over all genes."""
         for some, chunk in self.matrix.chunks(rows):
             values = unlogged(as_csr(chunk), self.unit)
+            if self.in_steps:
+                values = _in_molecules(values)
             totals = cell_totals(values)
             yield Cells(some, values if len(genes) == values.shape[1] else values[:, genes], totals)
+
+
+def _in_molecules(linear: sparse.csr_array) -> sparse.csr_array:
+    """Undo the normalisation, so that a study has the same evidence however it was stored."""
+    lengths = np.diff(linear.indptr)
+    positive = np.where(linear.data > 0, linear.data, np.inf)
+    steps = np.minimum.reduceat(positive, linear.indptr[:-1][lengths > 0])
+    molecules = linear.data / np.repeat(steps, lengths[lengths > 0])
+    return sparse.csr_array((molecules, linear.indices, linear.indptr), linear.shape)

@@ -1,7 +1,7 @@
 """Lay out the comparisons that test one part of a label."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import pandas as pd
 
 from .._core.codes import centred_within, compact, indicator, means_by
 from .._core.sums import Sums
-from .._data.labels import quantile_bins
+from .._data.labels import SEPARATOR, quantile_bins
 from .._study.study import Part
 from .._study.variables import Variable, has_level, main_codes
 from .effects import Layout
@@ -18,6 +18,7 @@ from .measured import Measured
 from .regression import Regressors
 
 REST = "rest"
+ALL_STRATA = "all"
 # Up to this many classes are compared in pairs. With more, each is compared with the rest.
 _MOST_PAIRED_CLASSES = 4
 # Cells are matched on a covariate's quantile bins. What is left inside those is regressed out.
@@ -77,16 +78,25 @@ def comparisons_of(
     if part.replicates is None and part.variable.values is not None:
         classes = quantile_bins(part.variable.values[rows])  # a program may peak anywhere along it
     units = _units(part, setting, measured, rows, classes, strata)
-    for stratum, example in zip(*np.unique(strata, return_index=True), strict=True):
-        name = " | ".join(one.levels[one.codes[rows[example]]] for one in setting.strata)
-        here = np.flatnonzero(units.strata == stratum)
-        for pair in _pairs(part, units.classes[here]):
-            chosen = here if len(pair) < 2 else here[np.isin(units.classes[here], pair)]
-            term = units.classes[chosen] == pair[0] if pair else _ranks(units.classes[chosen])
-            laid_out = _laid_out(part, units, chosen, term)
-            if laid_out is not None:
-                group, reference = _names(part, pair)
-                yield Comparison(name, group, reference, pair, *laid_out)
+    present, examples = np.unique(strata, return_index=True)
+    for stratum, example in zip(present, examples, strict=True):
+        name = SEPARATOR.join(one.levels[one.codes[rows[example]]] for one in setting.strata)
+        yield from _compared(part, name, units, np.flatnonzero(units.strata == stratum))
+    # A change that is slight in each stratum shows in all together. A donor's strata would not be independent.
+    if part.replicates is None and len(present) > 1:
+        blocks = compact(units.strata, units.blocks)
+        pooled = replace(units, blocks=blocks, donors=blocks)
+        yield from _compared(part, ALL_STRATA, pooled, np.arange(len(blocks)))
+
+
+def _compared(part: Part, stratum: str, units: _Units, here: np.ndarray) -> Iterator[Comparison]:
+    for pair in _pairs(part, units.classes[here]):
+        chosen = here if len(pair) < 2 else here[np.isin(units.classes[here], pair)]
+        term = units.classes[chosen] == pair[0] if pair else _ranks(units.classes[chosen])
+        laid_out = _laid_out(part, units, chosen, term)
+        if laid_out is not None:
+            group, reference = _names(part, pair)
+            yield Comparison(stratum, group, reference, pair, *laid_out)
 
 
 def _complete(part: Part, setting: Setting, rows: np.ndarray) -> np.ndarray:

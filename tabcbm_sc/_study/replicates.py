@@ -112,7 +112,7 @@ class Search:
             return self.starting_from(named[-1])
         if are_kinds:
             return None
-        samples = next((factor for factor in self._nested if not self._divides_kinds(factor)), None)
+        samples = next((factor for factor in self._nested if not self._are_finer_kinds(factor)), None)
         if samples is not None:
             return self.starting_from(samples)
         if self._named_crossing:
@@ -177,6 +177,11 @@ class Search:
         if glance is None or not glance.differ(self._codes, factor.codes):
             return False
         return not self.columns.describes_cells(factor) and not self._divides_kinds(factor)
+
+    def _are_finer_kinds(self, factor: Factor) -> bool:
+        """Markers alone do not show it, since tumours have their own. Known donors must share the levels."""
+        has_shared_markers = bool(self._named_crossing) and self.columns.describes_cells(factor)
+        return has_shared_markers or self._divides_kinds(factor)
 
     def _divides_kinds(self, factor: Factor) -> bool:
         """Whether each level holds one kind of cell of those that cross the label, as "B, treated" does."""

@@ -67,7 +67,13 @@ class Selection:
 
     @cached_property
     def _bound(self) -> BoundModel:
-        return self.result.bound()
+        try:
+            return self.result.bound()
+        except ValueError as error:
+            raise ValueError(
+                f"{self.study.groups.key!r} goes with the label that the fit was trained on. A valid test of "
+                f"it needs the matrix that was scored, to allow for the fit's choice of features. {error}"
+            ) from error
 
     @cached_property
     def _measured(self) -> Measured | None:
