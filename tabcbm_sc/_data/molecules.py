@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +11,9 @@ from .._core.sums import Cells
 from .expression import cell_totals
 from .logs import find_unit, has_dropouts, has_even_steps, unlogged
 from .matrix import Matrix, as_csr
+
+# A cell is deep beyond this multiple of the first quartile of the totals.
+_DEEP = 2
 
 
 @dataclass(frozen=True)
@@ -33,14 +37,22 @@ class Molecules:
         are_whole = not unit and not (glimpse.data % 1).any()
         return cls(matrix, unit, in_steps=not are_whole and has_even_steps(unlogged(glimpse, unit)))
 
+    @cached_property
+    def deep_total(self) -> float:
+        """The total beyond which a cell's further molecules say little more about its class."""
+        totals = cell_totals(self._linear(self.matrix.glimpse))
+        return float(_DEEP * np.quantile(totals[totals > 0], 0.25)) if totals.any() else 1.0
+
     def chunks(self, rows: np.ndarray, genes: np.ndarray) -> Iterator[Cells]:
         """The sorted ``genes`` of the sorted ``rows``, with each cell's total over all genes."""
         for some, chunk in self.matrix.chunks(rows):
-            values = unlogged(as_csr(chunk), self.unit)
-            if self.in_steps:
-                values = _in_molecules(values)
+            values = self._linear(as_csr(chunk))
             totals = cell_totals(values)
             yield Cells(some, values if len(genes) == values.shape[1] else values[:, genes], totals)
+
+    def _linear(self, values: sparse.csr_array) -> sparse.csr_array:
+        linear = unlogged(values, self.unit)
+        return _in_molecules(linear) if self.in_steps else linear
 
 
 def _in_molecules(linear: sparse.csr_array) -> sparse.csr_array:

@@ -10,11 +10,11 @@ from .._core.rows import ranks_from_top
 from .._data.logs import has_dropouts
 
 _MOST_GENES = 120  # the weaker genes of a longer list add more noise than agreement
-# Clustering picks the genes that agree by chance, which gives their halves a Fisher z of up to about 9
-# however many cells there are, or in a few hundred cells a correlation of up to 0.5.
-_BEYOND_CHANCE_Z = 10
+# Clustering picks the genes that agree by chance, which gives their halves a Fisher z of up to about 6
+# however many cells there are. Genes that passed no test reach 9, or in a few hundred cells an r of 0.5.
+_TESTED_Z = 7
+_UNTESTED_Z = 10
 _BEYOND_CHANCE_R = 0.55
-_ODD_CELLS = 2  # genes that were seen only in one and the same cell agree perfectly
 _TINY = 1e-9
 
 
@@ -35,12 +35,15 @@ class Halves(NamedTuple):
     def wholes(self) -> np.ndarray:
         return self.first + self.second
 
-    def correlation(self, position: int, nuisance: np.ndarray, groups: np.ndarray) -> float:
-        """Of one list's halves inside the ``groups``, net of the ``nuisance`` columns."""
+    def correlation(self, position: int, nuisance: np.ndarray, groups: np.ndarray, n_odd: int = 0) -> float:
+        """Of one list's halves inside the ``groups``, net of the ``nuisance`` columns.
+
+        It leaves out the ``n_odd`` cells that add most to it.
+        """
         halves = centred_within(np.column_stack([self.first[:, position], self.second[:, position]]), groups)
         nuisance = centred_within(nuisance.astype(float), groups)
         left = halves - nuisance @ np.linalg.lstsq(nuisance, halves)[0]
-        usual = left[np.argsort(left.prod(axis=1))[:-_ODD_CELLS]]
+        usual = left[np.argsort(left.prod(axis=1))[: len(left) - n_odd]]
         return float(usual.prod(axis=1).sum() / (np.linalg.norm(usual, axis=0).prod() + _TINY))
 
 
@@ -55,6 +58,7 @@ def depth_terms(features: Features) -> np.ndarray:
     return np.column_stack([depth, depth**2])
 
 
-def is_beyond_chance(r: float, n_cells: int) -> bool:
-    """For a list that was chosen in the very cells in which its halves correlate this well."""
-    return bool(r >= _BEYOND_CHANCE_R or np.arctanh(max(r, 0)) * np.sqrt(n_cells) >= _BEYOND_CHANCE_Z)
+def is_beyond_chance(r: float, n_cells: int, *, were_tested: bool = True) -> bool:
+    """For genes that were chosen in the very cells in which their halves correlate this well."""
+    z = np.arctanh(np.clip(r, 0, _BEYOND_CHANCE_R)) * np.sqrt(n_cells)
+    return bool(r >= _BEYOND_CHANCE_R or z >= (_TESTED_Z if were_tested else _UNTESTED_Z))

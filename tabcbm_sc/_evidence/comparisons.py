@@ -82,7 +82,7 @@ def comparisons_of(
     for stratum, example in zip(present, examples, strict=True):
         name = SEPARATOR.join(one.levels[one.codes[rows[example]]] for one in setting.strata)
         yield from _compared(part, name, units, np.flatnonzero(units.strata == stratum))
-    # A change that is slight in each stratum shows in all together. A donor's strata would not be independent.
+    # A change that is slight in each stratum shows in all together. One donor's strata are not independent.
     if part.replicates is None and len(present) > 1:
         blocks = compact(units.strata, units.blocks)
         pooled = replace(units, blocks=blocks, donors=blocks)
@@ -148,7 +148,11 @@ def _units(
     by_row[rows] = codes
     examples = np.unique_all(codes).indices
     return _Units(
-        sums=Sums.of(measured.chunks(rows), by_row, len(measured.owners)),
+        sums=Sums.of(
+            measured.chunks(rows) if part.replicates else measured.evened_chunks(rows),
+            by_row,
+            len(measured.owners),
+        ),
         n_cells=np.bincount(codes),
         classes=classes[examples],
         strata=strata[examples],

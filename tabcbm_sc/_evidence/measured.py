@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from .._core.features import DenseOrSparse
 from .._core.rows import blocks
@@ -73,6 +74,16 @@ class Measured:
         elif self.values is not None:
             for block in blocks(len(rows), _BLOCK_ROWS):
                 yield Cells(rows[block], self.values[positions[block]], np.ones(len(rows[block])))
+
+    def evened_chunks(self, rows: np.ndarray) -> Iterator[Cells]:
+        """With deep cells scaled down. As units, they vary far more than their many reads suggest."""
+        for cells in self.chunks(rows):
+            if self.loaded is None:
+                yield cells
+                continue
+            deep = self.loaded.deep_total
+            factors = (deep / cells.exposures.clip(deep)).astype(np.float32)
+            yield Cells(cells.rows, sparse.diags_array(factors) @ cells.values, factors * cells.exposures)
 
     def _with_states(self, values: DenseOrSparse, table: PlacedTable) -> "Measured":
         """A category's value was learnt from the label, so each is tested by an indicator of its own."""

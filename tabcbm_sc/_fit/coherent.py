@@ -9,6 +9,8 @@ from .._evidence.coherence import Halves, depth_terms, is_beyond_chance
 from .discover.programs import SIGNIFICANT, Programs
 from .problem import Problem
 
+_ODD_CELLS = 2  # genes that were seen only in one and the same cell agree perfectly
+
 
 def only_coherent(programs: Programs, problem: Problem) -> Programs:
     """Judge surplus programs, and those of clusters, whose genes pass any test since they made the clusters.
@@ -30,8 +32,9 @@ def only_coherent(programs: Programs, problem: Problem) -> Programs:
     kept = ~programs.surplus
     for position in judged:
         if programs.surplus[position]:
-            r = halves.correlation(position, np.column_stack([depth, halves.wholes[:, kept]]), samples)
+            others = np.column_stack([depth, halves.wholes[:, kept]])
+            r = halves.correlation(position, others, samples, _ODD_CELLS)
         else:
             r = halves.correlation(position, depth, design.stratum_codes)
-        kept[position] = is_beyond_chance(r, len(depth))
+        kept[position] = is_beyond_chance(r, len(depth), were_tested=not programs.surplus[position])
     return replace(programs, z=programs.z * kept, evidence=programs.evidence * kept)

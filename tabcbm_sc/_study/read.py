@@ -15,15 +15,13 @@ from .._data.groups import Factor, read_batches, read_factor, read_strata
 from .._data.labels import Labels, read_labels
 from .._data.table import category_name
 from .._data.training import Source
-from .replicates import Columns, Search
+from .replicates import CROSSED, Columns, Search
 from .study import Part, Replicates, Study
 from .variables import Variable, main_codes, mixing, read_covariates
 
 # Whole numbers of donors are classes, such as grades, up to this many, if several donors have each.
 _MOST_GRADES = 6
 _LEAST_QUANTITY_VALUES = 4
-# Two columns cross if neither says much of the other.
-_CROSSED = 0.5
 
 
 class StudyOptions(NamedTuple):
@@ -138,7 +136,7 @@ def _joined_keys(columns: Columns, labels: Labels) -> list[str]:
     ]
     for first, second in combinations(fixed, 2):
         pair = (first.codes[rows], second.codes[rows])
-        if compact(*pair).max() + 1 == n_classes and mixing(*pair) > _CROSSED:
+        if compact(*pair).max() + 1 == n_classes and mixing(*pair) > CROSSED:
             return [*first.keys, *second.keys]
     return labels.keys
 

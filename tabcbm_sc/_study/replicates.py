@@ -19,6 +19,8 @@ from .variables import Variable, has_level, main_codes, mixing
 
 # A column lies inside another up to this mixing. One of four donors may be split down the middle.
 _NESTED = 0.25
+# Two columns cross if neither says much of the other.
+CROSSED = 0.5
 # Samples lie inside their donors but for a stray cell.
 _CONTAINED = 0.02
 # No test can pass with fewer residual degrees of freedom than two against two have, or three pairs.
@@ -54,11 +56,15 @@ class Columns:
     @cached_property
     def factors(self) -> list[Factor]:
         """From the finest to the coarsest."""
+        return [factor for factor in self.all_factors if factor.keys[0] not in self.excluded]
+
+    @cached_property
+    def all_factors(self) -> list[Factor]:
+        """With the excluded ones."""
         # Predictions of earlier fits follow the label by design.
         fits = tuple(str(key).removesuffix("fit") for key in self.obs if str(key).endswith("_fit"))
         keys = [key for key in self.obs if isinstance(key, str) and not key.startswith(fits)]
-        keys = [key for key in keys if key not in self.excluded and self._has_levels(key)]
-        factors = [read_factor(self.obs, "group_key", key) for key in keys]
+        factors = [read_factor(self.obs, "group_key", key) for key in keys if self._has_levels(key)]
         return sorted(factors, key=lambda factor: -len(factor.levels))
 
     def lies_in(self, fine: Factor, coarse: Factor) -> bool:
@@ -104,7 +110,13 @@ class Search:
             return False
         # Markers that hold in most donors cannot be some donors' own.
         rival = next(iter(self._nested or self._named_crossing), None)
-        return glance.has_markers(self._codes, self._codes if rival is None else rival.codes)
+        has_markers = glance.has_markers(self._codes, self._codes if rival is None else rival.codes)
+        return has_markers and not self._is_done_to_kinds()
+
+    def _is_done_to_kinds(self) -> bool:
+        """A strong treatment has markers too, but each of many kinds of cells has its few classes."""
+        finer = (one for one in self.columns.all_factors if len(one.levels) > len(self.label.levels))
+        return any(self._mixing(one) > CROSSED and self.columns.describes_cells(one) for one in finer)
 
     def replicates(self, *, are_kinds: bool) -> Replicates | None:
         named = [factor for factor in self._nested if _is_called(factor, SAMPLES)]
