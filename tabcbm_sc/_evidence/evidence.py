@@ -169,10 +169,12 @@ def _test_part(
 ) -> PartEvidence:
     level = fdr * _SHARE_FOR_COMPARISONS if fdr < 1 else 1.0
     comparisons = list(comparisons_of(part, setting, measured, rows))
-    n_rotations = min(ceil(_ROTATIONS_A_COMPARISON * len(comparisons) / level), _MOST_ROTATIONS)
-    tested = [_test(comparison, measured, n_rotations, rng) for comparison in comparisons]
+    p = np.ones(len(comparisons))
+    tested = []
+    for position, comparison in enumerate(comparisons):
+        tested.append(_test(comparison, measured, _rotations_for(p, level), rng))
+        p[position] = tested[-1].p
 
-    p = np.array([one.p for one in tested])
     padj = adjusted(p)
     n_passing = np.array([(one.finding.q <= fdr).sum() for one in tested], int)
     significant = (padj <= level) & (n_passing > 0)
@@ -187,6 +189,12 @@ def _test_part(
     )
     findings = [one.finding for one, passes in zip(tested, significant, strict=True) if passes]
     return PartEvidence(part, findings, table.astype(_COLUMNS))
+
+
+def _rotations_for(p: np.ndarray, level: float) -> int:
+    """Enough for one more comparison to pass. Each that has passed already makes that easier."""
+    n_passed = (adjusted(p) < level).sum()
+    return min(ceil(_ROTATIONS_A_COMPARISON * len(p) / (n_passed + 1) / level), _MOST_ROTATIONS)
 
 
 def _test(comparison: Comparison, measured: Measured, n_rotations: int, rng: np.random.Generator) -> _Tested:

@@ -3,12 +3,14 @@
 See Meinshausen and Bühlmann (2010). Here the runs first have to agree on which concept is which.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from .._core.rows import ranks_from_top
+from .._evidence.evidence import Evidence
 from .._stats.correlation import correlations, match
 from .discover.programs import CLEAR, strength_of
 from .draft import Agreement, Draft
@@ -39,7 +41,30 @@ class _Tally(NamedTuple):
     kernel: np.ndarray  # the mean linear weight of the runs that list the feature
 
 
-def resampled_rows(problem: Problem, n_runs: int, rng: np.random.Generator) -> list[np.ndarray]:
+class Resample(NamedTuple):
+    rows: np.ndarray  # that a run trains on
+    evidence: Evidence  # without the other training rows, where tests fix any list
+
+
+def resampled(
+    problem: Problem,
+    n_runs: int,
+    evidence_without: Callable[[np.ndarray], Evidence],
+    rng: np.random.Generator,
+) -> list[Resample]:
+    """One for each run, or none for a single run."""
+    if n_runs == 1:
+        return []
+    resamples = []
+    for rows in _resampled_rows(problem, n_runs, rng):
+        left_out = np.setdiff1d(problem.training, rows)
+        resamples.append(
+            Resample(rows, evidence_without(left_out) if problem.conditions else problem.evidence)
+        )
+    return resamples
+
+
+def _resampled_rows(problem: Problem, n_runs: int, rng: np.random.Generator) -> list[np.ndarray]:
     """The training rows of each run. Parts are left out in turn, so that the runs' errors cancel."""
     design = problem.design.take(problem.training)
     units = np.arange(len(design.codes))
@@ -57,7 +82,7 @@ def resampled_rows(problem: Problem, n_runs: int, rng: np.random.Generator) -> l
     return rows
 
 
-def join(runs: list[Draft], problem: Problem) -> Draft:
+def join(runs: list[Draft], resamples: list[Resample], problem: Problem) -> Draft:
     """Give the most typical run the features that the runs agree on for each of its concepts."""
     rows = problem.some_training(_COMPARED_ROWS)
     scores = [run.scores_of(problem, rows) for run in runs]
@@ -72,8 +97,12 @@ def join(runs: list[Draft], problem: Problem) -> Draft:
     if problem.n_concepts is None:
         enough = min(len(runs) / _ONE_RUN_IN, tally.n_found.max())
         kept = kept[(kept < problem.n_asked) | (tally.n_found >= enough)]
-    jaccard = (tally.lists & members).sum(axis=1) / (tally.lists | members).sum(axis=1).clip(1)
-    agreement = Agreement(stability=jaccard.mean(axis=0)[kept], frequency=tally.lists.mean(axis=0)[:, kept])
+    # A condition's list comes from the test of all samples, so only a run's own test can dispute it.
+    is_tested = np.isin(typical.origins, problem.conditions) & problem.lists_need_evidence
+    fails = np.array([one.evidence.q(typical.origins) > one.evidence.fdr for one in resamples])
+    lists = tally.lists & ~(fails & is_tested)
+    jaccard = (lists & members).sum(axis=1) / (lists | members).sum(axis=1).clip(1)
+    agreement = Agreement(stability=jaccard.mean(axis=0)[kept], frequency=lists.mean(axis=0)[:, kept])
 
     joined = typical.widened(np.arange(len(members)), problem)
     joined = replace(joined, strength=tally.strength, agreement=agreement)

@@ -1,7 +1,9 @@
 """Turn a request into the arrays that a recipe learns from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -187,7 +189,12 @@ def draw(request: Request, rng: np.random.Generator) -> DrawnRows:
     )
 
 
-def pose(request: Request, drawn: DrawnRows, rng: np.random.Generator) -> Problem:
+class Posed(NamedTuple):
+    problem: Problem
+    evidence_without: Callable[[np.ndarray], Evidence]  # tests again, without some of the problem's rows
+
+
+def pose(request: Request, drawn: DrawnRows, rng: np.random.Generator) -> Posed:
     """Read the drawn rows, standardise them on the training rows, and test the features."""
     design, mean, deviation = _design(request, drawn.rows).standardised(drawn.training)
     scale_only = request.params.is_published
@@ -196,13 +203,17 @@ def pose(request: Request, drawn: DrawnRows, rng: np.random.Generator) -> Proble
     measured = Measured.of(request.source, drawn.rows, data)
     tested = Rows(np.flatnonzero(request.labels.labelled), drawn.rows[drawn.training])
 
+    def evidence_without(positions: np.ndarray) -> Evidence:
+        rows = Rows(*(np.setdiff1d(some, drawn.rows[positions], assume_unique=True) for some in tested))
+        return gather(request.study, measured, rows, request.fdr, rng)
+
     features = data.features
     offsets = None
     if request.batches is not None:
         batches = request.batches.codes[drawn.rows]
         offsets = _offsets(features, design, drawn.training, batches, len(request.batches.levels) + 1)
         features = Features(features.values, features.centres + offsets, batches)
-    return Problem(
+    problem = Problem(
         features=features,
         design=design,
         evidence=gather(request.study, measured, tested, request.fdr, rng),
@@ -221,6 +232,7 @@ def pose(request: Request, drawn: DrawnRows, rng: np.random.Generator) -> Proble
         label_mean=mean,
         label_deviation=deviation,
     )
+    return Posed(problem, evidence_without)
 
 
 def _design(request: Request, rows: np.ndarray) -> Design:

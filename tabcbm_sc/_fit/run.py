@@ -15,7 +15,7 @@ from .._network.schema import OUTPUTS
 from .._network.weights import take, with_shifted_outputs
 from . import expression_recipe, paper_recipe, table_recipe
 from .build import build_model
-from .consensus import join, resampled_rows
+from .consensus import Resample, join, resampled
 from .draft import Draft
 from .predictable import is_predictable
 from .problem import Problem, draw, pose
@@ -40,11 +40,13 @@ class _Recipe(NamedTuple):
 
 def fit(request: Request, rng: np.random.Generator) -> Fit:
     drawn = draw(request, rng)
-    problem = pose(request, drawn, rng)
+    problem, evidence_without = pose(request, drawn, rng)
     warn_if_card_unused()
     trained = problem.of_parts(problem.evidence.found)
+    resamples = resampled(trained, request.params.n_runs, evidence_without, rng)
+    del evidence_without  # it holds the counts, which training does not need
     with Journal() as journal:
-        draft = _train(Trainer(trained, rng, journal), request.params.n_runs)
+        draft = _train(Trainer(trained, rng, journal), resamples)
     if not is_predictable(draft, trained):
         draft = emptied(draft, trained)
     draft = _with_all_classes(_with_last_record(draft, trained), trained, problem)
@@ -60,14 +62,14 @@ def _recipe(problem: Problem) -> _Recipe:
     return _Recipe(expression_recipe.train, expression_recipe.retrain, expression_recipe.add_relu)
 
 
-def _train(trainer: Trainer, n_runs: int) -> Draft:
+def _train(trainer: Trainer, resamples: list[Resample]) -> Draft:
     recipe = _recipe(trainer.problem)
-    if n_runs == 1:
-        draft = recipe.train(trainer)
+    if resamples:
+        rows = [resample.rows for resample in resamples]
+        runs = on_workers(partial(_train_on_rows, trainer), rows, trainer.rng.spawn(len(rows)))
+        draft = recipe.retrain(trainer, join(runs, resamples, trainer.problem))
     else:
-        rows = resampled_rows(trainer.problem, n_runs, trainer.rng)
-        runs = on_workers(partial(_train_on_rows, trainer), rows, trainer.rng.spawn(n_runs))
-        draft = recipe.retrain(trainer, join(runs, trainer.problem))
+        draft = recipe.train(trainer)
     return draft if recipe.finish is None else recipe.finish(trainer, draft)
 
 
