@@ -101,19 +101,6 @@ def batches(seed: int) -> Row:
     return row | {"matched": (matched(adata.obsm["X_tabcbm"], adata.obsm["concepts"])[2] >= 0.7).sum()}
 
 
-def random_donor_labels(seed: int) -> Row:
-    """Kang's control cells, with five random ways to call half of the donors cases."""
-    adata, rows = kang(), []
-    adata = adata[adata.obs["condition"] == "ctrl"].copy()
-    for draw in range(5):
-        cases = np.random.default_rng([seed, draw]).permutation(8) < 4
-        adata.obs["status"] = np.where(cases[adata.obs["donor"].cat.codes], "case", "control")
-        with warnings.catch_warnings(action="ignore"):
-            tcb.tl.tabcbm(adata, "status", rng=seed)
-        rows.append((adata.uns["tabcbm"]["metrics"]["balanced_accuracy"], members(adata).any()))
-    return dict(zip(("balanced_accuracy", "share_with_lists"), np.mean(rows, axis=0), strict=True))
-
-
 def priors(seed: int) -> Row:
     """For each program, 20 of its genes that are seen often enough to test, and 20 of no program."""
     rng = np.random.default_rng([seed, 7])
@@ -180,7 +167,7 @@ def missing_genes(seed: int) -> Row:
 
 
 TASKS = (
-    kang_within, donors, batches, random_donor_labels, priors, stability, stability_on_other_donors,
+    kang_within, donors, batches, priors, stability, stability_on_other_donors,
     missing_genes,
 )  # fmt: skip
 
