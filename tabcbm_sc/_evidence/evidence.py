@@ -21,6 +21,9 @@ from .rotation import pooled_p
 
 # A false program misleads more than a false gene in a true one, so comparisons get this share of the rate.
 _SHARE_FOR_COMPARISONS = 0.5
+# Chance seldom gives three genes, so a comparison with fewer needs its best one to be so many times surer.
+_PROGRAM_FEATURES = 3
+_SURER_IF_FEWER = 5
 # Rotations for each comparison that shares that rate, so that one alone can pass with room to spare.
 _ROTATIONS_A_COMPARISON = 4
 _MOST_ROTATIONS = 20_000
@@ -172,12 +175,12 @@ def _test_part(
     p = np.ones(len(comparisons))
     tested = []
     for position, comparison in enumerate(comparisons):
-        tested.append(_test(comparison, measured, _rotations_for(p, level), rng))
+        tested.append(_test(comparison, measured, fdr, _rotations_for(p, level), rng))
         p[position] = tested[-1].p
 
     padj = adjusted(p)
     n_passing = np.array([(one.finding.q <= fdr).sum() for one in tested], int)
-    significant = (padj <= level) & (n_passing > 0)
+    significant = padj <= level
     table = pd.DataFrame([one.described for one in tested], columns=list(_COLUMNS)).assign(
         label=part.key,
         unit=part.unit,
@@ -197,7 +200,9 @@ def _rotations_for(p: np.ndarray, level: float) -> int:
     return min(ceil(_ROTATIONS_A_COMPARISON * len(p) / (n_passed + 1) / level), _MOST_ROTATIONS)
 
 
-def _test(comparison: Comparison, measured: Measured, n_rotations: int, rng: np.random.Generator) -> _Tested:
+def _test(
+    comparison: Comparison, measured: Measured, fdr: float, n_rotations: int, rng: np.random.Generator
+) -> _Tested:
     effects = effects_of(comparison.sums, comparison.layout, are_counts=measured.are_counts)
     z = np.zeros(measured.n_features, np.float32)
     q = np.ones(measured.n_features, np.float32)
@@ -212,5 +217,7 @@ def _test(comparison: Comparison, measured: Measured, n_rotations: int, rng: np.
         features = measured.owners[effects.features[best_last]]
         z[features] = (-ndtri(p.clip(_SMALLEST_P) / 2) * np.sign(effects.z))[best_last]
         q[features] = q_tested[best_last]
+    if (q <= fdr).sum() < _PROGRAM_FEATURES:
+        pooled = np.clip(_SURER_IF_FEWER * q.min(), pooled, 1)
     described = {name: getattr(comparison, name) for name in ("stratum", "group", "reference", "n_units")}
     return _Tested(described, Finding(comparison.classes, z, q), float(pooled))

@@ -49,6 +49,8 @@ def build_model(request: Request, problem: Problem, draft: Draft, device: str) -
     weights = draft.weights
     if problem.table is not None and "columns" not in weights:
         weights = with_arrays(weights, "columns", values=problem.table.plain[draft.inputs])
+    outputs = inference.outputs(weights, scores, design.strata)
+    held_outputs = inference.outputs(weights, held_scores, held.strata)
     usable = request.source.usable
     inputs = np.flatnonzero(usable)[draft.inputs]
 
@@ -80,7 +82,7 @@ def build_model(request: Request, problem: Problem, draft: Draft, device: str) -
         inputs=inputs,
         preprocessing=problem.preprocessing.take(draft.inputs),
         weights=weights,
-        calibration=calibrate(inference.outputs(weights, held_scores, held.strata), problem),
+        calibration=calibrate(held_outputs, outputs, design.codes, problem),
         profiles=profiles,
         input_means=_stratum_means(x, design),
         score_means=_stratum_means(scores, design),
