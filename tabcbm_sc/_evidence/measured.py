@@ -15,6 +15,7 @@ from .._study.variables import Variable
 
 _BLOCK_ROWS = 10_000  # bounds the copies that squaring makes
 _LEAST_STATE_SHARE = 0.01  # of the rows, for a category to be tested
+_SQUARE_DEVIATION = 2**0.5  # of a normal score's square
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +30,7 @@ class Measured:
     loaded: Molecules | None = None  # the counts of ``rows``
     molecules: Molecules | None = None  # all counts
     values: DenseOrSparse | None = None  # without counts: ``rows`` × tested columns
+    squared: np.ndarray | None = None  # a table's quantities, whose squares are tested after ``values``
     depth: tuple[Variable, ...] = ()  # for expression without counts, a covariate that follows depth
 
     @classmethod
@@ -48,7 +50,7 @@ class Measured:
             return replace(measured, molecules=molecules, loaded=replace(molecules, matrix=data.cells))
         values = data.features.values
         if data.table is not None:
-            return measured._with_states(values, data.table)
+            return measured._with_states(values, data.table)._with_squares(data.table)
         depth = np.full(len(source.matrix.obs_names), np.nan)
         depth[rows] = [
             share
@@ -73,7 +75,10 @@ class Measured:
                 yield cells._replace(rows=self.rows[cells.rows])
         elif self.values is not None:
             for block in blocks(len(rows), _BLOCK_ROWS):
-                yield Cells(rows[block], self.values[positions[block]], np.ones(len(rows[block])))
+                values = self.values[positions[block]]
+                if self.squared is not None:
+                    values = np.hstack([values, values[:, self.squared] ** 2 / _SQUARE_DEVIATION])
+                yield Cells(rows[block], values, np.ones(len(rows[block])))
 
     def evened_chunks(self, rows: np.ndarray) -> Iterator[Cells]:
         """With deep cells scaled down. As units, they vary far more than their many reads suggest."""
@@ -84,6 +89,11 @@ class Measured:
             deep = self.loaded.deep_total
             factors = (deep / cells.exposures.clip(deep)).astype(np.float32)
             yield Cells(cells.rows, sparse.diags_array(factors) @ cells.values, factors * cells.exposures)
+
+    def _with_squares(self, table: PlacedTable) -> "Measured":
+        """Classes may differ in how a quantity spreads, as when a marker is high in a subset of cells."""
+        squared = np.flatnonzero(table.n_knots > 2)
+        return replace(self, squared=squared, owners=np.concatenate([self.owners, squared]))
 
     def _with_states(self, values: DenseOrSparse, table: PlacedTable) -> "Measured":
         """A category's value was learnt from the label, so each is tested by an indicator of its own."""

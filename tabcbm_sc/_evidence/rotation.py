@@ -10,8 +10,8 @@ import numpy as np
 
 from .moderation import Moderated
 
-# The share of features that a program is expected to change. It weighs many weak ones against a strong.
-_CHANGED_SHARE = 0.01
+# How many features a program is expected to change. It weighs many weak ones against a strong.
+_CHANGED_FEATURES = 20
 _POOLED_FEATURES = 2000  # the best measured; the others would add time and no power
 # Rotations come in rounds, until so many have done better than the label (Besag and Clifford 1991).
 _ROTATIONS_A_ROUND = 100
@@ -67,7 +67,7 @@ def _share_better(
 
 
 def _support(moderated: Moderated, z: np.ndarray, features: np.ndarray) -> np.ndarray:
-    """log(1 + share · B), where B is a feature's Bayes factor for a change (Lönnstedt and Speed 2002).
+    """log(1 + odds · B), where B is a feature's Bayes factor for a change (Lönnstedt and Speed 2002).
 
     A change widens the variance of t by a factor w, so B = ((d + t²) / (d + t² / w))^((d + 1) / 2) / √w.
     """
@@ -75,7 +75,8 @@ def _support(moderated: Moderated, z: np.ndarray, features: np.ndarray) -> np.nd
     widening = (1 + moderated.effects.reach**2 / moderated.prior_variance)[features].astype(z.dtype)
     freedom = float(moderated.freedom)
     ratios = (freedom + t_squared) / (freedom + t_squared / widening)
-    log_odds = (freedom + 1) / 2 * np.log(ratios) + np.log(_CHANGED_SHARE / np.sqrt(widening))
+    prior_odds = min(_CHANGED_FEATURES / len(features), 1)
+    log_odds = (freedom + 1) / 2 * np.log(ratios) + np.log(prior_odds / np.sqrt(widening))
     return log_odds.clip(0) + np.log1p(np.exp(-np.abs(log_odds)))
 
 
