@@ -99,7 +99,7 @@ def test_the_design_is_announced_in_one_sentence(caplog):
 
 def test_one_sample_a_class_is_said_to_be_by_cell(caplog):
     assert units(donors(n_donors=2, n_cells=200)) == {"status": ("cell", False)}
-    assert "by cell (it has no replicates)" in caplog.text
+    assert "by cell (too few replicates)" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from string import digits
 
-INDIVIDUALS = ("donor", "patient", "subject", "individual", "ind", "participant", "mouse", "animal")
+INDIVIDUALS = ("donor", "patient", "subject", "individual", "ind", "pid", "participant", "mouse", "animal")
 SAMPLES = (*INDIVIDUALS, "sample", "specimen", "biosample", "replicate", "origident", "library")
-_SUFFIXES = ("", "id", "uuid", "name", "no", "number")
-_ANNOTATIONS = (
-    "leiden|louvain|cluster|k.?means|snn.res|cell.?(type|state|class|label)|annot|lineage|phase|pseudotime"
-)
+_SUFFIXES = ("", "id", "uuid", "name", "no", "number", "code")
+_SURE_ANNOTATIONS = "leiden|louvain|seurat.cluster|k.?means|snn.res|cell.?(type|state|class|label)|pseudotime"
+# These words name cells by themselves, but not always in longer names, such as "disease_phase".
+_ANNOTATIONS = "clusters?|annot(ations?)?|lineage|phase"
 
 
 def is_named(name: object, words: tuple[str, ...]) -> bool:
@@ -30,6 +30,12 @@ def are_serial(classes: Sequence[str]) -> bool:
     return max(numbers) - min(numbers) < len(numbers)
 
 
-def names_cells(name: object) -> bool:
+def names_cells(name: object, *, surely: bool = False) -> bool:
     """Whether a name is that of cell types, states or clusters."""
-    return re.search(_ANNOTATIONS, str(name), re.IGNORECASE) is not None
+    patterns = [_SURE_ANNOTATIONS, f"^({_ANNOTATIONS})$" if surely else _ANNOTATIONS]
+    return re.search("|".join(patterns), str(name), re.IGNORECASE) is not None
+
+
+def names_ids(name: str) -> bool:
+    """As ``stay_id`` and ``CustomerID`` do."""
+    return re.search(r"([\W_][iI][dD]|[a-z]I[dD])$", name) is not None

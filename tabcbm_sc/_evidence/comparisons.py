@@ -11,7 +11,7 @@ import pandas as pd
 from .._core.codes import centred_within, compact, indicator, means_by
 from .._core.sums import Sums
 from .._data.labels import SEPARATOR, quantile_bins
-from .._study.study import Part
+from .._study.study import MOST_CONDITIONS, Part
 from .._study.variables import Variable, has_level, main_codes
 from .effects import Layout
 from .measured import Measured
@@ -19,8 +19,6 @@ from .regression import Regressors
 
 REST = "rest"
 ALL_STRATA = "all"
-# Up to this many classes are compared in pairs. With more, each is compared with the rest.
-_MOST_PAIRED_CLASSES = 4
 # Cells are matched on a covariate's quantile bins. What is left inside those is regressed out.
 _COVARIATE_BINS = 5
 _LEAST_FREEDOM = 2  # with one, no rotation could be rare enough
@@ -183,7 +181,7 @@ def _pairs(part: Part, classes: np.ndarray) -> list[tuple[int, ...]]:
     present = np.unique(classes).tolist()
     if part.control is not None:
         return [(code, part.control) for code in present if code != part.control]
-    if len(present) <= (_MOST_PAIRED_CLASSES if part.is_condition else 2):
+    if len(present) <= (MOST_CONDITIONS if part.is_condition else 2):
         return [(second, first) for first, second in combinations(present, 2)]
     return [(code,) for code in present]
 

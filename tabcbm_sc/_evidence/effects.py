@@ -23,6 +23,11 @@ _NO_OVERDISPERSION = 1e-6  # cells have none beyond their dispersion; this keeps
 # standard deviation.
 _USUAL_LOG_FOLD = float(np.log(2))
 _USUAL_SHIFT = 0.5
+# One donor in so many of the smaller side may be an outlier, and at least one. It is pulled in to the next
+# donor's level, plus so many standard errors, and for counts this factor.
+_UNITS_AN_OUTLIER = 5
+_OUTLIER_ERRORS = 3
+_OUTLIER_FOLD = 1.5
 _TINY = 1e-9
 
 
@@ -80,6 +85,9 @@ def _count_effects(sums: Sums, dispersion: np.ndarray, layout: Layout, full: Reg
     y = sums.y[:, features] / dispersion[features]
     reference = np.argsort(-y.sum(axis=0))[:_REFERENCE_GENES]
     sizes = _size_factors(y[:, reference], sums.n)[:, None].astype(np.float32)
+    if n_outliers := _n_outliers(layout):
+        usual = sizes * np.sort(y / sizes, axis=0)[-1 - n_outliers]
+        y = np.minimum(y, _OUTLIER_FOLD * usual + _OUTLIER_ERRORS * np.sqrt(usual + 1))
     start = sizes * layout.nuisance.block_means(y / sizes, sizes)
 
     overdispersion = _NO_OVERDISPERSION
@@ -112,6 +120,10 @@ def _mean_effects(sums: Sums, dispersion: np.ndarray, layout: Layout, full: Regr
     features = np.flatnonzero((dispersion > _TINY) | (np.ptp(means, axis=0) > _TINY))
     means = means[:, features]
     sampling = dispersion[features] / n + _TINY
+    if n_outliers := _n_outliers(layout):
+        ordered = np.sort(means, axis=0)
+        margin = _OUTLIER_ERRORS * np.sqrt(sampling)
+        means = means.clip(ordered[n_outliers] - margin, ordered[-1 - n_outliers] + margin)
 
     overdispersion = 0.0
     if layout.are_replicates and len(features):
@@ -129,6 +141,13 @@ def _mean_effects(sums: Sums, dispersion: np.ndarray, layout: Layout, full: Regr
         least_variance=(weights * sampling).mean(axis=0),
         freedom=full.residual_freedom,
     )
+
+
+def _n_outliers(layout: Layout) -> int:
+    """How many of each feature's most extreme donors are pulled in. That does not look at their classes."""
+    n_above = int((layout.term > layout.term.mean()).sum())
+    smaller = min(n_above, len(layout.term) - n_above)
+    return max(smaller // _UNITS_AN_OUTLIER, 1) if layout.are_replicates and smaller > 1 else 0
 
 
 def _own_term(layout: Layout, weights: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ from .rotation import pooled_p
 
 # A false program misleads more than a false gene in a true one, so comparisons get this share of the rate.
 _SHARE_FOR_COMPARISONS = 0.5
-# Chance seldom gives three genes, so a comparison with fewer needs its best one to be so many times surer.
+# Chance seldom gives three genes, so a comparison with fewer needs to be so many times surer.
 _PROGRAM_FEATURES = 3
 _SURER_IF_FEWER = 5
 # Rotations for each comparison that shares that rate, so that one alone can pass with room to spare.
@@ -71,7 +71,10 @@ class PartEvidence:
                 "experiment, name its `control`"
             )
         if self.table.empty:
-            return f"no comparison of {key!r} has enough units of {unit!r} once all else is held equal"
+            return (
+                f"no comparison of {key!r} has enough units of {unit!r} once all else is held equal; "
+                "see `group_key`"
+            )
         return f"no evidence for {key!r} when {unit!r} is the unit"
 
 
@@ -135,7 +138,7 @@ def setting_of(part: Part, study: Study, measured: Measured) -> Setting:
     """Something done to cells is tested in each kind of them. Other parts of the label are held equal."""
     others = [other for other in study.parts if other is not part]
     kinds = [other for other in others if other.is_of_cells and not part.are_kinds]
-    strata = [*as_variables(study.strata), *(other.variable for other in kinds)]
+    strata = [*as_variables(study.tested_strata), *(other.variable for other in kinds)]
     batches = as_variables(study.batches, missing_is_level=True)
     blocks = [*batches, *(other.variable for other in others if all(other is not kind for kind in kinds))]
     return Setting(strata, blocks, [*study.covariates, *measured.depth])
@@ -211,13 +214,23 @@ def _test(
         moderated = Moderated.of(effects) if comparison.layout.are_replicates else None
         p = 2 * ndtr(-np.abs(effects.z)) if moderated is None else moderated.p
         q_tested = q_values(p, effects.z > 0, effects.reach)
-        # Cells leave no residuals to rotate, and need none: the least q-value is Simes's (1986) test.
-        pooled = q_tested.min() if moderated is None else pooled_p(moderated, n_rotations, rng)
+        pooled = _pooled_p(q_tested, moderated, fdr, n_rotations, rng)
         best_last = np.argsort(-p, kind="stable")  # a table's column may have several tests
         features = measured.owners[effects.features[best_last]]
         z[features] = (-ndtri(p.clip(_SMALLEST_P) / 2) * np.sign(effects.z))[best_last]
         q[features] = q_tested[best_last]
-    if (q <= fdr).sum() < _PROGRAM_FEATURES:
-        pooled = np.clip(_SURER_IF_FEWER * q.min(), pooled, 1)
     described = {name: getattr(comparison, name) for name in ("stratum", "group", "reference", "n_units")}
-    return _Tested(described, Finding(comparison.classes, z, q), float(pooled))
+    return _Tested(described, Finding(comparison.classes, z, q), pooled)
+
+
+def _pooled_p(
+    q: np.ndarray, moderated: Moderated | None, fdr: float, n_rotations: int, rng: np.random.Generator
+) -> float:
+    """Of the comparison as a whole, from its features' q-values. It is 1 if none of them passes."""
+    n_passing = (q <= fdr).sum()
+    if not n_passing:
+        return 1.0
+    factor = 1 if n_passing >= _PROGRAM_FEATURES else _SURER_IF_FEWER
+    # Cells leave no residuals to rotate, and need none: the least q-value is Simes's (1986) test.
+    p = q.min() if moderated is None else pooled_p(moderated, factor * n_rotations, rng)
+    return min(float(factor * p), 1.0)

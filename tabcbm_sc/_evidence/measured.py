@@ -15,7 +15,7 @@ from .._study.variables import Variable
 
 _BLOCK_ROWS = 10_000  # bounds the copies that squaring makes
 _LEAST_STATE_SHARE = 0.01  # of the rows, for a category to be tested
-_SQUARE_DEVIATION = 2**0.5  # of a normal score's square
+_SIZE_DEVIATION = 0.6  # of a normal score's absolute value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,7 @@ class Measured:
     loaded: Molecules | None = None  # the counts of ``rows``
     molecules: Molecules | None = None  # all counts
     values: DenseOrSparse | None = None  # without counts: ``rows`` × tested columns
-    squared: np.ndarray | None = None  # a table's quantities, whose squares are tested after ``values``
+    spread: np.ndarray | None = None  # a table's quantities, whose absolute values follow ``values``
     depth: tuple[Variable, ...] = ()  # for expression without counts, a covariate that follows depth
 
     @classmethod
@@ -50,7 +50,7 @@ class Measured:
             return replace(measured, molecules=molecules, loaded=replace(molecules, matrix=data.cells))
         values = data.features.values
         if data.table is not None:
-            return measured._with_states(values, data.table)._with_squares(data.table)
+            return measured._with_states(values, data.table)._with_spreads(data.table)
         depth = np.full(len(source.matrix.obs_names), np.nan)
         depth[rows] = [
             share
@@ -76,8 +76,8 @@ class Measured:
         elif self.values is not None:
             for block in blocks(len(rows), _BLOCK_ROWS):
                 values = self.values[positions[block]]
-                if self.squared is not None:
-                    values = np.hstack([values, values[:, self.squared] ** 2 / _SQUARE_DEVIATION])
+                if self.spread is not None:
+                    values = np.hstack([values, np.abs(values[:, self.spread]) / _SIZE_DEVIATION])
                 yield Cells(rows[block], values, np.ones(len(rows[block])))
 
     def evened_chunks(self, rows: np.ndarray) -> Iterator[Cells]:
@@ -90,10 +90,10 @@ class Measured:
             factors = (deep / cells.exposures.clip(deep)).astype(np.float32)
             yield Cells(cells.rows, sparse.diags_array(factors) @ cells.values, factors * cells.exposures)
 
-    def _with_squares(self, table: PlacedTable) -> "Measured":
+    def _with_spreads(self, table: PlacedTable) -> "Measured":
         """Classes may differ in how a quantity spreads, as when a marker is high in a subset of cells."""
-        squared = np.flatnonzero(table.n_knots > 2)
-        return replace(self, squared=squared, owners=np.concatenate([self.owners, squared]))
+        spread = np.flatnonzero(table.n_knots > 2)
+        return replace(self, spread=spread, owners=np.concatenate([self.owners, spread]))
 
     def _with_states(self, values: DenseOrSparse, table: PlacedTable) -> "Measured":
         """A category's value was learnt from the label, so each is tested by an indicator of its own."""

@@ -31,7 +31,7 @@ def calibrate(outputs: np.ndarray, trained: np.ndarray, codes: np.ndarray, probl
 def _with_true_shares(
     calibration: Calibration, outputs: np.ndarray, codes: np.ndarray, class_sizes: np.ndarray
 ) -> Calibration:
-    """Shift until each class's probabilities add up to its size, which training with noise does not ensure."""
+    """Shift until each class's probabilities add up to its size. Training with noise leaves them off."""
     row_weights = class_sizes[codes] / np.bincount(codes)[codes]  # undoes the thinning
     sizes = np.bincount(codes, row_weights, len(class_sizes))
     for _ in range(_SHIFT_ROUNDS):

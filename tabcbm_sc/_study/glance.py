@@ -8,7 +8,9 @@ from .._core.codes import compact
 from .._core.rows import scattered
 from .._core.sums import Cells, Sums
 from .._data.logs import n_detected
+from .._data.matrix import as_csr
 from .._data.molecules import Molecules
+from .._data.training import Source
 from .variables import main_codes
 
 # Enough for a marker of a type in 1% of the cells, and for a hundred samples to differ.
@@ -29,18 +31,25 @@ _TINY = 1e-9
 class Glance:
     """The cells are read only when a question needs them. All codes have an entry for each row of ``obs``."""
 
-    def __init__(self, molecules: Molecules, rows: np.ndarray) -> None:
-        self._molecules = molecules
+    def __init__(self, source: Source, rows: np.ndarray) -> None:
+        self._matrix = source.matrix
+        self._molecules = Molecules.of(source.matrix, source.kind)
+        self._are_counts = self._molecules is not None
         self._rows = scattered(rows, _CELLS)
 
     @cached_property
     def _cells(self) -> list[Cells]:
-        seen = n_detected(self._molecules.matrix.glimpse)
+        seen = n_detected(self._matrix.glimpse)
         genes = np.sort(np.argsort(-seen)[:_GENES])
-        return list(self._molecules.chunks(self._rows, genes))
+        if self._molecules is not None:
+            return list(self._molecules.chunks(self._rows, genes))
+        chunks = self._matrix.chunks(self._rows)
+        return [Cells(rows, as_csr(chunk[:, genes]), np.ones(len(rows))) for rows, chunk in chunks]
 
     def has_markers(self, classes: np.ndarray, levels: np.ndarray) -> bool:
         """Whether classes have genes that most of their ``levels`` express severalfold above the others'."""
+        if not self._are_counts:
+            return False
         sums, units = self._sums(classes, levels)
         class_of_unit = main_codes(units, classes[self._rows])
         sizes = sums.n[:, None] + _TINY
@@ -65,12 +74,14 @@ class Glance:
         sums, _ = self._sums(classes, levels)
         between = self._mean_squares(classes, levels)
         if parts is None:
-            inside = sums.dispersion(slice(None), are_counts=True)
+            inside = sums.dispersion(slice(None), are_counts=self._are_counts)
         else:
             inside = self._mean_squares(compact(classes, levels), parts)
         # Sums over the genes, each against its own dispersion, so that no few genes decide.
-        scale = self._sums(classes)[0].dispersion(slice(None), are_counts=True) + _TINY
+        scale = self._sums(classes)[0].dispersion(slice(None), are_counts=self._are_counts) + _TINY
         steady = np.argsort(-sums.y.sum(axis=0) / scale)[:_STEADY_GENES]
+        if not self._are_counts:  # nothing shows which genes are well measured
+            steady = np.arange(len(scale))
         return bool((between / scale)[steady].sum() > _DIFFERENT * (inside / scale)[steady].sum() > 0)
 
     def _mean_squares(self, classes: np.ndarray, levels: np.ndarray) -> np.ndarray:
@@ -80,7 +91,8 @@ class Glance:
         by_class = sums.merged(np.arange(len(sums.n)), class_of_unit)
         expected = sums.n[:, None] * (by_class.y / (by_class.n[:, None] + _TINY))[class_of_unit]
         freedom = max(len(sums.n) - len(by_class.n), 1)
-        return ((sums.y - expected) ** 2 / (expected + _TINY)).sum(axis=0) / freedom
+        variances = expected if self._are_counts else sums.n[:, None]
+        return ((sums.y - expected) ** 2 / (variances + _TINY)).sum(axis=0) / freedom
 
     def _sums(self, *codes: np.ndarray) -> tuple[Sums, np.ndarray]:
         """By the combinations of some codes; also each glanced row's combination."""

@@ -9,18 +9,19 @@ import pandas as pd
 
 from .._core.args import listing
 from .._core.codes import compact
-from .._core.log import announce
+from .._core.log import announce, warn
 from .._data.conventions import SAMPLES, is_named
 from .._data.groups import Factor, read_batches, read_factor, read_strata
 from .._data.labels import Labels, read_labels
 from .._data.table import category_name
 from .._data.training import Source
-from .replicates import CROSSED, Columns, Search
-from .study import Part, Replicates, Study
-from .variables import Variable, main_codes, mixing, read_covariates
+from .columns import CROSSED, Columns, is_called
+from .replicates import Search
+from .study import Part, Study
+from .variables import Variable, has_level, main_codes, mixing, read_covariates
 
-# Whole numbers of donors are classes, such as grades, up to this many, if several donors have each.
-_MOST_GRADES = 6
+# Whole numbers of donors are classes, such as grades or days, up to this many, if several donors have each.
+_MOST_GRADES = 12
 _LEAST_QUANTITY_VALUES = 4
 
 
@@ -46,8 +47,7 @@ def read_study(
         given = read_factor(obs, "group_key", options.group_key)
 
     rows = np.flatnonzero(labels.labelled)
-    excluded = [*labels.keys, *(covariate.key for covariate in covariates)]
-    columns = columns_of(obs, lambda: source, rows, excluded, strata)
+    columns = columns_of(obs, lambda: source, rows, labels.keys, strata)
     variables = _label_variables(columns, labels)
     if may_be_quantity and options.control is None and options.group_key is not None:
         quantity = as_quantity(columns, labels.keys, given)
@@ -62,11 +62,18 @@ def read_study(
     parts = []
     for variable, control in zip(variables, _controls(variables, options.control), strict=True):
         search = Search(columns, variable, control)
-        are_kinds = search.are_kinds()
-        replicates = None if options.group_key is None else _replicates(search, given, are_kinds)
-        parts.append(Part(variable, replicates, are_kinds, control))
+        replicates = None if options.group_key is None else search.replicates(given)
+        parts.append(Part(variable, replicates, search.are_kinds, control))
+        if options.group_key is not None and not (replicates or search.are_kinds):
+            _check_by_cell(variable, given, columns)
+    tested_strata = _without_donors(obs, strata, parts)
     study = Study(
-        parts=parts, strata=strata, batches=batches, covariates=covariates, groups=_held(parts, given)
+        parts=parts,
+        strata=strata,
+        tested_strata=tested_strata,
+        batches=batches,
+        covariates=covariates,
+        groups=_held(parts, given) if tested_strata is strata else given,  # a stratum must be trained on
     )
     _check_covariates(study, rows)
     hint = "" if given or options.group_key is None else " Pass `group_key` if the units are others."
@@ -78,10 +85,10 @@ def columns_of(
     obs: pd.DataFrame,
     source: Callable[[], Source | None],
     rows: np.ndarray,
-    excluded: list[str],
+    label_keys: list[str],
     strata: Factor | None,
 ) -> Columns:
-    return Columns(obs, rows, excluded, [] if strata is None else strata.keys, source)
+    return Columns(obs, rows, label_keys, [] if strata is None else strata.keys, source)
 
 
 def as_quantity(columns: Columns, keys: list[str], given: Factor | None) -> Variable | None:
@@ -94,8 +101,7 @@ def as_quantity(columns: Columns, keys: list[str], given: Factor | None) -> Vari
     n_values = quantity.codes.max() + 1
     if n_values < _LEAST_QUANTITY_VALUES:
         return None
-    search = Search(columns, quantity)
-    replicates = search.replicates(are_kinds=False) if given is None else search.starting_from(given)
+    replicates = Search(columns, quantity).replicates(given)
     if replicates is None or replicates.paired:
         return None
     if n_values <= _MOST_GRADES and replicates.count >= 2 * n_values:
@@ -103,7 +109,7 @@ def as_quantity(columns: Columns, keys: list[str], given: Factor | None) -> Vari
     # Numbers that count up are the codes of classes, unless they are known to belong to samples.
     counts_up = column.max() - column.min() + 1 == n_values
     are_samples = given is not None or is_named(replicates.donors.keys[0], SAMPLES)
-    if (counts_up and not are_samples) or Search(columns, Variable.classes(column)).are_kinds():
+    if (counts_up and not are_samples) or Search(columns, Variable.classes(column)).are_kinds:
         return None
     return quantity
 
@@ -155,12 +161,30 @@ def _controls(variables: list[Variable], control: object) -> list[int | None]:
     return codes
 
 
-def _replicates(search: Search, given: Factor | None, are_kinds: bool) -> Replicates | None:
-    if given is None:
-        return search.replicates(are_kinds=are_kinds)
-    replicates = search.starting_from(given)
-    # Kinds of cells differ in every donor by far more than donors do, and a rare kind has few cells in each.
-    return None if are_kinds and replicates and replicates.paired else replicates
+def _check_by_cell(label: Variable, given: Factor | None, columns: Columns) -> None:
+    """Donors that the user named, or that most cells lack, must not be passed over in silence."""
+    rows = columns.rows
+    for donors in [given] if given else [one for one in columns.factors if is_called(one, SAMPLES)]:
+        named = rows[has_level(donors)[rows]]
+        if len(named) < len(rows) / 2 or not np.ptp(label.codes[named]):
+            raise ValueError(
+                f"{listing(donors.keys)} is missing in most labelled cells, or in all but one class of "
+                f"{label.key!r}, so it cannot be the unit of a test. Fill it in, or pass `group_key=None` "
+                "to count each cell as independent."
+            )
+    if given:
+        warn(
+            f"`group_key` ({listing(given.keys)}) has too few levels to replicate {label.key!r}: it takes "
+            "two in each of two classes. The evidence is by cell, and says nothing of other samples."
+        )
+
+
+def _without_donors(obs: pd.DataFrame, strata: Factor | None, parts: list[Part]) -> Factor | None:
+    donors = {key for part in parts if part.replicates for key in part.replicates.donors.keys}
+    if strata is None or donors.isdisjoint(strata.keys):
+        return strata
+    others = [key for key in strata.keys if key not in donors]
+    return read_factor(obs, "within", others) if others else None
 
 
 def _held(parts: list[Part], given: Factor | None) -> Factor | None:

@@ -7,6 +7,9 @@ from .._data.groups import Factor
 from .._data.labels import SEPARATOR
 from .variables import Variable
 
+# An experiment has up to this many arms. More classes are a screen, or kinds of cells.
+MOST_CONDITIONS = 4
+
 
 @dataclass(frozen=True)
 class Replicates:
@@ -61,6 +64,7 @@ class Part:
 class Study:
     parts: list[Part]
     strata: Factor | None
+    tested_strata: Factor | None  # without donors, whom a test pairs instead
     batches: Factor | None
     covariates: list[Variable]
     groups: Factor | None  # held out whole by a fit's validation
@@ -75,8 +79,8 @@ class Study:
         """The design in one sentence."""
         noun = "row" if is_table else "cell"
         clauses = [" and ".join(_described(part, noun) for part in self.parts)]
-        if self.strata:
-            clauses.append(f"inside each level of {listing(self.strata.keys)}")
+        if self.tested_strata:
+            clauses.append(f"inside each level of {listing(self.tested_strata.keys)}")
         nuisances = [] if is_table else ["depth"]
         nuisances += [repr(key) for key in (self.batches.keys if self.batches else [])]
         nuisances += [repr(covariate.key) for covariate in self.covariates]
@@ -92,6 +96,6 @@ def _described(part: Part, noun: str) -> str:
         subject += f" against {part.variable.levels[part.control]!r}"
     replicates = part.replicates
     if replicates is None:
-        return f"{subject} by {noun}" if part.are_kinds else f"{subject} by {noun} (it has no replicates)"
+        return f"{subject} by {noun}" if part.are_kinds else f"{subject} by {noun} (too few replicates)"
     how = "paired inside" if replicates.paired else "between"
     return f"{subject} {how} the {replicates.count} levels of {replicates.name!r}"

@@ -58,7 +58,7 @@ def read_group_study(
 
     column = obs[groupby]
     rows = np.flatnonzero(column.notna())
-    columns = columns_of(obs, source, rows, [groupby, *covariate_keys], strata)
+    columns = columns_of(obs, source, rows, [groupby], strata)
     if regression is None:
         may_be_quantity = reference is None and len(rows) > 0
         regression = is_continuous(column) or (
