@@ -1,9 +1,9 @@
 """Table 4 of the TabCBM paper (Espinosa Zarlenga et al. 2023), as arguments of ``Config``."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 # Keyword arguments of `Config`, which checks their types.
-_Settings: TypeAlias = dict[str, Any]
+type _Settings = dict[str, Any]
 
 EVERY_TASK: _Settings = {
     "recipe": "paper",

@@ -225,6 +225,7 @@ def test_the_rotation_of_wide_data_keeps_the_baselines_predictions():
         ({"layers": "counts"}, TypeError, "no option 'layers'"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:`group_key` .* has too few levels")
 def test_bad_input_fails_before_any_fit(adata, jobs, options, error, message):
     with pytest.raises(error, match=message):
         tcb.tl.cross_validate(adata, "status", **options)

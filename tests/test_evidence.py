@@ -155,7 +155,7 @@ def one_population():
 
 def test_clusters_of_noise_list_nothing():
     adata = one_population()
-    logged = sc.pp.log1p(sc.pp.normalize_total(adata, copy=True).X.toarray())
+    logged = np.log1p(sc.pp.normalize_total(adata, inplace=False)["X"].toarray())
     adata.obs["leiden"] = KMeans(3, random_state=0).fit_predict(sc.pp.pca(logged, 20)).astype(str)
     assert not listed(adata, "leiden")
     assert adata.uns["tabcbm"]["evidence"]["significant"].any()  # so it is coherence that refused them

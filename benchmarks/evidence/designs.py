@@ -153,6 +153,7 @@ def clusters_of_noise(seed: int) -> Study:
 
 
 def log_normalised(cells: AnnData) -> AnnData:
-    logged = sc.pp.normalize_total(cells, copy=True)
+    logged = cells.copy()
+    sc.pp.normalize_total(logged)
     sc.pp.log1p(logged)
     return logged

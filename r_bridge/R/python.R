@@ -82,7 +82,7 @@ in_r_terms <- function(text) {
 #' @param source The folder of a checkout of the project, a wheel, or a git URL. End the URL with `@TAG` for
 #'   another version than the latest.
 #' @param envname The name or path of the environment. It is made if it does not exist.
-#' @param python The Python to make it from: 3.11 or later. reticulate 1.28 cannot use a later one than 3.11.
+#' @param python The Python to make it from: 3.14.
 #' @param extras Extras of the Python package, such as `"r"` for the Splatter backend, or `"gpu"`.
 #' @return The path of the environment's Python, invisibly.
 #' @examples

@@ -17,7 +17,7 @@ another version than the latest.}
 
 \item{envname}{The name or path of the environment. It is made if it does not exist.}
 
-\item{python}{The Python to make it from: 3.11 or later. reticulate 1.28 cannot use a later one than 3.11.}
+\item{python}{The Python to make it from: 3.14.}
 
 \item{extras}{Extras of the Python package, such as \code{"r"} for the Splatter backend, or \code{"gpu"}.}
 }

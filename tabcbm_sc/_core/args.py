@@ -3,11 +3,11 @@
 import math
 from collections.abc import Collection, Iterable
 from numbers import Real
-from typing import TypeAlias, TypeGuard
+from typing import TypeGuard
 
 import numpy as np
 
-Seed: TypeAlias = int | np.random.Generator | None
+type Seed = int | np.random.Generator | None
 
 # Enough values to find one's own among, in a message that stays short.
 _MOST_LISTED = 12

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 from fast_array_utils.conv import to_dense
@@ -11,7 +10,7 @@ from scipy import sparse
 from .codes import Means, indicator
 
 # Rows × columns, in memory.
-DenseOrSparse: TypeAlias = np.ndarray | sparse.csr_array
+type DenseOrSparse = np.ndarray | sparse.csr_array
 
 
 @dataclass(frozen=True)

@@ -34,9 +34,4 @@ def info(message: str) -> None:
 
 def warn(message: str) -> None:
     """Raise a warning that points at the user's call."""
-    frame = sys._getframe()
-    level = 1
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame = frame.f_back
-        level += 1
-    warnings.warn(message, UserWarning, stacklevel=level)
+    warnings.warn(message, UserWarning, skip_file_prefixes=(_PACKAGE,))

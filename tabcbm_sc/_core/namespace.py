@@ -5,14 +5,14 @@ A function that takes ``xp`` computes with that namespace alone, under the names
 
 from collections.abc import Callable
 from types import ModuleType, SimpleNamespace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
-Namespace: TypeAlias = ModuleType | SimpleNamespace
+type Namespace = ModuleType | SimpleNamespace
 # An array of whichever library the namespace stands for. Those libraries share no base class.
-Tensor: TypeAlias = Any
+type Tensor = Any
 
 
 def numpy_like(

@@ -7,14 +7,13 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from functools import cache
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from threadpoolctl import ThreadpoolController
 
 if TYPE_CHECKING:
     from distributed import Client
 
-Output = TypeVar("Output")
 
 # Each thread holds a chunk in memory, and few disks feed more.
 _MOST_THREADS = 8
@@ -32,7 +31,7 @@ def dask_client() -> "Client | None":
         return None
 
 
-def in_threads(function: Callable[..., Output], *sequences: Sequence[object]) -> list[Output]:
+def in_threads[Output](function: Callable[..., Output], *sequences: Sequence[object]) -> list[Output]:
     """Map on threads, or here if there is one item or this is a worker's task."""
     if in_task.get() or len(sequences[0]) < 2:
         return list(map(function, *sequences))
@@ -53,7 +52,7 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def on_workers(function: Callable[..., Output], *iterables: Iterable[object]) -> list[Output]:
+def on_workers[Output](function: Callable[..., Output], *iterables: Iterable[object]) -> list[Output]:
     """Map on the client's workers if there is a client, and else here. Dask arrays arrive computed."""
     client = dask_client()
     if client is None:
@@ -71,7 +70,7 @@ def on_workers(function: Callable[..., Output], *iterables: Iterable[object]) ->
         return client.compute(tasks, sync=True)
 
 
-def _task(function: Callable[..., Output], *arguments: object) -> Output:
+def _task[Output](function: Callable[..., Output], *arguments: object) -> Output:
     token = in_task.set(True)
     try:
         return function(*arguments)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from .._core.args import listing
 from .._core.log import warn
 
 # A dict, a GMT path, or a table with the columns `source` and `target`.
-GeneSets: TypeAlias = Mapping[str, Sequence[str]] | str | PathLike[str] | pd.DataFrame
+type GeneSets = Mapping[str, Sequence[str]] | str | PathLike[str] | pd.DataFrame
 
 
 class SparseSets(NamedTuple):

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,9 +16,8 @@ from .._core.parallel import dask_client, in_threads, on_workers
 from . import storage
 from .storage import AnyMatrix, InMemory
 
-Output = TypeVar("Output")
 # Takes the numbers of some rows, and their values.
-ChunkFunction: TypeAlias = Callable[[np.ndarray, DenseOrSparse], Output]
+type ChunkFunction[Output] = Callable[[np.ndarray, DenseOrSparse], Output]
 
 # A glimpse takes several runs of rows, since files are often sorted by sample, and a run is one read.
 _GLIMPSE_RUNS = 20
@@ -57,7 +55,7 @@ class Matrix:
         for span in storage.spans(self.values, rows):
             yield from storage.pieces(span, storage.read_span(self.values, span))
 
-    def map(self, function: ChunkFunction[Output], rows: np.ndarray | None = None) -> list[Output]:
+    def map[Output](self, function: ChunkFunction[Output], rows: np.ndarray | None = None) -> list[Output]:
         """Apply a function to what :meth:`chunks` yields, side by side."""
         spans = storage.spans(self.values, rows)
         apply = partial(_apply_to_chunks, function)
@@ -103,7 +101,9 @@ class Matrix:
         )
 
 
-def _apply_to_chunks(function: ChunkFunction[Output], span: np.ndarray, values: InMemory) -> list[Output]:
+def _apply_to_chunks[Output](
+    function: ChunkFunction[Output], span: np.ndarray, values: InMemory
+) -> list[Output]:
     return [function(*piece) for piece in storage.pieces(span, values)]
 
 

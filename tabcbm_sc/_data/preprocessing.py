@@ -1,7 +1,6 @@
 """What a fit learns about its matrix before it trains, so that other matrices can be read the same way."""
 
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -31,4 +30,4 @@ class TablePreprocessing:
         return TablePreprocessing([self.columns[position] for position in inputs])
 
 
-Preprocessing: TypeAlias = ExpressionPreprocessing | TablePreprocessing
+type Preprocessing = ExpressionPreprocessing | TablePreprocessing

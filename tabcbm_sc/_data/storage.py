@@ -4,7 +4,7 @@ A span is the sorted rows that are read together. A chunk is a part of one that 
 """
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 from anndata import AnnData, abc
@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     import zarr
     from dask.array import Array as DaskArray
 
-InMemory: TypeAlias = np.ndarray | sparse.sparray | sparse.spmatrix
+type InMemory = np.ndarray | sparse.sparray | sparse.spmatrix
 # Whatever `X` or a layer may be: in memory, backed by a store, or lazy.
-AnyMatrix: TypeAlias = "InMemory | abc.CSRDataset | abc.CSCDataset | h5py.Dataset | zarr.Array | DaskArray"
+type AnyMatrix = "InMemory | abc.CSRDataset | abc.CSCDataset | h5py.Dataset | zarr.Array | DaskArray"
 
 # Larger chunks take fewer calls and more memory. The second limit is for very wide matrices.
 _CHUNK_ROWS = 4096

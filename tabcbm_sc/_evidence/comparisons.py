@@ -225,7 +225,7 @@ def _laid_out(part: Part, units: _Units, chosen: np.ndarray, term: np.ndarray) -
     if np.linalg.norm(own) <= _EXPLAINED * np.linalg.norm(term - term.mean()) or not np.ptp(term):
         return None
     if part.replicates is None:
-        is_enough = np.bincount(term.astype(int), n_cells).min() >= _LEAST_CELLS
+        is_enough = bool(np.bincount(term.astype(int), n_cells).min() >= _LEAST_CELLS)
         n_units = n_cells.sum()
     else:
         is_enough = nuisance.residual_freedom - 1 >= _LEAST_FREEDOM

@@ -10,7 +10,7 @@ from .effects import Effects
 
 # The degrees of freedom that the prior may be worth. The likelihood chooses.
 _PRIOR_FREEDOMS = np.geomspace(1, 200, 16)
-_FEATURES_FOR_A_FREEDOM = 4  # a prior from few features is itself uncertain
+_FEATURES_FOR_A_FREEDOM = 20  # a prior from a few unlike features, such as a panel has, is worth little
 # Only in the best measured features can donors be seen to differ by more than their cells do.
 _TELLING_FEATURES = 500
 _FEATURES_A_BIN = 200  # of the variances' trend

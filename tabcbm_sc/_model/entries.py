@@ -1,7 +1,6 @@
 """Take typed values out of nested dicts, and if asked, check that they fit together."""
 
 from collections.abc import Mapping
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,6 @@ import pandas as pd
 from .._network import schema
 from .._network.weights import Weights
 
-Value = TypeVar("Value")
 # The most values that any layer may compute for one row.
 _MAX_WIDTH = 2**17
 
@@ -44,7 +42,7 @@ class Entries:
         part.sizes = self.sizes
         return part
 
-    def scalar(self, name: str, kind: type[Value]) -> Value:
+    def scalar[Value](self, name: str, kind: type[Value]) -> Value:
         value = self._get(name)
         if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
             value = value.item()
@@ -54,7 +52,7 @@ class Entries:
             raise ValueError(f"{self.where}{name} has the wrong type")
         return value
 
-    def optional(self, name: str, kind: type[Value]) -> Value | None:
+    def optional[Value](self, name: str, kind: type[Value]) -> Value | None:
         return self.scalar(name, kind) if name in self else None
 
     def array(self, name: str, kind: str, *shape: str | int) -> np.ndarray:

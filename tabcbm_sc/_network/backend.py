@@ -8,13 +8,10 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import TypeVar
 
 from .._core.log import warn
 from .._core.namespace import Tensor
 
-Nested = TypeVar("Nested")
-Extra = TypeVar("Extra")
 _STDERR = 2  # its file descriptor
 _CARD_QUERY_SECONDS = 5
 
@@ -65,7 +62,9 @@ def warn_if_card_unused() -> None:
         )
 
 
-def with_gradient(function: Callable[[Nested], tuple[Tensor, Extra]], at: Nested) -> tuple[Nested, Extra]:
+def with_gradient[Nested, Extra](
+    function: Callable[[Nested], tuple[Tensor, Extra]], at: Nested
+) -> tuple[Nested, Extra]:
     """Differentiate the first result of a function; return the gradient and the second result."""
     if keras.backend.backend() == "jax":
         import jax
@@ -79,7 +78,7 @@ def with_gradient(function: Callable[[Nested], tuple[Tensor, Extra]], at: Nested
     return tape.gradient(loss, at, unconnected_gradients="zero"), extra
 
 
-def compiled(function: Callable[..., Nested]) -> Callable[..., Nested]:
+def compiled[Nested](function: Callable[..., Nested]) -> Callable[..., Nested]:
     """Compile a function of nested tensors. On TensorFlow, one trace serves inputs of any size."""
     if keras.backend.backend() == "jax":
         import jax

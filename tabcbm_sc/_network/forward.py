@@ -4,14 +4,14 @@
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from .._core.interpolation import interpolate
 from .._core.namespace import Namespace, Tensor
 from .schema import n_layers
 
-Part: TypeAlias = Mapping[str, Tensor]
-Tensors: TypeAlias = Mapping[str, Part]
+type Part = Mapping[str, Tensor]
+type Tensors = Mapping[str, Part]
 
 # Makes a cosine the logit that supervision acts on: -4 at 0, and 4 at 1.
 _COSINE_SLOPE = 8

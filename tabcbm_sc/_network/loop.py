@@ -5,7 +5,7 @@ The data stay on the device, and one compiled call runs all steps between two ch
 
 from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax
@@ -20,7 +20,6 @@ from .packing import Packing
 from .stage import ADAM, ByArray, Stage, noise_pools, plans
 from .weights import Arrays, Weight, Weights, mapped
 
-Nested = TypeVar("Nested")
 # More than the networks and objectives of one table fit, so that the next fit compiles nothing.
 _MOST_COMPILED = 12
 
@@ -51,7 +50,7 @@ class _Fixed(NamedTuple):
 
 
 # The variables, and the sum of each loss term over the steps so far.
-_State: TypeAlias = tuple[list[_Variable], Terms]
+type _State = tuple[list[_Variable], Terms]
 
 
 def train(
@@ -113,7 +112,7 @@ def _at_rest(value: np.ndarray) -> _Variable:
     return _Variable(value, Moments(np.zeros_like(value), np.zeros_like(value)))
 
 
-def _on_device(nested: Nested) -> Nested:
+def _on_device[Nested](nested: Nested) -> Nested:
     return keras.tree.map_structure(ops.convert_to_tensor, nested)
 
 

@@ -7,17 +7,16 @@ and the loop's noise, which is ``gate_noise``, ``dropout`` and ``jitter``.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from .._core.namespace import Tensor
 from . import forward, losses
 from .backend import ops
 from .forward import Tensors
 
-Minibatch: TypeAlias = Mapping[str, Tensor]
-Terms: TypeAlias = dict[str, Tensor]
+type Minibatch = Mapping[str, Tensor]
+type Terms = dict[str, Tensor]
 # It must be hashable, since equal objectives share their compiled steps.
-Objective: TypeAlias = Callable[[Tensors, Minibatch], Terms]
+type Objective = Callable[[Tensors, Minibatch], Terms]
 
 
 @dataclass(frozen=True)

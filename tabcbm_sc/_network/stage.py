@@ -6,7 +6,6 @@ All noise is drawn with NumPy, so a seed means the same on every backend and no 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from math import ceil
-from typing import TypeAlias
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from .objective import Objective
 from .weights import Arrays, Weights, gate_logits, is_hard
 
 # A number or an array for each "part" or "part/key" of the weights.
-ByArray: TypeAlias = Mapping[str, float | np.ndarray]
+type ByArray = Mapping[str, float | np.ndarray]
 
 ADAM = Adam(beta_1=0.9, beta_2=0.999, floor=1e-14)  # Keras's defaults
 # Pools of gate noise, as draws and the rows that they are mixed from. A draw for each row needs more.

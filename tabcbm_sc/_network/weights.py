@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from .schema import CONCEPTS, HARD, INPUTS, LABEL_PREDICTOR, OUTPUTS, Spec, specs
 
-Arrays: TypeAlias = dict[str, np.ndarray]
-Weights: TypeAlias = dict[str, Arrays]
+type Arrays = dict[str, np.ndarray]
+type Weights = dict[str, Arrays]
 
 
 class Weight(NamedTuple):

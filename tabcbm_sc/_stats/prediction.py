@@ -32,6 +32,7 @@ def class_metrics(counts: np.ndarray) -> pd.DataFrame:
             truth,
             predicted,
             labels=np.arange(len(counts)),
+            average=None,
             sample_weight=counts[truth, predicted],
             zero_division=0,
         )

@@ -8,13 +8,12 @@ import json
 import math
 import zipfile
 from collections.abc import Mapping
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 # What a manifest holds for one value: a scalar itself, or a dict that says how to rebuild it.
-Description: TypeAlias = str | bool | int | float | dict[str, object] | None
+type Description = str | bool | int | float | dict[str, object] | None
 
 MANIFEST = "manifest.json"
 # Limits on what a file may claim, so that a damaged or hostile one cannot exhaust memory or the stack.

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 # The content of ``uns[key]``: tables, arrays, scalars and dicts of them, as docs/format.md lists them.
-Uns: TypeAlias = Mapping[str, Any]
+type Uns = Mapping[str, Any]
 DEFAULT_KEY = "tabcbm"
 # The row in which an explanation sums the terms that it does not list.
 REST = "(other)"

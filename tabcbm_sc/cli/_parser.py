@@ -4,12 +4,12 @@ import argparse
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn, TypeAlias
+from typing import NoReturn
 
 from ._console import printable
 
 # argparse has no public name for a group of options.
-_Group: TypeAlias = argparse._ArgumentGroup
+type _Group = argparse._ArgumentGroup
 
 _NEGATIVE_CODES = re.compile(r"-[\d.]+(,-?[\d.]+)+")
 _INPUT = "an .h5ad file, a .zarr store, or a table: .csv, .tsv (either may be .gz) or .parquet"

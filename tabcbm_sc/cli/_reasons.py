@@ -1,6 +1,6 @@
 """The strongest reasons for each prediction, as columns."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from .._core.rows import blocks
 from .._store.read import Result
 from ..tl._explain.contributions import Explained, explained
 
-Columns: TypeAlias = dict[str, pd.Categorical | np.ndarray]
+type Columns = dict[str, pd.Categorical | np.ndarray]
 
 # How many contributions are in memory at once.
 _BLOCK_VALUES = 2**23

@@ -5,7 +5,6 @@ The options are completed on the way: ``args`` gains the label, IDs and groups t
 
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
 from unicodedata import normalize
 
 import numpy as np
@@ -24,7 +23,7 @@ from ..pp import from_dataframe
 from ..pp._spellings import SpellingError
 from ._table_file import OBS_OPTIONS, header_hint, read_table
 
-_SpecialValues: TypeAlias = Mapping[str, list[float]]  # by column
+type _SpecialValues = Mapping[str, list[float]]  # by column
 
 # IDs are groups if there are enough to hold some out, and they repeat more than a few duplicated rows would.
 _LEAST_GROUPS = 20

@@ -1,6 +1,6 @@
 """What the report says about each concept."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from ._grouping import Grouping
 from ._raster import Canvas
 
 # The rows of a stored table, each by the names of its columns.
-Records: TypeAlias = list[dict[str, object]]
+type Records = list[dict[str, object]]
 
 # A lower relevance shows as 0.000 or 0.001 on the card.
 IDLE_BELOW = 0.001

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from inspect import cleandoc
 from math import ceil
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -22,8 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.legend import Legend
     from matplotlib.transforms import Transform
 
-Drawn: TypeAlias = "Figure | Axes | list[Axes] | None"
-_Plot = TypeVar("_Plot", bound=Callable[..., object])
+type Drawn = "Figure | Axes | list[Axes] | None"
 
 
 class Inches(NamedTuple):
@@ -64,7 +63,7 @@ are several panels.
 """
 
 
-def documented(plot: _Plot) -> _Plot:
+def documented[Plot: Callable[..., object]](plot: Plot) -> Plot:
     """End a plot's docstring with the parameters and the result that all plots have."""
     plot.__doc__ = f"{cleandoc(plot.__doc__ or '')}\n{_DISPLAY}"
     return plot

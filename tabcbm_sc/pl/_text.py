@@ -3,10 +3,10 @@
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 # Keyword arguments for matplotlib, whose types differ from one name to the next.
-Style: TypeAlias = dict[str, Any]
+type Style = dict[str, Any]
 
 FONT = 8  # points
 # Users' names are never read as mathematics or LaTeX.

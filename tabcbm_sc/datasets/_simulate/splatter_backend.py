@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -21,7 +20,7 @@ from .counts import BCV_COMMON, sample_counts
 from .identity import Population, Tissue
 
 # Arguments of `splatter::newSplatParams` under their R names, each as an R vector.
-_Params: TypeAlias = dict[str, list[object]]
+type _Params = dict[str, list[object]]
 
 # The Synth-scRNA values that `synth_scrna` has no argument for.
 _DEFAULTS = {

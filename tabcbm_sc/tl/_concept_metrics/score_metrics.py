@@ -147,5 +147,5 @@ def _explained_entropy(clusters: np.ndarray, state: np.ndarray) -> float:
     return max(0.0, float(1 - remaining / total))
 
 
-def _binary_entropy(p: np.ndarray) -> np.ndarray:
+def _binary_entropy(p: np.ndarray | float) -> np.ndarray:
     return entr(p) + entr(1 - p)

@@ -49,7 +49,7 @@ def _by_group(codes: np.ndarray, groups: Factor, n_folds: int, rng: np.random.Ge
     classes = codes[tested]
     group_codes = groups.codes[tested]
     _check_enough(n_folds, len(np.unique(group_codes)), f"groups in {listing(groups.keys)}")
-    _check_enough(n_folds, np.bincount(classes).max(), "cells in the largest class")
+    _check_enough(n_folds, int(np.bincount(classes).max()), "cells in the largest class")
 
     # Renumbering shuffles the groups; before scikit-learn 1.8, `shuffle=True` lost their classes.
     shuffled = rng.permutation(group_codes.max() + 1)[group_codes]

@@ -4,7 +4,7 @@ import warnings
 from functools import partial
 from itertools import chain
 from math import ceil
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -20,8 +20,8 @@ from ..._data.splits import VALIDATION, DrawnRows, draw_rows, split_rows
 from ..._fit.request import Request
 from .linear_inputs import FoldValues, read_fold
 
-# Inverse penalties, each of which costs a fit. With larger ones, the solver stops too soon on wide data.
-_LOGISTIC_C = np.logspace(-3, 1, 5)
+# Penalties, each of which costs a fit. With smaller ones, the solver stops too soon on wide data.
+_LOGISTIC_ALPHA = np.logspace(3, -1, 5)
 # Ridge fits are cheap, so these reach further: to a model that ignores noise in thousands of genes.
 _RIDGE_ALPHA = np.logspace(-1, 5, 7)
 # A few iterations rank the penalties. The many more that a strong one needs barely move its score.
@@ -34,7 +34,7 @@ _MOST_SPLITS = 5
 # More training rows would choose better, but each setting costs a fit on them.
 _SEARCH_ROWS = 4000
 
-_Split: TypeAlias = tuple[np.ndarray, np.ndarray]  # positions to train and to validate on
+type _Split = tuple[np.ndarray, np.ndarray]  # positions to train and to validate on
 
 
 class LinearPredictions(NamedTuple):
@@ -118,7 +118,7 @@ def _search(labels: Labels, drawn: DrawnRows, splits: list[_Split]) -> GridSearc
         return search(Ridge(solver="lsqr"), {"alpha": _RIDGE_ALPHA}, scoring="neg_mean_squared_error")
     class_weights = _class_weights(labels.codes, labels.codes[drawn.rows])
     model = LogisticRegression(class_weight=class_weights, max_iter=_SEARCH_ITERATIONS)
-    return search(model, {"C": _LOGISTIC_C}, scoring=_negative_brier)
+    return search(model, {"alpha": _LOGISTIC_ALPHA}, scoring=_negative_brier)
 
 
 def _class_weights(codes: np.ndarray, drawn_codes: np.ndarray) -> dict[int, float]:

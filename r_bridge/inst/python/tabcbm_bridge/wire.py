@@ -9,7 +9,7 @@ Saved R objects hold these nodes, so ``decode`` must go on reading every layout 
 """
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,8 +20,8 @@ from scipy import sparse
 from .objects import as_anndata
 
 # The entry "type" says which other entries a node has, and what it decodes to.
-Node: TypeAlias = dict[str, Any]
-Decoded: TypeAlias = Any
+type Node = dict[str, Any]
+type Decoded = Any
 
 _SPARSE_PARTS = ("data", "indices", "indptr")
 _NULLABLE = pd.arrays.IntegerArray | pd.arrays.BooleanArray | pd.arrays.FloatingArray
