@@ -62,6 +62,22 @@ def test_a_change_in_one_type_is_found_there(paired):
     assert adata.uns["tabcbm"]["relevance_by_stratum"].set_index("stratum")["relevance"].idxmax() == "B"
 
 
+def test_one_outlying_donor_is_no_program():
+    adata = donors(n_donors=24, n_cells=40)
+    adata.obs["status"] = np.where(number_of(adata) < 8, "case", "control")
+    raised(adata, adata.obs["donor"] == "d0", range(30), 20)
+    assert not listed(adata)
+
+
+def test_a_panel_marker_that_only_spreads_wider_is_found():
+    rng = np.random.default_rng(0)
+    sample = np.repeat(np.arange(16), 100)
+    values = rng.normal(size=(1600, 8)) + rng.normal(0, 0.2, (16, 8))[sample]
+    values[:, 3] *= 1 + sample % 2
+    table = pd.DataFrame(values).add_prefix("m").assign(sample=sample, status=sample % 2)
+    assert listed(tcb.pp.from_dataframe(table, obs_keys=["sample", "status"])) == {"m3"}
+
+
 def test_a_fall_is_found_too():
     assert_found(listed(donors(fold=1 / 3)))
 
@@ -121,9 +137,10 @@ def test_a_confounder_of_donors_is_held_equal(option):
 def test_a_label_of_cells_that_follows_the_batch():
     adata = donors(n_donors=2, n_cells=500)
     follows = np.random.default_rng(0).random(adata.n_obs) < 0.85
-    adata.obs["status"] = follows == (adata.obs["donor"] == "d0")
+    adata.obs = adata.obs.rename(columns={"donor": "run"})
+    adata.obs["status"] = follows == (adata.obs["run"] == "d0")
     assert listed(adata)
-    assert not listed(adata, batch_key="donor")
+    assert not listed(adata, batch_key="run")
 
 
 def test_a_dose_gets_a_slope_and_a_random_age_nothing():
@@ -155,7 +172,7 @@ def one_population():
 
 def test_clusters_of_noise_list_nothing():
     adata = one_population()
-    logged = np.log1p(sc.pp.normalize_total(adata, inplace=False)["X"].toarray())
+    logged = np.log1p(adata.X.toarray() / adata.X.sum(axis=1).A * 500)
     adata.obs["leiden"] = KMeans(3, random_state=0).fit_predict(sc.pp.pca(logged, 20)).astype(str)
     assert not listed(adata, "leiden")
     assert adata.uns["tabcbm"]["evidence"]["significant"].any()  # so it is coherence that refused them

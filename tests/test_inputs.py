@@ -228,6 +228,7 @@ def test_duplicate_names_fit_by_position(fitted):
 
 
 @few_cells
+@pytest.mark.filterwarnings("ignore:The label's part 'activity' gets no concept")
 @pytest.mark.parametrize(("n_obs", "n_vars"), [(30, 400), (286, 400), (200, 3), (200, 1)])
 def test_small_shapes_train(n_obs, n_vars, fitted):
     genes = np.argsort(-fitted.varm["tabcbm_loadings"].max(axis=1))[:n_vars]

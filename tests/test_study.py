@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import small_counts
+from scipy import stats
 from simulated import donors
 
 from tabcbm_sc.tl._cross_validate import fit_request
@@ -75,6 +76,61 @@ def test_a_treatment_with_markers_of_its_own_is_still_paired(data_file):
     assert units(anndata.read_h5ad(data_file("kang2018_ifnb.h5ad")), "condition") == {
         "condition": ("donor", True)
     }
+
+
+def test_classes_of_one_donor_do_not_discard_the_others():
+    adata = donors(n_donors=8)
+    adata.obs["status"] = np.array(["healthy"] * 6 + ["ALS", "MS"])[number_of(adata)]
+    assert units(adata) == {"status": ("donor", False)}
+
+
+@pytest.mark.parametrize("option", ["covariates", "within", "batch_key", "group_key"])
+def test_paired_donors_stay_the_unit_under_any_argument(option):
+    assert units(donors(paired=True), **{option: "donor"}) == {"status": ("donor", True)}
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_a_name_alone_does_not_make_a_condition_a_kind_of_cell(paired):
+    adata = donors(paired=paired)
+    adata.obs = adata.obs.rename(columns={"status": "disease_phase"})
+    assert units(adata, "disease_phase") == {"disease_phase": ("donor", paired)}
+
+
+def test_leftovers_of_demultiplexing_do_not_hide_the_donors():
+    adata = donors()
+    drawn = np.random.default_rng(0).choice(["", "Doublet", "Negative"], adata.n_obs, p=[0.6, 0.2, 0.2])
+    adata.obs["donor"] = adata.obs["donor"].where(drawn == "", drawn)
+    assert units(adata) == {"status": ("donor", False)}
+
+
+def test_a_few_pairs_among_many_donors_are_not_all_that_is_tested():
+    adata = donors(n_donors=20, paired=True)
+    is_own_class = (adata.obs["status"] == "case") == (number_of(adata) % 2 == 1)
+    assert units(adata[is_own_class | (number_of(adata) < 4)].copy()) == {"status": ("donor", False)}
+
+
+def test_two_pairs_are_four_samples():
+    assert units(donors(n_donors=2, paired=True)) == {"status": ("donor | status", False)}
+
+
+def test_unnamed_donors_are_found_in_scaled_values():
+    adata = donors(paired=True)
+    adata.obs = adata.obs.rename(columns={"donor": "v7"})
+    adata.X = stats.zscore(np.log1p(adata.X.toarray()))
+    assert units(adata, preprocess="scaled") == {"status": ("v7", True)}
+
+
+def test_donors_that_one_class_lacks_are_an_error():
+    adata = donors()
+    adata.obs["donor"] = adata.obs["donor"].where(adata.obs["status"] == "case")
+    with pytest.raises(ValueError, match=r"'donor' is missing.*group_key=None"):
+        units(adata)
+    assert units(adata, group_key=None) == {"status": ("cell", False)}
+
+
+def test_a_given_column_that_replicates_nothing_gives_a_warning():
+    with pytest.warns(UserWarning, match="too few levels to replicate 'status'"):
+        units(donors(n_donors=3), group_key="donor")
 
 
 def test_age_in_whole_years_is_a_quantity_but_a_grade_is_not():

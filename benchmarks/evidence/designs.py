@@ -19,6 +19,8 @@ _FEW_CELLS = 600  # 30 a donor, of which about 12 are T cells
 _SHALLOW = 0.5  # the cases' share of the controls' depth
 _CELLS_IN_USUAL_BATCH = 0.85  # the share of an arm that lies in its own batch
 _DONORS_IN_OTHER_BATCH = 2  # of each arm: enough to tell the batch from the status
+_OUTLIER_GENES = 30
+_OUTLIER_FOLD = 5
 
 # The usual route from counts to clusters.
 _VARIABLE_GENES = 2000
@@ -116,6 +118,25 @@ def few_cells(seed: int) -> Study:
     cells = ten_a_side(seed).cells
     chosen = stream("few cells", seed).permutation(cells.n_obs) < _FEW_CELLS
     return Study(cells[chosen].copy())
+
+
+def outlying_donor(seed: int) -> Study:
+    """One of the four cases has a strong response of its own, as to an infection."""
+    study = unequal_arms(seed)
+    cells = study.cells
+    donor = cells.obs.loc[is_in(cells, "status", CASE), "donor"].iloc[0]
+    folds = np.where(is_in(cells, "donor", donor), _OUTLIER_FOLD, 1.0)
+    generators.plant_folds(cells, "T cell", _OUTLIER_GENES, folds, seed)
+    return study
+
+
+def shuffled_cytometry(seed: int) -> Study:
+    """Real samples of a 16-marker panel, with their status dealt anew."""
+    cells = generators.read("covid_flow.h5ad")
+    cells.obs = pd.DataFrame({"donor": cells.obs["sample_id"]})
+    statuses = np.resize([CASE, CONTROL], cells.obs["donor"].nunique())
+    cells.obs["status"] = _deal_to_donors(cells, statuses, seed)
+    return Study(cells, options={}, pseudobulk=None)
 
 
 def batch_of_cells(seed: int) -> Study:

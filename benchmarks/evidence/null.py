@@ -56,6 +56,8 @@ ROWS: dict[str, tuple[Callable[[int], Study], Callable[[Study, int], set[str]]]]
     "dose": (designs.dose, fitted_genes),
     "two samples a donor": (designs.two_samples_a_donor, fitted_genes),
     "few cells": (designs.few_cells, fitted_genes),
+    "one outlying case": (designs.outlying_donor, fitted_genes),
+    "cytometry": (designs.shuffled_cytometry, fitted_genes),
 }
 
 

@@ -24,10 +24,9 @@ _NO_OVERDISPERSION = 1e-6  # cells have none beyond their dispersion; this keeps
 _USUAL_LOG_FOLD = float(np.log(2))
 _USUAL_SHIFT = 0.5
 # One donor in so many of the smaller side may be an outlier, and at least one. It is pulled in to the next
-# donor's level, plus so many standard errors, and for counts this factor.
+# donor's level, plus so many standard errors.
 _UNITS_AN_OUTLIER = 5
 _OUTLIER_ERRORS = 3
-_OUTLIER_FOLD = 1.5
 _TINY = 1e-9
 
 
@@ -87,7 +86,7 @@ def _count_effects(sums: Sums, dispersion: np.ndarray, layout: Layout, full: Reg
     sizes = _size_factors(y[:, reference], sums.n)[:, None].astype(np.float32)
     if n_outliers := _n_outliers(layout):
         usual = sizes * np.sort(y / sizes, axis=0)[-1 - n_outliers]
-        y = np.minimum(y, _OUTLIER_FOLD * usual + _OUTLIER_ERRORS * np.sqrt(usual + 1))
+        y = np.minimum(y, usual + _OUTLIER_ERRORS * np.sqrt(usual + 1))
     start = sizes * layout.nuisance.block_means(y / sizes, sizes)
 
     overdispersion = _NO_OVERDISPERSION

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
+from .._core.rows import scattered
 from .._data.groups import Factor
 from .._data.labels import SEPARATOR
 from .._study.study import Part, Study
@@ -30,6 +31,7 @@ _MOST_ROTATIONS = 20_000
 LEAST_FDR = 0.001  # that so many rotations can show
 # A table's columns may matter only together. With so many units, held-out ones can judge that.
 _MANY_UNITS = 100
+_MOST_TABLE_ROWS = 200_000  # show any effect that a model could use
 _SMALLEST_P = 1e-300  # its z is finite
 _COLUMNS = {
     "label": object,
@@ -160,7 +162,7 @@ def _is_among(key: str, keys: str) -> bool:
 def _rows_for(part: Part, measured: Measured, rows: Rows) -> np.ndarray:
     """Donors are too few to spare any for validation. Cells are not."""
     if part.replicates is None and part.control is None:
-        return rows.training
+        return scattered(rows.training, _MOST_TABLE_ROWS) if measured.is_table else rows.training
     return rows.labelled if measured.are_counts else np.intersect1d(rows.labelled, measured.rows)
 
 

@@ -10,12 +10,11 @@ from .._core.features import DenseOrSparse
 from .._core.rows import blocks
 from .._core.sums import Cells
 from .._data.molecules import Molecules
-from .._data.training import PlacedTable, Source, TrainingData
+from .._data.training import Source, TrainingData
 from .._study.variables import Variable
+from .table_terms import TableTerms
 
 _BLOCK_ROWS = 10_000  # bounds the copies that squaring makes
-_LEAST_STATE_SHARE = 0.01  # of the rows, for a category to be tested
-_SIZE_DEVIATION = 0.6  # of a normal score's absolute value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,14 +22,13 @@ class Measured:
     """Counts, or else standardised values. Rows are those of the whole matrix."""
 
     n_features: int  # that a model may use
-    is_table: bool
     owners: np.ndarray  # for each tested column, its position among those
     rows: np.ndarray  # those that are in memory
     genes: np.ndarray  # for counts, the tested columns of the matrix
     loaded: Molecules | None = None  # the counts of ``rows``
     molecules: Molecules | None = None  # all counts
-    values: DenseOrSparse | None = None  # without counts: ``rows`` × tested columns
-    spread: np.ndarray | None = None  # a table's quantities, whose absolute values follow ``values``
+    values: DenseOrSparse | None = None  # without counts: ``rows`` × features
+    table: TableTerms | None = None  # turns ``values`` into the tested columns
     depth: tuple[Variable, ...] = ()  # for expression without counts, a covariate that follows depth
 
     @classmethod
@@ -40,7 +38,6 @@ class Measured:
         genes = np.flatnonzero(source.usable)[varying]
         measured = cls(
             n_features=len(data.spread),
-            is_table=data.table is not None,
             owners=varying,
             rows=rows,
             genes=genes,
@@ -50,7 +47,8 @@ class Measured:
             return replace(measured, molecules=molecules, loaded=replace(molecules, matrix=data.cells))
         values = data.features.values
         if data.table is not None:
-            return measured._with_states(values, data.table)._with_spreads(data.table)
+            table = TableTerms.of(np.asarray(values), data.table)
+            return replace(measured, values=values, table=table, owners=table.owners)
         depth = np.full(len(source.matrix.obs_names), np.nan)
         depth[rows] = [
             share
@@ -59,6 +57,10 @@ class Measured:
         ]
         codes = np.where(np.isnan(depth), -1, 0)
         return replace(measured, values=values[:, varying], depth=(Variable("depth", codes, [], depth),))
+
+    @property
+    def is_table(self) -> bool:
+        return self.table is not None
 
     @property
     def are_counts(self) -> bool:
@@ -76,8 +78,8 @@ class Measured:
         elif self.values is not None:
             for block in blocks(len(rows), _BLOCK_ROWS):
                 values = self.values[positions[block]]
-                if self.spread is not None:
-                    values = np.hstack([values, np.abs(values[:, self.spread]) / _SIZE_DEVIATION])
+                if self.table is not None:
+                    values = self.table.terms(np.asarray(values), positions[block])
                 yield Cells(rows[block], values, np.ones(len(rows[block])))
 
     def evened_chunks(self, rows: np.ndarray) -> Iterator[Cells]:
@@ -89,24 +91,3 @@ class Measured:
             deep = self.loaded.deep_total
             factors = (deep / cells.exposures.clip(deep)).astype(np.float32)
             yield Cells(cells.rows, sparse.diags_array(factors) @ cells.values, factors * cells.exposures)
-
-    def _with_spreads(self, table: PlacedTable) -> "Measured":
-        """Classes may differ in how a quantity spreads, as when a marker is high in a subset of cells."""
-        spread = np.flatnonzero(table.n_knots > 2)
-        return replace(self, spread=spread, owners=np.concatenate([self.owners, spread]))
-
-    def _with_states(self, values: DenseOrSparse, table: PlacedTable) -> "Measured":
-        """A category's value was learnt from the label, so each is tested by an indicator of its own."""
-        slots = np.rint(table.places)
-        is_state = slots >= table.n_knots
-        if not is_state.any():
-            return replace(self, values=values, owners=np.arange(self.n_features))
-        columns = [np.where(is_state, 0, values)]
-        owners = list(range(self.n_features))
-        for column in np.flatnonzero(is_state.any(axis=0)):
-            states, sizes = np.unique_counts(slots[is_state[:, column], column])
-            states = states[sizes >= _LEAST_STATE_SHARE * len(slots)]
-            indicators = slots[:, column, None] == states
-            columns.append(indicators / indicators.std(axis=0).clip(_LEAST_STATE_SHARE))
-            owners += [int(column)] * len(states)
-        return replace(self, values=np.hstack(columns, dtype=np.float32), owners=np.array(owners))
