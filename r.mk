@@ -40,6 +40,8 @@ test-r-conda: $(CONDA_R)/bin/Rscript $(VENV)/.dev
 	cd $(R_WORK)/tests && $(R_ENV) TABCBM_REQUIRE_TOOLS=1 TABCBM_R_LACKS=SingleCellExperiment \
 		$(CONDA_R)/bin/Rscript testthat.R
 
+# R draws first here, and would load the system's expat and OpenSSL before Python could load its own.
+vignette-r: export R_LD_LIBRARY_PATH = $(shell $(BIN)/python -c 'import sys; print(sys.base_prefix)')/lib:$(shell R RHOME)/lib
 vignette-r: $(R_WORK)/library/tabcbm/DESCRIPTION $(VENV)/.dev
 	cd vignettes && $(R_INSTALLED) Rscript -e 'knitr::knit("06_r.Rmd", quiet = TRUE)'
 

@@ -109,6 +109,14 @@ def test_a_few_pairs_among_many_donors_are_not_all_that_is_tested():
     assert units(adata[is_own_class | (number_of(adata) < 4)].copy()) == {"status": ("donor", False)}
 
 
+@pytest.mark.parametrize("decimals", [1, 6])
+def test_a_measurement_that_a_label_was_made_from_is_not_its_samples(decimals):
+    adata = donors(n_donors=1, n_cells=3000)
+    load = np.random.default_rng(0).lognormal(size=3000).round(decimals) * (np.arange(3000) % 5 == 0)
+    adata.obs = adata.obs.assign(viral_load=load, status=load > 0)
+    assert units(adata) == {"status": ("cell", False)}
+
+
 def test_two_pairs_are_four_samples():
     assert units(donors(n_donors=2, paired=True)) == {"status": ("donor | status", False)}
 

@@ -20,8 +20,10 @@ CROSSED = 0.5
 # Samples lie inside their donors but for a stray cell.
 _CONTAINED = 0.02
 _JUDGED_ROWS = 100_000  # show the structure of thousands of samples
-# With fewer cells to a level, a column is a measurement, unless it is named like samples or IDs.
+# With fewer cells in its median level, a column is a measurement, unless it is named like samples or IDs.
 _LEAST_CELLS_A_LEVEL = 4
+# So are numbers of which one, usually 0, is so many times as common as the median one.
+_MOST_UNEVEN = 50
 # A grid, such as donors × tissues, may lack some of its samples.
 _FULL_GRID = 2 / 3
 
@@ -97,12 +99,18 @@ class Columns:
         if column.ndim > 1:
             return False
         try:
-            n_levels = column.iloc[self.judged].nunique()
+            sizes = column.iloc[self.judged].value_counts()
         except TypeError:  # lists and the like
             return False
+        sizes = sizes[sizes > 0]  # a category may be unused
+        if len(sizes) < 2:
+            return False
         if is_named(key, SAMPLES):
-            return 1 < n_levels < len(self.judged)
-        return 1 < n_levels <= len(self.judged) / (2 if names_ids(key) else _LEAST_CELLS_A_LEVEL)
+            return bool(sizes.max() > 1)
+        if names_ids(key):
+            return bool(sizes.median() > 1)
+        is_uneven = pd.api.types.is_numeric_dtype(column) and sizes.max() > _MOST_UNEVEN * sizes.median()
+        return bool(sizes.median() >= _LEAST_CELLS_A_LEVEL and not is_uneven)
 
 
 def is_called(factor: Factor, words: tuple[str, ...]) -> bool:
