@@ -97,6 +97,13 @@ def test_a_part_with_evidence_gets_a_concept_of_its_own():
     assert_found(set(tcb.get.features_df(adata, name)["feature"]))
 
 
+def test_one_program_of_all_types_stays_one_in_many_cells():
+    adata = tcb.datasets.synth_scrna(n_obs=15_000, n_vars=3000, n_types=3)
+    adata.obs = adata.obs[["cell_type", "activity"]].assign(donor=np.arange(adata.n_obs) % 20)
+    listed(adata, "activity", within="cell_type")
+    assert len(adata.uns["tabcbm"]["concepts"]) == 1
+
+
 def test_every_listed_gene_passes_the_rate():
     lengths = []
     for fdr in (0.01, 0.3):

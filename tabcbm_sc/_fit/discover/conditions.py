@@ -5,7 +5,7 @@ import numpy as np
 from ..._evidence.evidence import PartEvidence
 from .contrasts import Contrasts
 from .factors import are_used_alike, factorise, usage_of
-from .programs import CLEAR, LEAST_FEATURES, SIGNIFICANT, SOLID, Programs
+from .programs import CLEAR, LEAST_FEATURES, SIGNIFICANT, SOLID, Programs, towards_heavier_tail
 
 # A feature joins each program that explains this share of what the best one does.
 _SHARE_OF_BEST = 0.5
@@ -59,6 +59,8 @@ def _is_unexplained(contrasts: Contrasts, passes: np.ndarray, loadings: np.ndarr
     """For each comparison: whether a solid program is left of it, or most of what passed."""
     fitted = usage_of(contrasts, loadings) @ loadings.T
     left = (contrasts.z - fitted) * np.sign(contrasts.z) * passes
-    is_solid = (left - CLEAR).clip(0).sum(axis=1) >= SOLID
+    # A program that rises lowers each stratum's own markers, so those need twice the evidence.
+    goes_against = towards_heavier_tail(contrasts.z.T).T < 0
+    is_solid = (left / (1 + goes_against) - CLEAR).clip(0).sum(axis=1) >= SOLID
     is_missed = (left > np.abs(contrasts.z) * _SHARE_OF_BEST).sum(axis=1) > passes.sum(axis=1) / 2
     return is_solid | is_missed
