@@ -54,6 +54,7 @@ class Finding(NamedTuple):
     classes: tuple[int, ...]
     z: np.ndarray  # normal scores of the p-values, positive where the group is higher
     q: np.ndarray
+    size: np.ndarray  # z if all features varied alike between donors, which follows the size of a change
 
 
 @dataclass(frozen=True)
@@ -211,6 +212,7 @@ def _test(
     effects = effects_of(comparison.sums, comparison.layout, are_counts=measured.are_counts)
     z = np.zeros(measured.n_features, np.float32)
     q = np.ones(measured.n_features, np.float32)
+    size = np.zeros(measured.n_features, np.float32)
     pooled = 1.0
     if len(effects.features):
         moderated = Moderated.of(effects) if comparison.layout.are_replicates else None
@@ -221,8 +223,9 @@ def _test(
         features = measured.owners[effects.features[best_last]]
         z[features] = (-ndtri(p.clip(_SMALLEST_P) / 2) * np.sign(effects.z))[best_last]
         q[features] = q_tested[best_last]
+        size[features] = effects.z[best_last]
     described = {name: getattr(comparison, name) for name in ("stratum", "group", "reference", "n_units")}
-    return _Tested(described, Finding(comparison.classes, z, q), pooled)
+    return _Tested(described, Finding(comparison.classes, z, q, size), pooled)
 
 
 def _pooled_p(

@@ -20,14 +20,15 @@ def condition_programs(evidence: PartEvidence, fdr: float, most: int | None, *, 
     changed = np.flatnonzero(passes.any(axis=0))
     # Equal sizes give a weak comparison as much say in the first directions as its z-scores have.
     contrasts = Contrasts(z[:, changed], np.ones(len(z)))
-    loadings = _factors(contrasts, passes[:, changed], most or _MOST_PROGRAMS)
-    usage = usage_of(contrasts, loadings)
+    usage = usage_of(contrasts, _factors(contrasts, passes[:, changed], most or _MOST_PROGRAMS))
 
-    # Features that pass nowhere get loadings too, which rank them.
-    program_z = np.linalg.lstsq(usage, z)[0].T / np.sqrt(np.diag(np.linalg.pinv(usage.T @ usage)))
+    # Of many features that pass, the large changes come first. Those that pass nowhere are ranked too.
+    sizes = np.array([finding.size for finding in evidence.findings], float)
+    loadings = np.linalg.lstsq(usage, sizes)[0].T
+    program_z = loadings / np.sqrt(np.diag(np.linalg.pinv(usage.T @ usage)))
     members = np.zeros(program_z.shape, bool)
     for own_z, own_passes, own_usage in zip(z, passes, usage, strict=True):
-        explained = np.sign(own_z[changed, None]) * own_usage * loadings
+        explained = np.sign(own_z[changed, None]) * own_usage * loadings[changed]
         best = explained.max(axis=1, keepdims=True)
         members[changed] |= own_passes[changed, None] & (explained > 0) & (explained >= _SHARE_OF_BEST * best)
 
