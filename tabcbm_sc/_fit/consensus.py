@@ -12,8 +12,9 @@ import numpy as np
 from .._core.rows import ranks_from_top
 from .._evidence.evidence import Evidence
 from .._stats.correlation import correlations, match
-from .discover.programs import CLEAR, strength_of
+from .discover.programs import CLEAR, SIGNIFICANT, strength_of
 from .draft import Agreement, Draft
+from .label_programs import programs_of_conditions
 from .problem import Problem
 from .start import evidence_bar
 
@@ -97,10 +98,14 @@ def join(runs: list[Draft], resamples: list[Resample], problem: Problem) -> Draf
     if problem.n_concepts is None:
         enough = min(len(runs) / _ONE_RUN_IN, tally.n_found.max())
         kept = kept[(kept < problem.n_asked) | (tally.n_found >= enough)]
-    # A condition's list comes from the test of all samples, so only a run's own test can dispute it.
-    is_tested = np.isin(typical.origins, problem.conditions) & problem.lists_need_evidence
-    fails = np.array([one.evidence.q(typical.origins) > one.evidence.fdr for one in resamples])
-    lists = tally.lists & ~(fails & is_tested)
+    # Every run starts from a condition's tested lists, so only a test of its own rows can dispute them.
+    lists = tally.lists.copy()
+    is_tested = np.isin(typical.origins, problem.conditions)
+    if is_tested.any() and problem.table is None and problem.lists_need_evidence:
+        for listed, resample in zip(lists, resamples, strict=True):
+            listed[:, is_tested] = _retested(
+                members[:, is_tested], replace(problem, evidence=resample.evidence)
+            )
     jaccard = (lists & members).sum(axis=1) / (lists | members).sum(axis=1).clip(1)
     agreement = Agreement(stability=jaccard.mean(axis=0)[kept], frequency=lists.mean(axis=0)[:, kept])
 
@@ -109,6 +114,17 @@ def join(runs: list[Draft], resamples: list[Resample], problem: Problem) -> Draf
     if "linear" in joined.weights:
         joined = joined.with_arrays("linear", kernel=tally.kernel)
     return joined.only(kept).with_members(members[:, kept])
+
+
+def _retested(members: np.ndarray, problem: Problem) -> np.ndarray:
+    """For each list, the likest of those that the problem's own evidence gives, or an empty one."""
+    programs = programs_of_conditions(problem)
+    found = programs.top(members.sum(axis=0).max()) & (programs.evidence > SIGNIFICANT)
+    lists = np.zeros_like(members)
+    if len(programs):
+        ours, theirs = match(members.T.astype(float) @ found)
+        lists[:, ours] = found[:, theirs]
+    return lists
 
 
 def _likeness(with_each_run: list[np.ndarray]) -> float:

@@ -9,6 +9,8 @@ from .programs import CLEAR, LEAST_FEATURES, SIGNIFICANT, SOLID, Programs, towar
 
 # A feature joins each program that explains this share of what the best one does.
 _SHARE_OF_BEST = 0.5
+# Features are ranked mostly by the size of their change. By size alone, programs share their largest ones.
+_SIZE_WEIGHT = 0.75
 _MOST_PROGRAMS = 50  # each one more is one more factorisation
 _OUTSIDER_CEILING = 0.99 * SIGNIFICANT
 
@@ -22,8 +24,8 @@ def condition_programs(evidence: PartEvidence, fdr: float, most: int | None, *, 
     contrasts = Contrasts(z[:, changed], np.ones(len(z)))
     usage = usage_of(contrasts, _factors(contrasts, passes[:, changed], most or _MOST_PROGRAMS))
 
-    # Of many features that pass, the large changes come first. Those that pass nowhere are ranked too.
-    sizes = np.array([finding.size for finding in evidence.findings], float)
+    # Features that pass nowhere get loadings too, which rank them.
+    sizes = _SIZE_WEIGHT * np.array([finding.size for finding in evidence.findings]) + (1 - _SIZE_WEIGHT) * z
     loadings = np.linalg.lstsq(usage, sizes)[0].T
     program_z = loadings / np.sqrt(np.diag(np.linalg.pinv(usage.T @ usage)))
     members = np.zeros(program_z.shape, bool)
