@@ -19,7 +19,7 @@ from .kinds import KINDS, detect_kind, expression_kind
 from .logs import find_total, unlogged
 from .matrix import Matrix
 from .preprocessing import ExpressionPreprocessing, Preprocessing, TablePreprocessing
-from .reader import training_reader
+from .readers import training_reader
 
 # Added to each gene's standard deviation, or rarely seen genes would fill the lists.
 _SCALE_FLOOR = 0.1

@@ -11,7 +11,8 @@ from .._core.features import DenseOrSparse
 from .._core.rows import evenly_spaced
 from .._data.groups import Factor
 from .._data.matrix import Matrix
-from .._data.reader import Reader, training_reader, warn_of_empty_cells
+from .._data.reader import Reader, warn_of_empty_cells
+from .._data.readers import training_reader
 from .._network import inference
 from .model import Model
 from .parts import Batches

@@ -13,7 +13,7 @@ from .._data.groups import Factor, read_factor
 from .._data.matching import FeatureNames, likely_cause, match_features
 from .._data.matrix import Matrix, select_matrix
 from .._data.preprocessing import TablePreprocessing
-from .._data.reader import query_reader
+from .._data.readers import query_reader
 from .._data.rescale import query_kind
 from .bound import BoundModel
 from .model import Model
@@ -43,7 +43,9 @@ def bind(model: Model, adata: AnnData, options: QueryOptions) -> BoundModel:
     columns = match_features(model.features, offered, needed=is_input)
     _check_coverage(model, columns, offered, adata)
 
-    reader = query_reader(model.preprocessing, matrix, columns, model.inputs, model.members)
+    reader = query_reader(
+        model.preprocessing, matrix, columns, model.inputs, model.members, model.features.names
+    )
     bound = BoundModel(model, reader, columns, query_strata(model, adata.obs, options.within))
     if model.batches is not None:
         return bound.with_batches(model.batches, _query_batches(model, adata.obs, options.batch_key))
@@ -110,9 +112,7 @@ def _check_coverage(model: Model, columns: np.ndarray, offered: FeatureNames, ad
     if share < _REFUSE_BELOW:
         cause = _elsewhere(adata, model.features.take(listed)) or likely_cause(model.features, offered)
         raise ValueError(f"{found}, too few to predict from. {cause}")
-    if missing.any() and model.is_table:
-        warn(f"{found}. These count as missing in every row: {listing(model.features.names[missing])}.")
-    elif share < _WARN_BELOW:
+    if not model.is_table and share < _WARN_BELOW:
         warn(f"{found}. The others take their training mean; see each concept's `coverage`.")
 
 

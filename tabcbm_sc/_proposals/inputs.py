@@ -13,7 +13,8 @@ from .._core.features import Features
 from .._core.rows import ranks_from_top
 from .._data.annotations import check_both_states
 from .._data.columns import placed_values
-from .._data.reader import training_reader, warn_of_empty_cells
+from .._data.reader import warn_of_empty_cells
+from .._data.readers import training_reader
 from .._data.splits import DrawnRows, draw_rows
 from .._data.training import Source, TrainingData, read_training
 from .bottleneck import PRIOR_SCALE, Task, with_ones_last
