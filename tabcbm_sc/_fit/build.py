@@ -4,16 +4,14 @@ import hashlib
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit
 
 from .._core.codes import centred_within, compact, means_by
 from .._core.design import Design
 from .._core.features import Features
-from .._model.model import MEMBER, ON, Model
+from .._model.model import ID_PREFIX, MEMBER, ON, Model
 from .._model.novelty import Novelty
 from .._model.parts import Batches
-from .._model.seen import SeenLevels
 from .._network import inference
 from .._network.weights import Weights, each_weight, gate_logits, with_arrays
 from .._stats.score_levels import score_levels
@@ -89,7 +87,6 @@ def build_model(request: Request, problem: Problem, draft: Draft, device: str) -
         score_levels=score_levels(scores, scores > ON, is_published=request.params.is_published),
         bin_values=None if bins is None else bins.means[:, 0],
         novelty=Novelty.fit(profiles, x, design.stratum_classes, held_x, is_table=is_table),
-        seen=SeenLevels.of(pd.DataFrame()),  # a request does not carry obs, since it may travel to a worker
     )
     return model, FittedScores(rows, scores, held_scores)
 
@@ -156,4 +153,4 @@ def _identifier(weights: Weights, inputs: np.ndarray, classes: list[str]) -> str
     for weight in each_weight(weights):
         digest.update(weight.array.tobytes())
     digest.update(inputs.tobytes())
-    return f"fit-{digest.hexdigest()[:_ID_DIGITS]}"
+    return ID_PREFIX + digest.hexdigest()[:_ID_DIGITS]

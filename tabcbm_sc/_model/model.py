@@ -20,10 +20,10 @@ from .._network.weights import Weights
 from .entries import Entries
 from .novelty import MAX_AXES, Novelty
 from .parts import Batches, Calibration, Params
-from .seen import SeenLevels
 
 # Every fit of format 1 is a valid one of format 2, so there is nothing to migrate.
 FORMAT_VERSION = 2
+ID_PREFIX = "fit-"
 # A feature belongs to a concept from this mask value up.
 MEMBER = 0.5
 # A concept is on in a row whose score is above this.
@@ -62,7 +62,6 @@ class Model:
     score_levels: np.ndarray  # 2 × concepts: off and on
     bin_values: np.ndarray | None  # in a regression, the mean standardised label of each class-like bin
     novelty: Novelty
-    seen: SeenLevels
 
     @property
     def is_regression(self) -> bool:
@@ -126,7 +125,6 @@ class Model:
             "strata": self.strata,
             "batches": self.batches and {"names": self.batches.names, "offsets": self.batches.offsets},
             "novelty": _stored_novelty(self.novelty),
-            "seen": {"columns": self.seen.columns, "sizes": self.seen.sizes, "digests": self.seen.digests},
         }
         params = asdict(self.params) | {"n_concepts": self.masks.shape[1], "device": self.device}
         return {
@@ -198,7 +196,6 @@ class Model:
             score_levels=model.numbers("score_levels", 2, CONCEPTS),
             bin_values=bin_values,
             novelty=_read_novelty(model.part("novelty"), profiles, is_table=is_table),
-            seen=_read_seen(model.part("seen")),
         )
 
 
@@ -369,12 +366,4 @@ def _read_novelty(stored: Entries, profiles: np.ndarray, *, is_table: bool) -> N
         centres=stored.numbers("centres", len(known_profiles), "axes"),
         whiteners=stored.numbers("whiteners", len(known_profiles), "axes", "axes"),
         curve=stored.numbers("curve", 2),
-    )
-
-
-def _read_seen(seen: Entries) -> SeenLevels:
-    return SeenLevels(
-        columns=seen.array("columns", "O", "obs columns"),
-        sizes=seen.array("sizes", "i", "obs columns"),
-        digests=seen.array("digests", "i", "digests"),
     )

@@ -31,6 +31,7 @@ class QueryOptions(NamedTuple):
     gene_symbols: str | None = None
     batch_key: str | Sequence[str] | None = None
     within: str | Sequence[str] | None = None
+    preprocess: str = "auto"
 
 
 def bind(model: Model, adata: AnnData, options: QueryOptions) -> BoundModel:

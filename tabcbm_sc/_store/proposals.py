@@ -11,9 +11,10 @@ from anndata import AnnData
 
 from .._core.args import listing, whole_number
 from .slots import Slots, Uns, check_key
-from .write import editing
+from .write import check_slots_free, editing, is_marked
 
 PROPOSALS_KEY = "proposals"
+_ID_PREFIX = "proposals-"
 _ID_DIGITS = 16  # 64 bits of the digest, so that two runs do not share an identifier by chance
 
 
@@ -65,13 +66,16 @@ def check_proposals_key(adata: AnnData, key_added: object) -> str:
     key = check_key("key_added", key_added)
     if key in adata.uns and not is_proposals(adata.uns[key]):
         raise ValueError(f"`key_added`: uns[{key!r}] holds another kind of result. Choose another name.")
+    slots = Slots(key)
+    if key not in adata.uns and not is_marked(adata, slots, _ID_PREFIX):
+        check_slots_free(adata, "key_added", slots, obs=["fit"], varm=["weights"])
     return key
 
 
 def write_proposals(adata: AnnData, key: str, proposed: Proposed) -> None:
     slots = Slots(key)
     digest = hashlib.sha256(proposed.weights.tobytes()).hexdigest()
-    identifier = f"proposals-{digest[:_ID_DIGITS]}"
+    identifier = _ID_PREFIX + digest[:_ID_DIGITS]
     with editing(adata):
         adata.obs[slots("fit")] = pd.Categorical.from_codes(np.zeros(adata.n_obs, np.int8), [identifier])
         adata.obsm[slots.scores] = proposed.scores

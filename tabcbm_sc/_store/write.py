@@ -9,9 +9,9 @@ import pandas as pd
 from anndata import AnnData, ImplicitModificationWarning
 
 from .._model.bound import Scored
-from .._model.model import Model
+from .._model.model import ID_PREFIX, Model
 from .._model.query import QueryOptions
-from .slots import Slots, Uns
+from .slots import DEFAULT_KEY, Slots, Uns
 
 UNASSIGNED = "Unassigned"
 # Every slot that a fit, or a tool that works on one, may have written.
@@ -29,14 +29,31 @@ def check_writable(adata: AnnData, copy: bool) -> None:
 
 
 def check_free(adata: AnnData, name: str, key: str) -> None:
-    """In ``uns``, a result may replace only an earlier one, or what concatenation left of one."""
+    """A result may replace only an earlier one, or what concatenation left of one."""
     earlier = adata.uns.get(key)
     slots = Slots(key)
     entries = earlier if isinstance(earlier, Mapping) else {}
     # Proposals mark their cells with a `fit` column too.
-    is_ours = "format_version" in entries or (slots("fit") in adata.obs and "diagnostics" not in entries)
-    if earlier is not None and not is_ours:
+    if "format_version" in entries or (is_marked(adata, slots, ID_PREFIX) and "diagnostics" not in entries):
+        return
+    if earlier is not None:
         raise ValueError(f"`{name}`: uns[{key!r}] holds something that is not a fit. Choose another name.")
+    if key != DEFAULT_KEY:
+        check_slots_free(adata, name, slots, obs=_OBS, obsm=_OBSM, varm=_VARM)
+
+
+def is_marked(adata: AnnData, slots: Slots, prefix: str) -> bool:
+    """Whether some cells have the identifier of a result, which starts with the prefix."""
+    marks = adata.obs.get(slots("fit"))
+    return marks is not None and any(str(mark).startswith(prefix) for mark in marks.unique())
+
+
+def check_slots_free(adata: AnnData, name: str, slots: Slots, **wanted: Iterable[str]) -> None:
+    """Refuse a key whose scores or other slots, given by their part of the AnnData, are there already."""
+    places = [("obsm", slots.scores), *((part, slots(one)) for part in wanted for one in wanted[part])]
+    for part, slot in places:
+        if slot in getattr(adata, part):
+            raise ValueError(f"`{name}`: {part}[{slot!r}] holds another tool's result. Choose another name.")
 
 
 @contextmanager

@@ -3,6 +3,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from copy import deepcopy
 from os import PathLike
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from .._model.bound import BoundModel
 from .._model.model import Model
 from .._model.query import QueryOptions, bind
 from .._store.model_file import carried, read_model
-from .._store.read import model_in, read_uns
+from .._store.read import model_in, read, read_uns
 from .._store.slots import DEFAULT_KEY, Slots, Uns, check_key
 from .._store.write import check_free, check_writable, write
 
@@ -28,14 +29,17 @@ def predict(
     layer: str | None = None,
     use_raw: bool = False,
     gene_symbols: str | None = None,
+    preprocess: Literal["auto", "counts", "log", "scaled", "table"] = "auto",
     batch_key: str | Sequence[str] | None = None,
     within: str | Sequence[str] | None = None,
+    reject: bool = True,
     min_confidence: float | None = None,
+    key_added: str | None = None,
     copy: bool = False,
 ) -> AnnData | None:
     """Score and label other cells with a fitted model.
 
-    Genes are matched by name or symbol, and counts or logs are brought to the reference's scale.
+    Genes are matched by ID, name or symbol, and counts or logs are brought to the reference's scale.
 
     Parameters
     ----------
@@ -44,17 +48,25 @@ def predict(
     reference
         An AnnData that holds a fit, or a file from :func:`~tabcbm_sc.io.write_model`.
     key
-        The fit to use, and the name of the slots to write.
+        The fit to use.
     layer, use_raw
         Read a layer or ``query.raw`` in place of ``X``. If ``X`` is empty or scaled and so cannot be used,
         the layer that the fit read or else ``raw`` takes its place.
     gene_symbols
-        A ``var`` column of the query with other names to match by.
+        A ``var`` column of the query with other names to match by. Conventional ones are read unasked.
+    preprocess
+        What the query's values are, as in :func:`tabcbm`. ``"auto"`` decides, or refuses where it cannot.
+        ``"scaled"`` states that they were scaled by the reference's means and deviations.
     batch_key, within
         The query's columns, if the model was fitted with these options and they are named differently.
         A batch that the fit did not see gets offsets estimated from its own cells.
+    reject
+        Label a cell ``Unassigned`` if it does not show the markers of its predicted class, as a type that
+        the reference lacks does not. ``obsm["tabcbm_proba"]`` keeps the guess. Tables are never rejected.
     min_confidence
-        Label cells with a lower confidence ``Unassigned``.
+        Also label cells with a lower confidence ``Unassigned``.
+    key_added
+        The name of the slots to write, by default ``key``. A fit of the query itself is never replaced.
     copy
         Return a changed copy, and leave ``query`` as it is.
 
@@ -70,10 +82,13 @@ def predict(
         min_confidence = number("min_confidence", min_confidence, high=1)
         if model.is_regression:
             raise ValueError("`min_confidence` does not apply to a regression.")
-    options = QueryOptions(layer, use_raw, gene_symbols, batch_key, within)
+    options = QueryOptions(layer, use_raw, gene_symbols, batch_key, within, preprocess)
     bound = bind(model, query, options)
     check_writable(query, flag("copy", copy))
-    check_free(query, "key", key)
+    key = key if key_added is None else check_key("key_added", key_added)
+    check_free(query, "key_added", key)
+    if not flag("copy", copy):
+        _check_no_own_fit(query, key, model)
     scored = bound.score_all()
 
     query = query.copy() if copy else query
@@ -97,6 +112,19 @@ def _read_reference(reference: object, key: str) -> Uns:
     if isinstance(reference, str | PathLike):
         return read_model(reference)
     raise TypeError(f"`reference` must be a fitted AnnData or a model file, not {type(reference).__name__}.")
+
+
+def _check_no_own_fit(query: AnnData, key: str, model: Model) -> None:
+    """Predictions can be made again, and so can what concatenation has left of fits."""
+    try:
+        earlier = read(query, key)
+    except ValueError:
+        return
+    if earlier.model.id != model.id and earlier.trained.any():
+        raise ValueError(
+            f"The query has a fit of its own under {key!r}, which these predictions would replace. Pass "
+            "another name as `key_added`."
+        )
 
 
 def _features_of_var(query: AnnData, bound: BoundModel) -> np.ndarray:

@@ -2,7 +2,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from os import PathLike
 from typing import Literal
 
@@ -14,12 +13,11 @@ from .._config import Config
 from .._core.args import Seed, flag, generator
 from .._core.log import info, warn
 from .._data.matrix import var_positions
-from .._data.splits import SPLITS, UNLABELLED
+from .._data.splits import SPLITS
 from .._fit.idle_settings import warn_of_idle_settings
 from .._fit.request import read_request
 from .._model.bound import BoundModel
 from .._model.query import QueryOptions
-from .._model.seen import SeenLevels
 from .._store.slots import DEFAULT_KEY, Slots, check_key
 from .._store.write import check_free, check_writable, write
 from ._align.known_programs import THRESHOLD, aligned
@@ -173,7 +171,6 @@ def tabcbm(
     from .._fit.run import fit
 
     model, report, split, trained = fit(request, random)
-    model = replace(model, seen=SeenLevels.of(adata.obs[split != UNLABELLED]))
     matrix = request.source.matrix
     scored = BoundModel.to_training_matrix(model, matrix, request.strata, request.batches).score_all()
     alignment = aligned(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._core.args import listing, whole_number
+from ..._core.args import flag, listing, whole_number
 from ..._core.log import announce
 from ..._data.training import Source
 from ..._store.read import Result, read
@@ -16,7 +16,7 @@ from ..._store.slots import DEFAULT_KEY
 from .group_test import compare_two, unpaired_test
 from .selection import Selection, source_of
 from .study import GroupStudy, read_group_study
-from .taught import read_taught
+from .taught import Taught, read_taught
 from .trained import allowing_for_training
 from .units import Units, average
 
@@ -38,6 +38,7 @@ def compare_groups(
     covariates: str | Sequence[str] | None = None,
     reference: str | None = None,
     regression: bool | None = None,
+    new_samples: bool = False,
     min_cells: int = 10,
     key: str = DEFAULT_KEY,
 ) -> pd.DataFrame:
@@ -68,6 +69,9 @@ def compare_groups(
     regression
         Whether ``groupby`` is a quantity. By default it is if it is continuous, or a number for each sample
         with many values, such as age.
+    new_samples
+        For a query: ``True`` states that the fit saw no cell of these donors, which makes a test of its label
+        more powerful. A model keeps no names of samples, so by default it may have seen any.
     min_cells
         A sample needs this many cells to count in a group and stratum.
     key
@@ -94,7 +98,8 @@ def compare_groups(
         regression=regression,
     )
     n_incomplete = int((~study.complete).sum())
-    comparisons = list(_comparisons(result, study, min_cells))
+    taught = read_taught(result, study, new_samples=flag("new_samples", new_samples))
+    comparisons = list(_comparisons(result, study, taught, min_cells))
     untested = [comparison for comparison in comparisons if comparison.table is None]
     if len(untested) == len(comparisons):
         raise ValueError(_too_few_samples(study, min_cells, n_incomplete))
@@ -115,9 +120,8 @@ def _source(result: Result) -> Source | None:
         return None
 
 
-def _comparisons(result: Result, study: GroupStudy, min_cells: int) -> Iterator[_Comparison]:
+def _comparisons(result: Result, study: GroupStudy, taught: Taught, min_cells: int) -> Iterator[_Comparison]:
     """In each stratum: the slope of a quantity, or each group against the reference."""
-    taught = read_taught(result, study)
     selection = Selection(result, study)
     groups = study.groups
     complete = np.flatnonzero(study.complete)

@@ -10,15 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..._core.args import listing
 from ..._core.codes import compact, indicator, means_by
-from ..._core.log import warn
 from ..._data.conventions import names_cells
 from ..._model.model import ON
 from ..._store.read import Result
 from ..._study.variables import Variable
 from .._scores_to_obs import copied_columns
-from .seen_samples import seen_samples
 from .study import GroupStudy
 
 # A label tells units apart if this share of its variance lies between them, beyond what chance puts there.
@@ -30,7 +27,7 @@ _TELLING_SHARE_OF_TYPES = 0.5
 @dataclass(frozen=True)
 class Taught:
     variables: list[Variable]
-    seen: np.ndarray  # marks the cells of the samples that the fit saw
+    seen: np.ndarray  # marks the cells of the samples that the fit may have seen
 
     def by_unit(self, rows: np.ndarray, units: np.ndarray) -> np.ndarray:
         """Units × columns: the contrasts between the units that the fit could learn. 0 for an unseen unit."""
@@ -61,27 +58,21 @@ def _contrasts(variable: Variable, rows: np.ndarray, units: np.ndarray) -> np.nd
     return deviations @ axes[lengths**2 >= min(least + by_chance, _TELLING_SHARE_OF_TYPES)].T
 
 
-def read_taught(result: Result, study: GroupStudy) -> Taught:
-    return Taught([*_labels(result, study), *_annotations(result)], _seen_cells(result, study))
+def read_taught(result: Result, study: GroupStudy, *, new_samples: bool) -> Taught:
+    return Taught([*_labels(result, study), *_annotations(result)], _seen_cells(result, study, new_samples))
 
 
-def _seen_cells(result: Result, study: GroupStudy) -> np.ndarray:
-    samples = study.samples
+def _seen_cells(result: Result, study: GroupStudy, new_samples: bool) -> np.ndarray:
+    """A model keeps no name of a sample, so only the split or the user can say that one is new to it."""
     obs = result.adata.obs
-    seen = seen_samples(result.model, obs, samples.keys)
     split = obs.get(result.slots("split"), pd.Series(np.nan, obs.index))
-    in_fit = split.isin(["train", "validation"]).to_numpy()
-    # Without the split, only the stored levels tell which samples were seen.
-    unsure = split.isna().to_numpy()
-    suspect = np.isin(samples.codes, np.unique(samples.codes[seen.rows | in_fit]))
-    if seen.unrecorded:
-        suspect |= unsure
-    if not suspect.any() and unsure.any() and not seen.identified:
-        warn(
-            f"The reference had no column like {listing(samples.keys)}, so these samples are taken to be "
-            "new. If the fit saw any of them, a test of its label is not valid."
-        )
-    return suspect
+    suspect = split.isin(["train", "validation"]).to_numpy()
+    if new_samples and suspect.any():
+        raise ValueError(f"`new_samples=True`, but {suspect.sum()} of these cells were in the fit.")
+    if not new_samples:
+        suspect = suspect | split.isna().to_numpy()
+    samples = study.samples.codes
+    return np.isin(samples, np.unique(samples[suspect]))
 
 
 def _labels(result: Result, study: GroupStudy) -> list[Variable]:
