@@ -12,7 +12,8 @@ plain_container <- list(
   set = function(x, slot, name, value, source) {
     x[[slot]][[name]] <- value
     x
-  }
+  },
+  clashes = function(x, key) character()
 )
 
 # Options that say how to read a data frame or a matrix.

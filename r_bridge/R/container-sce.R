@@ -36,7 +36,8 @@ sce_container <- list(
       }
     )
     x
-  }
+  },
+  clashes = function(x, key) character()
 )
 
 plain_columns <- function(frame) {

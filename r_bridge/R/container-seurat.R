@@ -37,6 +37,12 @@ seurat_container <- list(
       x@misc[[name]] <- value
     )
     x
+  },
+  # Seurat finds an assay, a graph or a reduction by its name alone, and a column such as PC_1 by its key.
+  clashes = function(x, key) {
+    keys <- SeuratObject::Key(x)
+    same_key <- setdiff(names(keys)[keys == reduction_key(key)], key)
+    c(intersect(key, setdiff(names(x), names(x@reductions))), same_key)
   }
 )
 
@@ -63,7 +69,7 @@ seurat_5 <- function(name) getExportedValue("SeuratObject", name)
 
 # Seurat wants columns named by the key and a number, so their real names go in `misc`.
 as_reduction <- function(x, name, value, source) {
-  key <- paste0(sub("^(?![A-Za-z])", "X", gsub("[^A-Za-z0-9]", "", name), perl = TRUE), "_")
+  key <- reduction_key(name)
   keyed <- function(matrix) `colnames<-`(matrix, paste0(key, seq_len(ncol(matrix))))
   loadings <- x@misc[[paste0(name, "_loadings")]]
   SeuratObject::CreateDimReducObject(
@@ -71,6 +77,8 @@ as_reduction <- function(x, name, value, source) {
     assay = source$assay, key = key, global = TRUE, misc = list(names = colnames(value))
   )
 }
+
+reduction_key <- function(name) paste0(sub("^(?![A-Za-z])", "X", gsub("[^A-Za-z0-9]", "", name), perl = TRUE), "_")
 
 reduction_matrix <- function(reduction, cells) {
   values <- SeuratObject::Embeddings(reduction)

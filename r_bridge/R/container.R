@@ -5,6 +5,7 @@
 #   gene_names(x, source), gene_metadata(x, source), cell_names(x)
 #   get(x, slot, source)      a named list of all that is in a slot
 #   set(x, slot, name, value, source)   writes one entry, or with NULL removes it
+#   clashes(x, key)           parts outside those slots that a result under this key would hide
 #
 # The slots have AnnData's names: obs (cell metadata), obsm (matrices by cell), varm (matrices by gene), and
 # uns (the rest).

@@ -60,7 +60,7 @@ python_obsm <- function(obsm, key, cells, embeddings) {
     others <- obsm[!is_own]
     sent[embedding_key(names(others))] <- lapply(others, python_matrix)
   }
-  if (key %in% names(obsm)) sent[[paste0("X_", key)]] <- python_matrix(obsm[[key]])
+  if (key %in% names(obsm) && are_scores(obsm[[key]])) sent[[paste0("X_", key)]] <- python_matrix(obsm[[key]])
   # The truth of a simulation.
   if (key != "concepts" && !is.null(colnames(obsm[["concepts"]]))) {
     sent$concepts <- wire(encode_table(as.list(as.data.frame(obsm[["concepts"]])), cells))
@@ -128,8 +128,14 @@ with_names <- function(matrix, rows, columns) {
   if (!is.null(matrix)) `dimnames<-`(matrix, list(rows, if (length(columns) == ncol(matrix)) columns))
 }
 
+# The label of a cell that shows none of the classes.
+unassigned <- "Unassigned"
+
 # R refuses `predicted == label` for factors with different levels.
 comparable <- function(column, label) {
+  if (is.factor(column) && unassigned %in% setdiff(levels(column), column)) {
+    column <- factor(column, setdiff(levels(column), unassigned))
+  }
   if (!is.factor(column) || !all(levels(column) %in% levels(label))) {
     return(column)
   }

@@ -43,7 +43,7 @@
 #' @param ... Options, by name.
 #' @param assay,layer The matrix to read. By default the counts, or without any the normalised data, of
 #'   Seurat's default assay. Layers that are split by sample are read as one.
-#' @param key The name of the result.
+#' @param key The name of the result. One that would replace another tool's reduction or column is refused.
 #' @param seed The seed. `set.seed()` has no effect.
 #' @return A Seurat object or SingleCellExperiment comes back with:
 #'
@@ -70,58 +70,10 @@ run_tabcbm <- function(x, label = NULL, ..., assay = NULL, layer = NULL, key = "
 train <- function(name, x, label, options, assay, layer, key) {
   key <- check_string(options[["key_added"]] %||% key, "key")
   input <- training_input(x, label, without(options, c("key_added", "copy")), assay, layer, key)
-  check_key_is_free(input$x, key)
+  check_key_is_free(input$given, key, input$source, "key", input$added)
   update_object(
     input$x, key, input$source, name, list(input$label), c(input$options, key_added = key),
     label = input$label, embeddings = !is.null(options[["use_rep"]])
-  )
-}
-
-# A reduction without a result beside it, such as "pca", is not ours to replace.
-check_key_is_free <- function(x, key) {
-  names_in <- function(slot) names(container(x)$get(x, slot))
-  is_ours <- !is.null(find_result(x, key)) || paste0(key, "_fit") %in% names_in("obs")
-  if (key %in% c(names_in("obsm"), names_in("uns")) && !is_ours) {
-    abort("`key`: the object already holds something else named ", listing(key), ". Choose another name.")
-  }
-}
-
-#' Score and label other cells with a fit
-#'
-#' Genes and columns are matched by name, and counts or logs are brought to the reference's scale.
-#'
-#' @param query A Seurat object, a SingleCellExperiment, a data frame or a matrix.
-#' @param reference What [run_tabcbm()] or [tabcbm_result()] returned, or the path of a model file from R or
-#'   Python.
-#' @param ... Options of Python's `tl.predict`: `min_confidence`, below which a cell is `Unassigned`;
-#'   `gene_symbols`; and `batch_key` or `within` if the query names those columns differently. Also the
-#'   options of [run_tabcbm()] for reading a data frame or a matrix.
-#' @inheritParams run_tabcbm
-#' @return The query with scores, predictions and the model, as [run_tabcbm()] stores them.
-#' @examples
-#' \dontrun{
-#' query <- predict_tabcbm(query, pbmc, min_confidence = 0.6)
-#' table(query$tabcbm_pred)
-#' }
-#' @export
-predict_tabcbm <- function(query, reference, ..., assay = NULL, layer = NULL, key = "tabcbm") {
-  options <- dots(...)
-  is_file <- is.character(reference)
-  result <- if (!is_file) fit_result(reference, key, "reference")
-  model <- if (is_file) path.expand(check_string(reference, "reference")) else model_only(result, key)
-  if (is.data.frame(query)) {
-    query <- table_fit(query, options, if (!is_file) unused_columns(query, result))
-  } else if (is_matrix(query)) {
-    query <- matrix_query(query, options, result$features)
-  } else {
-    container(query, "query", also = "a data frame, a matrix, ")
-    refuse_options(options, reading_options, "a data frame or a matrix")
-  }
-  check_key_is_free(query, key)
-  update_object(
-    query, key, container(query)$source(query, assay, layer), "tl.predict", list(model),
-    c(without(options, reading_options), key = key),
-    label = result$params$label_key, features = result$features
   )
 }
 

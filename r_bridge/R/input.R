@@ -17,6 +17,7 @@ without <- function(options, names) options[!names(options) %in% names]
 with_seed <- function(options, seed) if ("rng" %in% names(options)) options else c(options, list(rng = seed))
 
 # The arguments of a function that trains: a container, the label's columns, the matrix and the options.
+# A vector of labels is `added` as a column to the container, which was `given` without it.
 training_input <- function(x, label, options, assay, layer, key) {
   if (is.null(label)) {
     label <- options[["label_key"]]
@@ -37,12 +38,12 @@ training_input <- function(x, label, options, assay, layer, key) {
   box <- container(x)
   source <- box$source(x, assay, layer)
   cells <- box$cell_names(x)
+  input <- list(x = x, given = x, label = label, source = source)
   if (!is.null(label) && !names_columns(label, length(cells), names(box$get(x, "obs")))) {
-    values <- label_values(label, cells)
-    label <- paste0(key, "_label")
-    x <- box$set(x, "obs", label, values, source)
+    input$label <- input$added <- paste0(key, "_label")
+    input$x <- box$set(x, "obs", input$added, label_values(label, cells), source)
   }
-  list(x = x, label = label, source = source, options = python_options(x, without(options, reading_options)))
+  c(input, list(options = python_options(x, without(options, reading_options))))
 }
 
 names_columns <- function(label, n, columns) {

@@ -1,3 +1,6 @@
+# The key under which predict() scores an object that it does not return.
+scratch_key <- "tabcbmnewdata"
+
 #' A fit of a data frame or a matrix
 #'
 #' [run_tabcbm()] returns a `tabcbm_fit` for a data frame or a matrix. It is plain R data, so `saveRDS()`
@@ -29,7 +32,14 @@ predict.tabcbm_fit <- function(object, newdata = NULL, type = "response", ..., k
   result <- fit_result(object, key, "object")
   if (type == "prob" && !length(result$classes)) abort("A regression has no probabilities.")
   fitted <- object$obs[[paste0(key, "_pred")]]
-  if (!is.null(newdata) || ...length()) object <- predict_tabcbm(newdata %||% object, result, ..., key = key)
+  if (!is.null(newdata) || ...length()) {
+    options <- dots(...)
+    # Only values are returned, so whatever `newdata` holds under `key` is no obstacle.
+    written <- options[["key_added"]] %||% if (is.null(newdata)) key else scratch_key
+    options <- c(without(options, "key_added"), key = key, key_added = written)
+    object <- do.call(predict_tabcbm, c(list(newdata %||% object, result), options))
+    key <- written
+  }
   box <- container(object)
   wanted <- c("pred", "confidence", "novelty", "split", "intervened", "intervened_confidence")
   columns <- Filter(Negate(is.null), stats::setNames(box$get(object, "obs")[paste0(key, "_", wanted)], wanted))

@@ -34,6 +34,8 @@ call_python <- function(action, name, args, options = list(), ...) {
   for (text in decode(answer$warnings)) warning(warningCondition(in_r_terms(text), class = "tabcbm_warning"))
   if (!is.null(answer$error)) {
     text <- in_r_terms(decode(answer$error))
+    # Only predict_tabcbm() has both arguments.
+    if (name != "tl.predict") text <- gsub("`key_added\\b", "`key", text)
     stop(errorCondition(text, python_traceback = decode(answer$traceback), class = "tabcbm_error"))
   }
   answer$value
@@ -56,8 +58,8 @@ r_terms <- c(
   "`(\\w+)=True`" = "`\\1 = TRUE`",
   "`(\\w+)=False`" = "`\\1 = FALSE`",
   "`(\\w+)=None`" = "`\\1 = NULL`",
+  "`(\\w+)=(?=['\"\\d])" = "`\\1 = ",
   "`rng`" = "`seed`",
-  "`key_added`" = "`key`",
   "`tabcbm_sc\\.Config`" = "named list",
   "To make them unique, call `\\.(obs|var)_names_make_unique`" = "`make.unique()` makes them so",
   "True or False" = "TRUE or FALSE",

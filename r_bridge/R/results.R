@@ -10,10 +10,9 @@ stored_result <- function(x, key, name = "x") {
   }
   find_result(x, key, name) %||% {
     stored <- names(Filter(function(one) inherits(one, "tabcbm_result"), container(x)$get(x, "uns")))
-    is_merged <- paste0(key, "_fit") %in% names(container(x)$get(x, "obs"))
     abort(
       "`", name, "` has no result under the key ", listing(key), " (stored: ", listing(stored), "). ",
-      if (is_merged) paste("Merging objects drops it.", predict_anew) else "Call `run_tabcbm()` first."
+      if (is_marked(x, key)) paste("Merging objects drops it.", predict_anew) else "Call `run_tabcbm()` first."
     )
   }
 }
@@ -58,6 +57,9 @@ concept_scores <- function(x, key = "tabcbm") {
   box <- container(x)
   result <- stored_result(x, key)
   scores <- box$get(x, "obsm")[[key]]
+  if (!is.null(scores) && !are_scores(scores)) {
+    abort("Another tool has replaced the reduction ", listing(key), ". Remove or rename it. ", predict_anew)
+  }
   if (is.null(scores) || !identical(unique(as.character(box$get(x, "obs")[[paste0(key, "_fit")]])), result$id)) {
     abort("Not all cells were scored by the stored model: they come from different fits. ", predict_anew)
   }

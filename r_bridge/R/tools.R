@@ -125,6 +125,8 @@ as_level <- function(value) if (is.logical(value)) as.character(value) else valu
 #'   column, the donors are tested.
 #' @param reference The group to compare with. By default the first level.
 #' @param regression Whether `groupby` is a quantity, which gets a slope. By default its values decide.
+#' @param new_samples For a query: `TRUE` states that the fit saw no cell of these donors, which makes a test of its
+#'   label more powerful. A model keeps no names of samples, so by default it may have seen any.
 #' @param ... Options of Python's `tl.compare_groups`: `within`, `covariates` and `min_cells`.
 #' @return A data frame with each concept's `effect`, `ci_low`, `ci_high`, `n_samples`, `pval` and `padj`.
 #' @examples
@@ -132,8 +134,13 @@ as_level <- function(value) if (is.logical(value)) as.character(value) else valu
 #' compare_groups(query, "condition", sample_key = "donor", within = "cell_type")
 #' }
 #' @export
-compare_groups <- function(x, groupby, sample_key, ..., reference = NULL, regression = NULL, key = "tabcbm") {
-  options <- dots(..., sample_key = sample_key, reference = as_level(reference), regression = regression, key = key)
+compare_groups <- function(x, groupby, sample_key, ..., reference = NULL, regression = NULL, new_samples = FALSE,
+                           key = "tabcbm") {
+  options <- dots(
+    ...,
+    sample_key = sample_key, reference = as_level(reference), regression = regression, new_samples = new_samples,
+    key = key
+  )
   python_value("tl.compare_groups", list(cells_to_compare(x, key, groupby), groupby), options)
 }
 

@@ -11,6 +11,7 @@ compare_groups(
   ...,
   reference = NULL,
   regression = NULL,
+  new_samples = FALSE,
   key = "tabcbm"
 )
 }
@@ -27,6 +28,9 @@ column, the donors are tested.}
 \item{reference}{The group to compare with. By default the first level.}
 
 \item{regression}{Whether \code{groupby} is a quantity, which gets a slope. By default its values decide.}
+
+\item{new_samples}{For a query: \code{TRUE} states that the fit saw no cell of these donors, which makes a test of its
+label more powerful. A model keeps no names of samples, so by default it may have seen any.}
 
 \item{key}{The name of the result.}
 }

@@ -25,7 +25,7 @@ vector of labels. Cells with \code{NA} are scored but not trained on. \code{"ide
 \item{assay, layer}{The matrix to read. By default the counts, or without any the normalised data, of
 Seurat's default assay. Layers that are split by sample are read as one.}
 
-\item{key}{The name of the result.}
+\item{key}{The name of the result. One that would replace another tool's reduction or column is refused.}
 
 \item{seed}{The seed. \code{set.seed()} has no effect.}
 }

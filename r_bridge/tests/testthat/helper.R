@@ -80,9 +80,9 @@ study_fit <- function(kind) {
   do.call(quick_fit, c(list(study_as(kind), "ill", control = TRUE, covariates = "age", fdr = 0.1), reading))
 }
 
-expect_scores <- function(x, rows = TRUE, tolerance = 1e-6) {
+expect_scores <- function(x, rows = TRUE, tolerance = 1e-6, key = "tabcbm") {
   expected <- concept_scores(matrix_fitted())[rows, , drop = FALSE]
-  testthat::expect_equal(concept_scores(x), expected, tolerance = tolerance)
+  testthat::expect_equal(concept_scores(x, key), expected, tolerance = tolerance)
 }
 
 expect_refused <- function(code, pattern) testthat::expect_error(code, pattern, class = "tabcbm_error")
