@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from .._core.codes import indicator
 from .._core.features import DenseOrSparse
 from . import storage
-from .logs import find_unit, has_similar_totals, n_detected, unlogged
+from .logs import detections, has_similar_totals, unlogged
 from .matrix import Matrix, as_csr
 
 # Its square still fits single precision.
@@ -17,6 +18,7 @@ _LARGEST = 1e18
 _CLIP = 10
 # A variance below this share of the mean square is the rounding error of their difference.
 _VARIANCE_ROUNDING = 1e-9
+_LEAST_CLASS_ROWS = 20  # a smaller class lacks most genes by chance
 
 
 class Normalised(NamedTuple):
@@ -105,7 +107,8 @@ def _check_chunk(matrix: Matrix, rows: np.ndarray, chunk: DenseOrSparse, kind: s
         problem = f"{value:g}, but counts cannot be negative. Set `preprocess` to what the values are."
     else:
         problem = (
-            f"{value}. Expression must be finite; only tables (preprocess='table') may have missing values."
+            f"{value}. Expression must be finite; only tables (preprocess='table') may have missing values. "
+            "After an outer join, join again with `join='inner'`."
         )
     raise matrix.refuse(rows, entries.row[first], entries.col[first], problem)
 
@@ -117,17 +120,15 @@ def cell_totals(values: DenseOrSparse, counted: np.ndarray | None = None) -> np.
     return values @ counted.astype(float)
 
 
-def fit_normaliser(matrix: Matrix, kind: str, rows: np.ndarray) -> Normaliser:
+def fit_normaliser(matrix: Matrix, kind: str, unit: float | None, rows: np.ndarray) -> Normaliser:
     """Counts go to the median total of the given rows, and logs to the natural base."""
-    if kind == "log":
-        return Normaliser(kind, unit=find_unit(matrix.glimpse) or 1.0)
     if kind != "counts":
-        return Normaliser(kind)
-    by_chunk = matrix.map(lambda _, chunk: cell_totals(chunk))
+        return Normaliser(kind, unit=unit)
+    by_chunk = matrix.map(lambda _, chunk: cell_totals(unlogged(as_csr(chunk), unit) if unit else chunk))
     totals = np.concatenate(by_chunk)[rows]
     # Bad values are refused, by place, when they are read.
     totals = totals[np.isfinite(totals) & (totals > 0)]
-    return Normaliser(kind, target=float(np.median(totals)) if len(totals) else 1.0)
+    return Normaliser(kind, target=float(np.median(totals)) if len(totals) else 1.0, unit=unit)
 
 
 @dataclass(frozen=True)
@@ -137,15 +138,20 @@ class GeneSummaries:
     whole: bool  # whether the cells still had the genes that they were normalised over
     linear_mean: np.ndarray  # of each gene
     detected: np.ndarray  # the share of cells in which each gene is not 0
+    everywhere: np.ndarray  # the least such share in any class
 
     @classmethod
-    def of(cls, logs: sparse.csr_array) -> "GeneSummaries":
+    def of(cls, logs: sparse.csr_array, classes: np.ndarray) -> "GeneSummaries":
+        sizes = np.bincount(classes)
+        by_class = (indicator(classes) @ detections(logs)).toarray()
+        is_large = sizes >= min(_LEAST_CLASS_ROWS, int(sizes.max()))
         linear = unlogged(logs)
         n_cells = logs.shape[0]
         return cls(
             whole=has_similar_totals(linear),
             linear_mean=linear.mean(axis=0, dtype=float).astype(np.float32),
-            detected=(n_detected(logs) / n_cells).astype(np.float32),
+            detected=(by_class.sum(axis=0) / n_cells).astype(np.float32),
+            everywhere=(by_class[is_large] / sizes[is_large, None]).min(axis=0).astype(np.float32),
         )
 
 

@@ -11,6 +11,8 @@ from scipy import sparse
 
 from .._core.args import listing
 from .._core.log import warn
+from .identity import FeatureNames, unversioned
+from .matching import has_only_numbers
 
 # A dict, a GMT path, or a table with the columns `source` and `target`.
 type GeneSets = Mapping[str, Sequence[str]] | str | PathLike[str] | pd.DataFrame
@@ -21,49 +23,44 @@ class SparseSets(NamedTuple):
     members: sparse.csc_array  # features × sets
 
 
-def read_gene_sets(
-    gene_sets: GeneSets, names: np.ndarray, symbols: np.ndarray, usable: np.ndarray
-) -> pd.DataFrame:
+def read_gene_sets(gene_sets: GeneSets, features: FeatureNames, usable: np.ndarray) -> pd.DataFrame:
     """Resolve a dict, a GMT path or a long table to features × sets. Sets with no usable gene are dropped."""
-    set_names, members = sparse_gene_sets(gene_sets, names, symbols, usable)
+    set_names, members = sparse_gene_sets(gene_sets, features, usable)
     return pd.DataFrame(members.toarray(), columns=set_names)
 
 
-def sparse_gene_sets(
-    gene_sets: GeneSets, names: np.ndarray, symbols: np.ndarray, usable: np.ndarray
-) -> SparseSets:
+def sparse_gene_sets(gene_sets: GeneSets, features: FeatureNames, usable: np.ndarray) -> SparseSets:
     """The same as :func:`read_gene_sets` in a sparse matrix, which holds a collection of any size."""
     sets = _as_dict(gene_sets)
     if not sets:
         raise ValueError("`gene_sets` holds no gene set.")
     set_names = np.array(list(sets), object)
     entries = np.array([gene for genes in sets.values() for gene in genes], object)
-    gene_of_entry, genes = pd.factorize(entries)
+    gene_of_entry, genes = pd.factorize(unversioned(entries))
     set_of_entry = np.repeat(np.arange(len(sets)), [len(listed) for listed in sets.values()])
     genes_by_set = _marked(gene_of_entry, set_of_entry, (len(genes), len(sets)))
-    features_by_gene = _match_genes(pd.Index(genes), names, symbols, usable)
+    features_by_gene = _match_genes(pd.Index(genes), features, usable)
     members = (features_by_gene @ genes_by_set).tocsc()
 
     kept = np.diff(members.indptr) > 0
     if not kept.any():
         raise ValueError(
             f"`gene_sets`: none of its genes (such as {listing(genes[:3])}) is among the usable genes "
-            f"(such as {listing(symbols[:3])}). Check the species, and name a var column of symbols in "
-            "`gene_symbols`."
+            f"(such as {listing(features.symbols[:3])}). Check the species, and name a var column "
+            "of symbols in `gene_symbols`."
         )
     if not kept.all():
         warn(f"Dropped {(~kept).sum()} gene sets without a usable gene: {listing(set_names[~kept])}.")
     return SparseSets(set_names[kept].tolist(), members[:, np.flatnonzero(kept)])
 
 
-def _match_genes(
-    genes: pd.Index, names: np.ndarray, symbols: np.ndarray, usable: np.ndarray
-) -> sparse.csr_array:
-    """Features × genes: whether a feature is usable and has the gene as its name or its symbol."""
-    positions = np.stack([genes.get_indexer(names), genes.get_indexer(symbols)])
-    matched = (positions >= 0) & usable
-    _, features = np.nonzero(matched)
-    return _marked(features, positions[matched], (len(names), len(genes)))
+def _match_genes(genes: pd.Index, features: FeatureNames, usable: np.ndarray) -> sparse.csr_array:
+    """Features × genes: whether a feature is usable and has the gene as its ID, name or symbol."""
+    words = np.stack([features.ids, *features.spellings(with_numbers=has_only_numbers(features))])
+    positions = np.stack([genes.get_indexer(one) for one in words])
+    matched = (positions >= 0) & (words != "") & usable
+    _, rows = np.nonzero(matched)
+    return _marked(rows, positions[matched], (len(usable), len(genes)))
 
 
 def _marked(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:

@@ -1,11 +1,13 @@
-"""Tell counts, logs, scaled expression and plain tables apart."""
+"""Tell counts, logs, scaled expression and plain tables apart, or refuse to guess."""
 
 import numpy as np
 from scipy import sparse
 
+from . import storage
 from .expression import column_statistics
-from .logs import find_unit, has_dropouts, n_detected, spread_of_totals, unlogged
-from .matrix import Matrix
+from .identity import FeatureNames
+from .logs import Look, by_cell, n_detected, spread_of_totals, unlogged
+from .matrix import Matrix, as_csr
 from .table import is_marked_table
 
 KINDS = {
@@ -14,17 +16,26 @@ KINDS = {
     "scaled": "scaled expression",
     "table": "a plain table",
 }
-# Targeted panels start at about this many genes, and few tables are as wide as a transcriptome.
+# Small fractions that show no sign of being either counts or logs.
+UNCLEAR = "unclear"
+# The fewest features of an antibody panel, of a panel of genes, and of a transcriptome.
+_SMALL_PANEL = 20
 _PANEL = 100
 TRANSCRIPTOME = 1000
 # A wide matrix with a smaller share of non-zeros is expression, even of 0 and 1 only, such as peaks.
 _VERY_SPARSE = 0.1
-# log2 of a million is 19.9: no logged expression is larger.
+# log2 of a million is 19.9, and of a mass spectrometer's intensities, which have no dropouts, up to 40.
 _LARGEST_LOG = 20.0
+_LARGEST_DENSE_LOG = 40.0
 # Taken for logs, small fractional counts would make some cells this many times larger than others.
 _IMPLAUSIBLE_SPREAD = 100
-# Only the highest genes have enough counts to show overdispersion.
-_TOP_GENES = 20
+_TOP_GENES = 20  # only the highest genes have enough counts to show overdispersion
+_SHARED_DEPTH = 0.5  # the correlation between two halves of a row of counts
+_SHARE_LIKE_COUNTS = 0.8  # of its columns, since a marker of most cells has its tail below
+_MOST_OF_TOTAL = 0.5  # a column with a larger share of all values is in a unit of its own
+# So many cells of the other kind are no accident. More are not looked at.
+_LEAST_ODD_CELLS = 5
+_MOST_ODD_CELLS = 200
 
 # Codes. Few genes reach the largest count of a matrix, but this share of ratings or pixels does.
 _SHARE_AT_CEILING = 0.25
@@ -51,39 +62,100 @@ _SHARE_FLOORED = 0.25
 
 
 def detect_kind(matrix: Matrix) -> str:
-    """One of ``KINDS``. The first rule that applies decides."""
-    if is_marked_table(matrix.var) or len(matrix.var) < _PANEL:
+    """One of ``KINDS``, for a matrix that may be anything."""
+    look = matrix.look
+    width = look.values.shape[1]
+    if is_marked_table(matrix.var) or width < _SMALL_PANEL:
         return "table"
-    values = matrix.glimpse
-    if (values.data < 0).any():
-        return "scaled" if _shows_dropout(values) or _was_scaled(matrix) else "table"
-    is_wide = len(matrix.var) >= TRANSCRIPTOME
-    if is_wide and values.nnz < _VERY_SPARSE * np.prod(values.shape):
-        return expression_kind(matrix)
-    if not is_wide and not has_dropouts(values):
+    if look.is_signed:
+        is_scaled = width >= _PANEL and (_shows_dropout(look.values) or _was_scaled(matrix))
+        return "scaled" if is_scaled else "table"
+    features = FeatureNames.of(matrix.var)
+    is_declared = (features.ids != "").any() or features.is_other.any()
+    if not is_declared and not _may_be_expression(look):
         return "table"
-    if _are_whole_numbers(values) and _are_codes(values):
-        return "table"
-    return expression_kind(matrix)
+    kind = guessed_kind(matrix)
+    if kind == "counts" and not is_declared and _needs_a_guess(look):
+        raise ValueError(
+            f"{matrix.source} could be expression that is not logged, or measurements in units of their own. "
+            "Pass `preprocess='counts'` to normalise and log each row, or `preprocess='table'`."
+        )
+    return kind
 
 
 def expression_kind(matrix: Matrix) -> str:
-    """The kind of values that are known to be expression."""
-    values = matrix.glimpse
-    if (values.data < 0).any() or _was_scaled(matrix):
+    """What values that are known to be expression show of their kind. It may be ``UNCLEAR``."""
+    look = matrix.look
+    if look.is_signed or _was_scaled(matrix):
         return "scaled"
-    if _are_whole_numbers(values) or values.data.max() > _LARGEST_LOG:
-        return "counts"
-    unit = find_unit(values)
-    if unit is not None:
-        return "log" if unit else "counts"
-    if spread_of_totals(unlogged(values)) > _IMPLAUSIBLE_SPREAD and _is_overdispersed(values):
-        return "counts"
-    return "log"
+    if look.unit is not None:
+        return "log" if look.unit else "counts"
+    return "counts" if look.top > (_LARGEST_LOG if look.has_dropouts else _LARGEST_DENSE_LOG) else UNCLEAR
 
 
-def _are_whole_numbers(values: sparse.csr_array) -> bool:
-    return bool((values.data == np.round(values.data)).all())
+def guessed_kind(matrix: Matrix) -> str:
+    """Unclear values are logs, unless the highest genes vary by more than their mean, as counts do."""
+    kind = expression_kind(matrix)
+    if kind != UNCLEAR:
+        return kind
+    values = matrix.look.values
+    mean, deviation = column_statistics(values)
+    is_overdispersed = np.median((deviation**2 - mean)[np.argsort(-mean)[:_TOP_GENES]]) > 0
+    is_implausible = matrix.look.has_dropouts and spread_of_totals(unlogged(values)) > _IMPLAUSIBLE_SPREAD
+    return "counts" if is_overdispersed and is_implausible else "log"
+
+
+def check_one_kind(matrix: Matrix, kind: str) -> None:
+    """Refuse counts and logs in one matrix. Of one on disk only the glimpse is checked, to spare a pass."""
+    if kind not in {"counts", "log"}:
+        return
+
+    def odd_cells(_: np.ndarray, chunk: np.ndarray | sparse.csr_array) -> sparse.csr_array:
+        if isinstance(chunk, np.ndarray):
+            filled, tops = np.arange(len(chunk)), chunk.max(axis=1)
+        else:
+            filled, tops = np.flatnonzero(np.diff(chunk.indptr)), by_cell(np.maximum, chunk)
+        seems_linear = (tops > _LARGEST_DENSE_LOG) | (tops == np.round(tops))
+        return as_csr(chunk[filled[(tops > 0) & (seems_linear == (kind == "log"))][:_MOST_ODD_CELLS]])
+
+    rows = None if storage.in_memory(matrix.values) else matrix.glimpsed_rows
+    odd = Look(sparse.vstack(matrix.map(odd_cells, rows), format="csr")[:_MOST_ODD_CELLS])
+    if odd.values.shape[0] < _LEAST_ODD_CELLS:
+        return
+    if bool(odd.unit) if kind == "counts" else odd.is_whole or odd.top > _LARGEST_DENSE_LOG:
+        raise ValueError(
+            f"{matrix.source} holds counts in some cells and logs in others. Join the data sets as counts, "
+            "or log all of them. If all are of one kind, name it in `preprocess`."
+        )
+
+
+def _may_be_expression(look: Look) -> bool:
+    values = look.values
+    width = values.shape[1]
+    if width >= TRANSCRIPTOME and values.nnz < _VERY_SPARSE * np.prod(values.shape):
+        return True
+    if look.is_whole and _are_codes(values):
+        return False
+    if width >= (_PANEL if look.has_dropouts else TRANSCRIPTOME):
+        return True
+    return _share_a_depth(values) if look.is_whole else look.unit is not None
+
+
+def _needs_a_guess(look: Look) -> bool:
+    """Dividing by a row's total makes sense only if all columns have one unit."""
+    sums = look.values.sum(axis=0, dtype=float)
+    return bool(sums.max() > _MOST_OF_TOTAL * sums.sum() or (look.unit is None and not look.has_dropouts))
+
+
+def _share_a_depth(values: sparse.csr_array) -> bool:
+    """Whether nearly all columns have long upper tails and rise together, as a panel's counts do."""
+    dense = values.toarray()
+    mean = dense.mean(axis=0)
+    is_like_counts = (dense.var(axis=0) >= mean) & ((dense <= mean).mean(axis=0) > 0.5)
+    halves = [np.log1p(dense[:, start::2]).mean(axis=1) for start in (0, 1)]
+    first, second = (half - half.mean() for half in halves)
+    rise_together = first @ second > _SHARED_DEPTH * np.linalg.norm(first) * np.linalg.norm(second)
+    return bool(rise_together and is_like_counts.mean() > _SHARE_LIKE_COUNTS)
 
 
 def _are_codes(values: sparse.csr_array) -> bool:
@@ -100,19 +172,11 @@ def _are_codes(values: sparse.csr_array) -> bool:
     return bool(steady.sum() > max(_STEADY_OF_COMMON * common.sum(), _STEADY_OF_ALL * n_columns))
 
 
-def _is_overdispersed(values: sparse.csr_array) -> bool:
-    """Unlike their logs, the counts of the highest genes vary by more than their mean."""
-    mean, deviation = column_statistics(values)
-    top = np.argsort(-mean)[:_TOP_GENES]
-    excess_variance = deviation[top] ** 2 - mean[top]
-    return bool(np.median(excess_variance) > 0)
-
-
 def _was_scaled(matrix: Matrix) -> bool:
     """Whether scanpy's scaling, which need not centre, has left its column and spreads of 1."""
     if "std" not in matrix.var:
         return False
-    values = matrix.glimpse
+    values = matrix.look.values
     seen = n_detected(values) > _SEEN_SHARE * values.shape[0]
     if not seen.any():
         return False

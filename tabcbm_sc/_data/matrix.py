@@ -10,15 +10,18 @@ from anndata import AnnData
 from scipy import sparse
 
 from .._core.args import listing
-from .._core.codes import look_up
 from .._core.features import DenseOrSparse
 from .._core.parallel import dask_client, in_threads, on_workers
 from . import storage
+from .identity import FeatureNames
+from .logs import Look
+from .matching import match_features
 from .storage import AnyMatrix, InMemory
 
 # Takes the numbers of some rows, and their values.
 type ChunkFunction[Output] = Callable[[np.ndarray, DenseOrSparse], Output]
 
+RAW = "raw.X"
 # A glimpse takes several runs of rows, since files are often sorted by sample, and a run is one read.
 _GLIMPSE_RUNS = 20
 _GLIMPSE_ROWS = 50
@@ -32,20 +35,20 @@ class Matrix:
     var: pd.DataFrame
     obs_names: pd.Index
     source: str  # what messages call it, such as "raw.X"
+    ignored: np.ndarray | None = None  # marks the columns that are read as 0, so that no total has them
 
     @property
     def names(self) -> np.ndarray:
         return self.var.index.astype(str).to_numpy(dtype=object, copy=True)
 
-    def symbols(self, column: str | None) -> np.ndarray:
-        """The symbols in a ``var`` column, and the name wherever there is none."""
-        if column is None:
-            return self.names
-        if not isinstance(column, str) or column not in self.var:
-            raise ValueError(f"`gene_symbols`: var has no column {column!r}; it has {listing(self.var)}.")
-        symbols = self.var[column].astype(object)
-        is_blank = symbols.isna() | (symbols == "")
-        return np.where(is_blank, self.names, symbols.astype(str)).astype(object)
+    @property
+    def counted(self) -> np.ndarray:
+        """Marks the columns that are not ignored."""
+        return np.ones(len(self.var), bool) if self.ignored is None else ~self.ignored
+
+    def ignoring(self, columns: np.ndarray) -> "Matrix":
+        """Also without the marked columns."""
+        return replace(self, ignored=columns | ~self.counted) if (columns & self.counted).any() else self
 
     def chunks(self, rows: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, DenseOrSparse]]:
         """Yield row numbers with their values, for all rows or the given sorted ones.
@@ -53,12 +56,13 @@ class Matrix:
         The values may share memory with the user's matrix.
         """
         for span in storage.spans(self.values, rows):
-            yield from storage.pieces(span, storage.read_span(self.values, span))
+            for some, chunk in storage.pieces(span, storage.read_span(self.values, span)):
+                yield some, _without(chunk, self.ignored)
 
     def map[Output](self, function: ChunkFunction[Output], rows: np.ndarray | None = None) -> list[Output]:
         """Apply a function to what :meth:`chunks` yields, side by side."""
         spans = storage.spans(self.values, rows)
-        apply = partial(_apply_to_chunks, function)
+        apply = partial(_apply_to_chunks, function, self.ignored)
         # Sending a chunk from memory to a worker would take longer than any pass over it.
         if dask_client() is None or storage.in_memory(self.values):
             by_span = in_threads(lambda span: apply(span, storage.read_span(self.values, span)), spans)
@@ -89,9 +93,13 @@ class Matrix:
         values.eliminate_zeros()
         return values
 
+    @cached_property
+    def look(self) -> Look:
+        return Look(self.glimpse if self.ignored is None else self.glimpse[:, np.flatnonzero(self.counted)])
+
     def __reduce__(self) -> tuple[type["Matrix"], tuple[object, ...]]:
         """An open file cannot be pickled, so a worker gets a lazy array that opens it again."""
-        return Matrix, (storage.portable(self.values), self.var, self.obs_names, self.source)
+        return Matrix, (storage.portable(self.values), self.var, self.obs_names, self.source, self.ignored)
 
     def refuse(self, rows: np.ndarray, row: int, column: int, problem: str) -> ValueError:
         """Build the error for one bad value of a chunk."""
@@ -102,9 +110,20 @@ class Matrix:
 
 
 def _apply_to_chunks[Output](
-    function: ChunkFunction[Output], span: np.ndarray, values: InMemory
+    function: ChunkFunction[Output], ignored: np.ndarray | None, span: np.ndarray, values: InMemory
 ) -> list[Output]:
-    return [function(*piece) for piece in storage.pieces(span, values)]
+    return [function(rows, _without(chunk, ignored)) for rows, chunk in storage.pieces(span, values)]
+
+
+def _without(chunk: DenseOrSparse, ignored: np.ndarray | None) -> DenseOrSparse:
+    if ignored is None:
+        return chunk
+    if isinstance(chunk, np.ndarray):
+        return np.where(ignored, 0, chunk)
+    kept = chunk.copy()
+    kept.data[ignored[kept.indices]] = 0
+    kept.eliminate_zeros()
+    return kept
 
 
 def as_csr(chunk: DenseOrSparse, *, fresh: bool = False) -> sparse.csr_array:
@@ -139,7 +158,7 @@ def select_matrix(adata: AnnData, *, layer: str | None, use_raw: bool) -> Matrix
 def _raw_matrix(adata: AnnData) -> Matrix:
     if adata.raw is None:
         raise ValueError("`use_raw=True`, but there is no `adata.raw`.")
-    return Matrix(adata.raw.X, storage.loaded(adata.raw.var), adata.obs_names, "raw.X")
+    return Matrix(adata.raw.X, storage.loaded(adata.raw.var), adata.obs_names, RAW)
 
 
 def _layer_matrix(adata: AnnData, layer: str | None) -> Matrix:
@@ -167,40 +186,8 @@ def _check_holds_numbers(matrix: Matrix) -> None:
 
 def var_positions(adata: AnnData, matrix: Matrix) -> np.ndarray:
     """For each row of ``adata.var`` its column in the matrix, which may be that of ``raw``, or -1."""
-    if matrix.var.index.equals(adata.var_names):
+    if matrix.source != RAW:
         return np.arange(adata.n_vars)
-    first = np.flatnonzero(~matrix.var.index.duplicated())
-    return look_up(first, matrix.var.index[first].get_indexer(adata.var_names))
-
-
-def usable_features(adata: AnnData, matrix: Matrix, mask_var: object) -> np.ndarray:
-    """Resolve ``mask_var`` to one boolean for each column of the matrix."""
-    if mask_var is None:
-        return np.ones(len(matrix.var), bool)
-    mask = np.asarray(_mask_values(adata, matrix, mask_var))
-    if mask.dtype == object and pd.api.types.infer_dtype(mask.ravel(), skipna=False) == "boolean":
-        mask = mask.astype(bool)  # as R and `concat` leave such columns
-    if mask.dtype != bool or mask.shape not in {(len(matrix.var),), (adata.n_vars,)}:
-        raise ValueError(
-            f"`mask_var` must hold one True or False for each of the {len(matrix.var)} features, "
-            f"not {mask.dtype} values of shape {mask.shape}."
-        )
-    if len(mask) != len(matrix.var):  # a mask of `var`, for the wider `raw`
-        mask = matrix.var.index.isin(adata.var_names[mask])
-    if not mask.any():
-        raise ValueError("`mask_var` excludes every feature.")
-    return mask
-
-
-def _mask_values(adata: AnnData, matrix: Matrix, mask_var: object) -> object:
-    """Look up the name of a column, and bring a Series that names every feature into their order."""
-    if isinstance(mask_var, str):
-        var = matrix.var if mask_var in matrix.var else adata.var
-        if mask_var not in var:
-            raise ValueError(f"`mask_var`: var has no column {mask_var!r}; it has {listing(var)}.")
-        return var[mask_var]
-    if isinstance(mask_var, pd.Series) and not mask_var.index.equals(matrix.var.index):
-        names = mask_var.index
-        if names.is_unique and adata.var_names.isin(names).all():
-            return mask_var[adata.var_names]
-    return mask_var
+    ours, theirs = FeatureNames.of(adata.var), FeatureNames.of(matrix.var)
+    # `raw` is a copy from before genes were removed, so a row number stands for the same gene in both.
+    return match_features(ours, theirs, needed=np.zeros(adata.n_vars, bool), trust_numbers=True)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from .._core.sums import Cells
 from .expression import cell_totals
-from .logs import find_unit, has_dropouts, has_even_steps, unlogged
+from .logs import even_steps, unlogged
 from .matrix import Matrix, as_csr
 
 # A cell is deep beyond this multiple of the first quartile of the totals.
@@ -27,15 +27,15 @@ class Molecules:
     @classmethod
     def of(cls, matrix: Matrix, kind: str) -> "Molecules | None":
         """``None`` for values that do not stand for counts: scaled, corrected, or without dropouts."""
-        glimpse = matrix.glimpse
+        look = matrix.look
         if kind == "counts":
             unit = 0.0
-        elif kind == "log" and has_dropouts(glimpse) and glimpse.data.min(initial=0) >= 0:
-            unit = find_unit(glimpse) or 1.0
+        elif kind == "log" and look.has_dropouts and not look.is_signed:
+            unit = look.unit or 1.0
         else:
             return None
-        are_whole = not unit and not (glimpse.data % 1).any()
-        return cls(matrix, unit, in_steps=not are_whole and has_even_steps(unlogged(glimpse, unit)))
+        are_whole = not unit and look.is_whole
+        return cls(matrix, unit, in_steps=not are_whole and len(even_steps(unlogged(look.values, unit))) > 0)
 
     @cached_property
     def deep_total(self) -> float:

@@ -13,13 +13,15 @@ class ExpressionPreprocessing:
     kind: str  # "counts", "log" or "scaled"
     looked_like: str  # the kind that the values suggested, which the user may have overruled
     target: float  # a training cell's total on the linear scale
-    unit: float | None  # for logs, the natural log of their base
+    unit: float | None  # for logs, the natural log of their base. With "counts", they are normalised again
     total: float | None  # for logs, the total that cells were normalised to before they lost genes, if known
     scaling: Scaling  # of each input
     genes: GeneSummaries | None  # of every gene; None for scaled values
+    floors: np.ndarray | None  # for scaled values, what each input is in a cell without it, or NaN
 
     def take(self, inputs: np.ndarray) -> "ExpressionPreprocessing":
-        return replace(self, scaling=Scaling(self.scaling.mean[inputs], self.scaling.scale[inputs]))
+        scaling = Scaling(self.scaling.mean[inputs], self.scaling.scale[inputs])
+        return replace(self, scaling=scaling, floors=None if self.floors is None else self.floors[inputs])
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Set up the reader that suits a model and a matrix."""
+"""Read expression, and choose the reader for the matrix that a model was trained on."""
 
 from dataclasses import dataclass
 
@@ -10,13 +10,12 @@ from .expression import Normaliser, Scaling
 from .matrix import Matrix
 from .preprocessing import Preprocessing, TablePreprocessing
 from .reader import Reader
-from .rescale import query_normaliser
 from .table_reader import TableReader
 
 
 @dataclass(frozen=True)
-class _ExpressionReader(Reader):
-    """Gives standardised values. A missing gene takes its training mean, which is 0."""
+class ExpressionReader(Reader):
+    """Gives standardised values. A missing gene is 0, its training mean."""
 
     normaliser: Normaliser
     scaling: Scaling
@@ -37,21 +36,4 @@ def training_reader(fitted: Preprocessing, matrix: Matrix, columns: np.ndarray) 
     if isinstance(fitted, TablePreprocessing):
         return TableReader(matrix, columns, fitted.columns)
     normaliser = Normaliser(fitted.kind, fitted.target, unit=fitted.unit)
-    return _ExpressionReader(matrix, columns, normaliser, fitted.scaling)
-
-
-def query_reader(
-    fitted: Preprocessing,
-    matrix: Matrix,
-    columns: np.ndarray,
-    inputs: np.ndarray,
-    members: np.ndarray,
-    names: np.ndarray,
-) -> Reader:
-    """Read a query. ``columns`` has each feature's column or -1, and ``members`` is features × concepts."""
-    if isinstance(fitted, TablePreprocessing):
-        reader = TableReader(matrix, columns[inputs], fitted.columns)
-        reader.check(names[inputs], members[inputs].any(axis=1))
-        return reader
-    normaliser = query_normaliser(fitted, matrix, columns, members)
-    return _ExpressionReader(matrix, columns[inputs], normaliser, fitted.scaling)
+    return ExpressionReader(matrix, columns, normaliser, fitted.scaling)

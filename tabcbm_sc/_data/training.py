@@ -7,19 +7,19 @@ import numpy as np
 from fast_array_utils.conv import to_dense
 from scipy import sparse
 
-from .._core.args import choice
 from .._core.design import Design
 from .._core.features import Features
-from .._core.log import announce
-from .._core.rows import evenly_spaced, scattered
+from .._core.rows import scattered
 from . import table
 from .columns import placed_values, slot_values
-from .expression import GeneSummaries, Normaliser, Scaling, check_values, column_statistics, fit_normaliser
-from .kinds import KINDS, detect_kind, expression_kind
-from .logs import find_total, unlogged
+from .expression import GeneSummaries, Normaliser, Scaling, column_statistics, fit_normaliser
+from .identity import other_types
+from .kinds import expression_kind
+from .logs import even_steps, find_total, unlogged
 from .matrix import Matrix
 from .preprocessing import ExpressionPreprocessing, Preprocessing, TablePreprocessing
 from .readers import training_reader
+from .scaled import scaled_floors
 
 # Added to each gene's standard deviation, or rarely seen genes would fill the lists.
 _SCALE_FLOOR = 0.1
@@ -28,7 +28,6 @@ _MOST_VALUES = 2**26
 _LEAST_ROWS = 1000  # even of a very wide matrix
 _MOST_CELLS = 20_000  # lists of genes stop improving with more
 _MOST_KNOT_ROWS = 200_000  # enough for the outermost quantiles of a column
-_TOTAL_CELLS = 500  # a normalisation total shows in a few cells
 
 
 class Source(NamedTuple):
@@ -69,18 +68,6 @@ class TrainingData:
     cells: Matrix | None = None  # the rows of expression as they came
 
 
-def resolve_kind(matrix: Matrix, preprocess: object) -> str:
-    kind = choice("preprocess", preprocess, ("auto", *KINDS))
-    if kind == "auto":
-        kind = detect_kind(matrix)
-        announce(f"Reading {matrix.source} as {KINDS[kind]}. Pass `preprocess` if that is wrong.")
-    elif kind != "table" and any(table.listed(matrix.var, table.CATEGORIES)):
-        raise ValueError(f"`preprocess={kind!r}` cannot apply to a table with categories. Use 'table'.")
-    if kind != "table":
-        check_values(matrix, kind)
-    return kind
-
-
 def read_training(
     source: Source, rows: np.ndarray, training: np.ndarray, design: Design, *, scale_only: bool = False
 ) -> TrainingData:
@@ -91,18 +78,19 @@ def read_training(
     if source.kind == "table":
         data = _read_table(source, rows, training, design, scale_only)
     else:
-        data = _read_expression(source, rows, training, scale_only)
+        data = _read_expression(source, rows, training, design, scale_only)
     if not data.spread.any():
         raise ValueError(f"No usable feature of {source.matrix.source} varies between the training cells.")
     return data
 
 
 def _read_expression(
-    source: Source, rows: np.ndarray, training: np.ndarray, scale_only: bool
+    source: Source, rows: np.ndarray, training: np.ndarray, design: Design, scale_only: bool
 ) -> TrainingData:
     matrix, kind, usable = source
     cells = matrix.load(rows)
-    values, normaliser, constant = _normalised(cells, kind, training)
+    normaliser = fit_normaliser(cells, *_reading(source), training)
+    values, constant = _normalised(cells, normaliser)
     trained = values[training]
     mean, deviation = column_statistics(trained)
     deviation = (deviation * ~constant)[usable]
@@ -111,31 +99,39 @@ def _read_expression(
     scale = np.where(deviation > 0, deviation + floor, np.inf).astype(np.float32)
     scaling = Scaling(mean[usable] * (not scale_only), scale)
 
-    genes = None if kind == "scaled" else GeneSummaries.of(trained)
+    genes = None if kind == "scaled" else GeneSummaries.of(trained, design.codes[training])
     target = normaliser.target
     total = None
-    if kind == "log" and genes is not None:
+    if normaliser.kind == "log" and genes is not None:
         target = float(genes.linear_mean.sum())
-        total = find_total(unlogged(trained[evenly_spaced(np.arange(len(training)), _TOTAL_CELLS)]))
+        total = find_total(even_steps(unlogged(trained)))
     preprocessing = ExpressionPreprocessing(
-        kind=kind,
+        kind=normaliser.kind,
         looked_like=expression_kind(matrix),
         target=target,
         unit=normaliser.unit,
         total=total,
         scaling=scaling,
         genes=genes,
+        floors=scaled_floors(trained)[usable] if kind == "scaled" else None,
     )
     values = scaling.scaled(values if usable.all() else values[:, np.flatnonzero(usable)])
     features = Features(values, scaling.centre[None], np.zeros(len(rows), np.intp))
     return TrainingData(features, preprocessing, spread=deviation / scale, cells=cells)
 
 
-def _normalised(
-    matrix: Matrix, kind: str, training: np.ndarray
-) -> tuple[sparse.csr_array, Normaliser, np.ndarray]:
+def _reading(source: Source) -> tuple[str, float | None]:
+    """The kind and the unit to read with. Logs are normalised again if their totals had other features."""
+    matrix, kind, _ = source
+    if kind != "log":
+        return kind, None
+    unit = matrix.look.unit
+    had_others = (other_types(matrix.var) & ~matrix.counted).any()
+    return "counts" if unit and had_others else kind, unit or 1.0
+
+
+def _normalised(matrix: Matrix, normaliser: Normaliser) -> tuple[sparse.csr_array, np.ndarray]:
     """Also say which genes came with one value in all cells that have any: normalising would hide that."""
-    normaliser = fit_normaliser(matrix, kind, training)
     chunks = matrix.map(lambda rows, chunk: normaliser(matrix, rows, chunk)[0])
     values = sparse.vstack(chunks, format="csr")
     filled = np.diff(values.indptr) > 0
@@ -143,7 +139,7 @@ def _normalised(
     if constant.any() and filled.any():
         given = to_dense(matrix.values[:, np.flatnonzero(constant)])[filled]
         constant[constant] = (given == given[0]).all(axis=0)
-    return values, normaliser, constant
+    return values, constant
 
 
 def _read_table(

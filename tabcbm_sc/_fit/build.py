@@ -72,6 +72,7 @@ def build_model(request: Request, problem: Problem, draft: Draft, device: str) -
         strata=None if request.strata is None else np.array(request.strata.levels, object),
         batches=_batches(request, problem, features, draft.inputs),
         features=request.features,
+        counted=request.source.matrix.counted,
         usable=usable,
         masks=for_all_features(_masks(draft)),
         loadings=for_all_features(loadings * draft.predictable),

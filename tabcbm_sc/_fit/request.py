@@ -9,16 +9,15 @@ from anndata import AnnData
 
 from .._config import Config
 from .._core.args import flag, listing, number, whole_number
-from .._core.log import announce
 from .._data.annotations import check_both_states, default_annotations, read_annotations
 from .._data.gene_sets import GeneSets, read_gene_sets
 from .._data.groups import Factor
-from .._data.kinds import detect_kind, expression_kind
+from .._data.identity import FeatureNames
 from .._data.labels import Labels, read_labels
-from .._data.matching import FeatureNames
-from .._data.matrix import Matrix, select_matrix, usable_features, var_positions
+from .._data.matrix import RAW, select_matrix
+from .._data.source import Chosen, read_source
 from .._data.table import category_name
-from .._data.training import Source, resolve_kind
+from .._data.training import Source
 from .._evidence.evidence import LEAST_FDR
 from .._model.parts import Params
 from .._study.read import StudyOptions, read_study
@@ -102,19 +101,13 @@ def read_request(
     n_runs = whole_number("n_runs", n_runs, high=MAX_RUNS)
     fdr = number("fdr", fdr, low=LEAST_FDR, high=1)
 
-    usable = usable_features(adata, matrix, mask_var)
-    symbols = matrix.symbols(gene_symbols)
-    if isinstance(preprocess, str) and preprocess == "auto" and (raw := _unscaled(adata, matrix)):
-        matrix = raw
-        usable, symbols = _among_raw_genes(adata, raw, usable, symbols, gene_symbols)
-        use_raw = True
-
     labels = read_labels(adata.obs, label_key, None if regression is None else flag("regression", regression))
     known = None if known_concepts is None else _read_known(adata, known_concepts, labels)
-    priors = None if gene_sets is None else read_gene_sets(gene_sets, matrix.names, symbols, usable)
+    chosen = Chosen(mask_var, gene_symbols, preprocess)
+    source, features = read_source(adata, matrix, chosen, labels.codes, may_use_raw=True)
+    priors = None if gene_sets is None else read_gene_sets(gene_sets, features, source.usable)
     if config.recipe == "paper" and not (gene_sets is None and within is None):
         raise ValueError("The paper's recipe has neither `gene_sets` nor `within`. Use the default `config`.")
-    source = Source(matrix, resolve_kind(matrix, preprocess), usable)
     options = StudyOptions(group_key, batch_key, within, covariates, control)
     study, labels = read_study(adata.obs, source, labels, options, may_be_quantity=regression is None)
     is_regression = labels.values is not None
@@ -128,7 +121,7 @@ def read_request(
         regression=is_regression,
         sparsity=sparsity,
         layer=layer,
-        use_raw=bool(use_raw),
+        use_raw=source.matrix.source == RAW,
         gene_symbols=gene_symbols,
         preprocess=source.kind,
         n_supervised=0 if known is None else known.shape[1],
@@ -143,7 +136,7 @@ def read_request(
     )
     request = Request(
         source=source,
-        features=FeatureNames(matrix.names, symbols),
+        features=features,
         labels=labels,
         study=study,
         known=known,
@@ -164,31 +157,6 @@ def _read_config(config: object) -> Config:
     if not isinstance(config, Config):
         raise TypeError(f"`config` must be a `tabcbm_sc.Config`, not {type(config).__name__}.")
     return config
-
-
-def _unscaled(adata: AnnData, matrix: Matrix) -> Matrix | None:
-    """``raw``, if it holds what a scaled ``X`` was made from. Only a model of that can read other data."""
-    if matrix.source != "X" or adata.raw is None or detect_kind(matrix) != "scaled":
-        return None
-    raw = select_matrix(adata, layer=None, use_raw=True)
-    columns = var_positions(adata, raw)
-    has_every_gene = columns.min() >= 0 and len(np.unique(columns)) == len(columns)
-    if not has_every_gene or expression_kind(raw) == "scaled":
-        return None
-    announce("X is scaled, so its genes are taken from `raw`. Pass `preprocess='scaled'` to fit X itself.")
-    return raw
-
-
-def _among_raw_genes(
-    adata: AnnData, raw: Matrix, usable: np.ndarray, symbols: np.ndarray, gene_symbols: str | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Carry the choice of genes and their symbols from ``var`` over to ``raw``, which may have more genes."""
-    columns = var_positions(adata, raw)
-    raw_usable = np.zeros(len(raw.var), bool)
-    raw_usable[columns] = usable
-    raw_symbols = raw.symbols(gene_symbols if gene_symbols in raw.var else None)
-    raw_symbols[columns] = symbols
-    return raw_usable, raw_symbols
 
 
 def _read_known(

@@ -1,6 +1,6 @@
 """A model set up for one matrix, which it scores one chunk of rows at a time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +42,7 @@ class BoundModel:
     strata: np.ndarray | None  # a code for each row of the matrix, as are the batches
     batches: np.ndarray | None = None
     offsets: np.ndarray | None = None  # batches × inputs
+    unmeasured: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # features that are padding
 
     @classmethod
     def to_training_matrix(

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from .._data.expression import GeneSummaries, Scaling
-from .._data.kinds import KINDS
-from .._data.matching import FeatureNames
+from .._data.identity import FeatureNames
+from .._data.kinds import KINDS, UNCLEAR
 from .._data.preprocessing import ExpressionPreprocessing, Preprocessing, TablePreprocessing
 from .._data.table import Column
 from .._network import inference
@@ -31,6 +31,8 @@ ON = 0.5
 # A bound on values in the data's own units, which leaves room below the limit of single precision.
 _HUGE = 1e30
 _FEATURES = "features"
+# Version 1 has no detection by class. This power of the pooled share keeps only genes of nearly all cells.
+_RARER_IN_A_CLASS = 4
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -45,7 +47,8 @@ class Model:
     batches: Batches | None
 
     features: FeatureNames
-    usable: np.ndarray  # the features that the fit could choose from
+    counted: np.ndarray  # the features that were measured, and entered the totals
+    usable: np.ndarray  # those that the fit could choose from
     masks: np.ndarray  # features × concepts, as are the next three
     loadings: np.ndarray
     frequency: np.ndarray | None  # the share of runs that list the feature
@@ -103,7 +106,14 @@ class Model:
     def to_uns(self) -> dict[str, object]:
         """The model's share of ``uns[key]``."""
         features = pd.DataFrame(
-            {"name": self.features.names, "symbol": self.features.symbols, "usable": self.usable},
+            {
+                "name": self.features.names,
+                "symbol": self.features.symbols,
+                "id": self.features.ids,
+                "other": self.features.is_other,
+                "counted": self.counted,
+                "usable": self.usable,
+            },
             index=np.arange(len(self.usable)).astype(str),
         )
         stored = {
@@ -178,9 +188,10 @@ class Model:
             classes=classes,
             strata=strata,
             batches=_read_batches(model.part("batches")) if params.batch_key else None,
-            features=FeatureNames(
-                features.array("name", "O", _FEATURES), features.array("symbol", "O", _FEATURES)
-            ),
+            features=_read_features(features),
+            counted=features.array("counted", "b", _FEATURES)
+            if "counted" in features
+            else np.ones_like(usable),
             usable=usable,
             masks=shares("masks"),
             loadings=model.numbers("loadings", _FEATURES, CONCEPTS),
@@ -237,6 +248,16 @@ def _read_params(params: Entries) -> Params:
     )
 
 
+def _read_features(features: Entries) -> FeatureNames:
+    names = features.array("name", "O", _FEATURES)
+    symbols = features.array("symbol", "O", _FEATURES)
+    if "id" not in features:  # version 1
+        return FeatureNames.of(pd.DataFrame({"symbol": symbols}, names), "symbol")
+    return FeatureNames(
+        names, symbols, features.array("id", "O", _FEATURES), features.array("other", "b", _FEATURES)
+    )
+
+
 def _stored_preprocessing(preprocessing: Preprocessing) -> dict[str, object]:
     if isinstance(preprocessing, TablePreprocessing):
         return {"kind": "table", **_stored_columns(preprocessing.columns)}
@@ -248,9 +269,10 @@ def _stored_preprocessing(preprocessing: Preprocessing) -> dict[str, object]:
         "total": preprocessing.total,
         "mean": preprocessing.scaling.mean,
         "scale": preprocessing.scaling.scale,
+        "floors": preprocessing.floors,
     }
     if (genes := preprocessing.genes) is not None:
-        stored |= {"whole": genes.whole, "linear_mean": genes.linear_mean, "detected": genes.detected}
+        stored |= vars(genes)
     return stored
 
 
@@ -261,11 +283,11 @@ def _read_preprocessing(stored: Entries, weights: Weights) -> Preprocessing:
     if kind == "table":
         return TablePreprocessing(_read_columns(stored))
     looked_like = stored.scalar("looked_like", str)
-    stored.require(looked_like in KINDS, "looked_like")
+    stored.require(looked_like in {*KINDS, UNCLEAR}, "looked_like")
     target = stored.scalar("target", float)
     stored.require(kind == "scaled" or 0 < target < _HUGE, "target")
     unit = stored.optional("unit", float)
-    stored.require(unit is None or (kind == "log" and 0.5 < unit < 3), "unit")  # from log 2 to log 10
+    stored.require(unit is None or 0.5 < unit < 3, "unit")  # from log 2 to log 10
     total = stored.optional("total", float)
     stored.require(total is None or 0 < total < _HUGE, "total")
     scaling = Scaling(
@@ -274,10 +296,15 @@ def _read_preprocessing(stored: Entries, weights: Weights) -> Preprocessing:
     )
     genes = None
     if kind != "scaled":
+        detected = stored.numbers("detected", _FEATURES, low=0, high=1)
+        everywhere = detected**_RARER_IN_A_CLASS
+        if "everywhere" in stored:
+            everywhere = stored.numbers("everywhere", _FEATURES, low=0, high=1)
         genes = GeneSummaries(
             whole=stored.scalar("whole", bool),
             linear_mean=stored.numbers("linear_mean", _FEATURES, low=-1, high=_HUGE),
-            detected=stored.numbers("detected", _FEATURES, low=0, high=1),
+            detected=detected,
+            everywhere=everywhere,
         )
         stored.require(genes.linear_mean.sum() > 0, "linear_mean")
     return ExpressionPreprocessing(
@@ -288,6 +315,7 @@ def _read_preprocessing(stored: Entries, weights: Weights) -> Preprocessing:
         total=total,
         scaling=scaling,
         genes=genes,
+        floors=stored.array("floors", "f", INPUTS) if "floors" in stored else None,
     )
 
 

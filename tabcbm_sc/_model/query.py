@@ -7,20 +7,20 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._core.args import flag, listing
-from .._core.log import announce, warn
+from .._core.args import choice, flag, listing
+from .._core.log import announce
 from .._data.groups import Factor, read_factor
-from .._data.matching import FeatureNames, likely_cause, match_features
+from .._data.kinds import KINDS, check_one_kind, guessed_kind
 from .._data.matrix import Matrix, select_matrix
 from .._data.preprocessing import TablePreprocessing
-from .._data.readers import query_reader
-from .._data.rescale import query_kind
+from .._data.reader import Reader
+from .._data.readers import ExpressionReader
+from .._data.rescale import query_kind, query_normaliser
+from .._data.scaled import check_same_scaling
+from .._data.table_reader import TableReader
 from .bound import BoundModel
 from .model import Model
-
-# Shares of the listed features that a query must have.
-_REFUSE_BELOW = 0.5
-_WARN_BELOW = 0.8
+from .query_features import Found, find_features
 
 
 class QueryOptions(NamedTuple):
@@ -34,25 +34,45 @@ class QueryOptions(NamedTuple):
     preprocess: str = "auto"
 
 
-def bind(model: Model, adata: AnnData, options: QueryOptions) -> BoundModel:
-    matrix = _query_matrix(model, adata, options.layer, flag("use_raw", options.use_raw))
-    gene_symbols = options.gene_symbols
-    if gene_symbols is None and model.params.gene_symbols in matrix.var:
-        gene_symbols = model.params.gene_symbols
-    offered = FeatureNames(matrix.names, matrix.symbols(gene_symbols))
-    is_input = np.isin(np.arange(len(model.usable)), model.inputs)
-    columns = match_features(model.features, offered, needed=is_input)
-    _check_coverage(model, columns, offered, adata)
-
-    reader = query_reader(
-        model.preprocessing, matrix, columns, model.inputs, model.members, model.features.names
-    )
-    bound = BoundModel(model, reader, columns, query_strata(model, adata.obs, options.within))
+def bind(
+    model: Model,
+    adata: AnnData,
+    options: QueryOptions,
+    *,
+    unmeasured: np.ndarray | None = None,
+    is_own: bool = False,
+) -> BoundModel:
+    """``is_own`` says that the model has scored these cells, and ``unmeasured`` what they lacked then."""
+    stated = choice("preprocess", options.preprocess, ("auto", *KINDS))
+    matrix = _query_matrix(model, adata, options, stated)
+    found = find_features(model, adata, matrix, options.gene_symbols, unmeasured)
+    reader = _reader(model, found, stated, is_own=is_own)
+    strata = query_strata(model, adata.obs, options.within)
+    bound = BoundModel(model, reader, found.columns, strata, unmeasured=found.unmeasured)
     if model.batches is not None:
         return bound.with_batches(model.batches, _query_batches(model, adata.obs, options.batch_key))
     if options.batch_key is not None:
         raise ValueError("`batch_key` applies only to a model that was fitted with one.")
     return bound
+
+
+def _reader(model: Model, found: Found, stated: str, *, is_own: bool) -> Reader:
+    fitted = model.preprocessing
+    matrix = found.matrix
+    columns = found.columns[model.inputs]
+    if stated != "auto" and (stated == "table") != model.is_table:
+        trained = "a table" if model.is_table else "expression"
+        raise ValueError(f"`preprocess={stated!r}` does not suit a model of {trained}. Leave it out.")
+    if isinstance(fitted, TablePreprocessing):
+        reader = TableReader(matrix, columns, fitted.columns)
+        reader.check(model.features.names[model.inputs], model.listed[model.inputs])
+        return reader
+    normaliser = query_normaliser(fitted, matrix, found.columns, model.members, stated)
+    if stated == "auto" and normaliser.kind == "scaled":
+        check_same_scaling(fitted.floors, matrix, columns, is_own=is_own)
+    elif stated == "auto" and query_kind(fitted, matrix) == guessed_kind(matrix):
+        check_one_kind(matrix, guessed_kind(matrix))
+    return ExpressionReader(matrix, columns, normaliser, fitted.scaling)
 
 
 def query_strata(model: Model, obs: pd.DataFrame, within: str | Sequence[str] | None) -> np.ndarray | None:
@@ -83,8 +103,10 @@ def _query_batches(model: Model, obs: pd.DataFrame, batch_key: str | Sequence[st
     return read_factor(obs, "batch_key", fitted_keys if batch_key is None else batch_key)
 
 
-def _query_matrix(model: Model, adata: AnnData, layer: str | None, use_raw: bool) -> Matrix:
+def _query_matrix(model: Model, adata: AnnData, options: QueryOptions, stated: str) -> Matrix:
     """The matrix that is asked for. An ``X`` that cannot serve gives way to the fit's layer or to ``raw``."""
+    layer = options.layer
+    use_raw = flag("use_raw", options.use_raw)
     if layer is not None or use_raw or not isinstance(adata, AnnData):
         return select_matrix(adata, layer=layer, use_raw=use_raw)
     has_layer = model.params.layer is not None and model.params.layer in adata.layers
@@ -97,34 +119,9 @@ def _query_matrix(model: Model, adata: AnnData, layer: str | None, use_raw: bool
         if isinstance(fitted, TablePreprocessing):  # nothing converts one table into another
             serves = not (has_layer or model.params.use_raw)
         else:
-            serves = (query_kind(fitted, matrix) == "scaled") == (fitted.kind == "scaled")
+            serves = (query_kind(fitted, matrix, stated) == "scaled") == (fitted.kind == "scaled")
         if serves:
             return matrix
     matrix = select_matrix(adata, layer=model.params.layer if has_layer else None, use_raw=not has_layer)
     announce(f"Reading the query's {matrix.source}, since the model was not trained on values like its X.")
     return matrix
-
-
-def _check_coverage(model: Model, columns: np.ndarray, offered: FeatureNames, adata: AnnData) -> None:
-    listed = model.listed if model.listed.any() else model.usable
-    missing = listed & (columns < 0)
-    share = 1 - missing.sum() / listed.sum()
-    found = f"The query has {(listed & ~missing).sum()} of the model's {listed.sum()} features ({share:.0%})"
-    if share < _REFUSE_BELOW:
-        cause = _elsewhere(adata, model.features.take(listed)) or likely_cause(model.features, offered)
-        raise ValueError(f"{found}, too few to predict from. {cause}")
-    if not model.is_table and share < _WARN_BELOW:
-        warn(f"{found}. The others take their training mean; see each concept's `coverage`.")
-
-
-def _elsewhere(adata: AnnData, wanted: FeatureNames) -> str | None:
-    """Say where else a query has most of the features' names."""
-    places = {f"var[{name!r}] has them: pass it as `gene_symbols`.": one for name, one in adata.var.items()}
-    if adata.raw is not None:
-        places["`raw` has them: pass `use_raw=True`."] = adata.raw.var_names
-    for hint, names in places.items():
-        offered = set(names.astype(str))
-        found = pd.Index(wanted.names).isin(offered) | pd.Index(wanted.symbols).isin(offered)
-        if found.mean() >= _REFUSE_BELOW:
-            return f"The query's {hint}"
-    return None

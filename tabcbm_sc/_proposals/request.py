@@ -10,8 +10,9 @@ from anndata import AnnData
 from .._core.args import choice, listing, number, whole_number
 from .._data.annotations import check_both_states, read_annotations
 from .._data.labels import CONVENTIONAL, Labels, is_continuous, obs_columns, read_labels
-from .._data.matrix import Matrix, select_matrix, usable_features
-from .._data.training import Source, resolve_kind
+from .._data.matrix import Matrix, select_matrix
+from .._data.source import Chosen, read_source
+from .._data.training import Source
 from .._evidence.evidence import LEAST_FDR
 from .._study.read import StudyOptions, read_study
 from .._study.study import Study
@@ -90,17 +91,16 @@ def read_proposal_request(
     rate = number("fdr", fdr, low=LEAST_FDR, high=1)
 
     matrix = select_matrix(adata, layer=layer, use_raw=False)
-    usable = usable_features(adata, matrix, mask_var)
-    symbols = matrix.symbols(gene_symbols)
     labels = _read_classes(adata.obs, label_key)
     known = _read_given(adata, given, labels, n_concepts)
     representation = _read_representation(adata, use_rep)
-    features = Source(matrix, resolve_kind(matrix, preprocess), usable)
+    chosen = Chosen(mask_var, gene_symbols, preprocess)
+    features, names = read_source(adata, matrix, chosen, labels.codes, may_use_raw=False)
     study, _ = read_study(adata.obs, features, labels, study_options)
     return ProposalRequest(
         features=features,
         representation=representation,
-        symbols=symbols,
+        symbols=names.symbols,
         labels=labels,
         study=study,
         fdr=rate,

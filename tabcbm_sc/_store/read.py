@@ -63,7 +63,8 @@ class Result:
 
     def bound(self) -> BoundModel:
         """The model, set up for the matrix as it was when it wrote these results."""
-        return bind(self.model, self.adata, self.options)
+        unmeasured = np.asarray(self.uns["source"].get("unmeasured", ()), np.int64)
+        return bind(self.model, self.adata, self.options, unmeasured=unmeasured, is_own=True)
 
     @property
     def trained(self) -> np.ndarray:

@@ -98,6 +98,7 @@ def write(
     features: np.ndarray,
     options: QueryOptions,
     split: pd.Categorical | None,
+    unmeasured: np.ndarray | None = None,
     min_confidence: float | None = None,
 ) -> None:
     """Replace the result under ``key``.
@@ -117,6 +118,8 @@ def write(
         for name, value in options._asdict().items()
         if value is not None
     }
+    if unmeasured is not None and len(unmeasured):
+        source["unmeasured"] = unmeasured
 
     earlier = adata.uns.get(key)
     copied_scores = earlier.get("obs_scores", ()) if isinstance(earlier, Mapping) else ()

@@ -91,7 +91,7 @@ def enrich(
 def _enrichment(model: Model, lists: list[np.ndarray], gene_sets: GeneSets) -> pd.DataFrame:
     """Test every list for every set. Rows go by concept, and then from the best set down."""
     features = model.features
-    set_names, in_set = sparse_gene_sets(gene_sets, features.names, features.symbols, model.usable)
+    set_names, in_set = sparse_gene_sets(gene_sets, features, model.usable)
     in_list = np.zeros(model.masks.shape, bool)
     for concept, genes in enumerate(lists):
         in_list[genes, concept] = True

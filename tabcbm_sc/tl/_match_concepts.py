@@ -9,7 +9,8 @@ from anndata import AnnData
 from .._core.args import listing
 from .._core.codes import look_up
 from .._core.rows import scattered
-from .._data.matching import FeatureNames, likely_cause, match_features
+from .._data.identity import FeatureNames
+from .._data.matching import likely_cause, match_features
 from .._stats.correlation import correlations, match
 from .._store.read import Result, read
 from .._store.slots import DEFAULT_KEY
@@ -70,17 +71,23 @@ def match_concepts(
         second = read(b, key if key_b is None else key_b)
         other = _of_fit(second)
         score_r = _score_correlations(first, second)
+        trust_numbers = set(first.model.features.names) == set(second.model.features.names)
     elif key_b is not None:
         raise ValueError("`key_b` applies only when `b` is a fitted AnnData.")
     else:
         other = _of_table(b, first.model.features)
         score_r = None
-    return _matches(first, other, score_r)
+        trust_numbers = True  # such a table is made from the same AnnData
+    return _matches(first, other, score_r, trust_numbers=trust_numbers)
 
 
-def _matches(first: Result, other: _Programs, score_r: np.ndarray | None) -> pd.DataFrame:
+def _matches(
+    first: Result, other: _Programs, score_r: np.ndarray | None, *, trust_numbers: bool
+) -> pd.DataFrame:
     model = first.model
-    positions = match_features(model.features, other.features, needed=model.listed)
+    positions = match_features(
+        model.features, other.features, needed=model.listed, trust_numbers=trust_numbers
+    )
     shared = (positions >= 0) & model.usable
     if not shared.any() and score_r is None:
         raise ValueError(
@@ -128,7 +135,7 @@ def _of_table(table: pd.DataFrame, fitted: FeatureNames) -> _Programs:
     """Genes × programs: lists as 0 and 1, expression spectra, or signed loadings."""
     genes = table.index.astype(str)
     names = table.columns.astype(str)
-    known = np.concatenate([fitted.names, fitted.symbols])
+    known = np.concatenate([fitted.names, fitted.symbols, fitted.ids])
     n_genes_in_columns = names.isin(known).sum()
     n_genes_in_rows = genes.isin(known).sum()
     if n_genes_in_columns > max(n_genes_in_rows, len(names) / 2):
@@ -147,7 +154,7 @@ def _of_table(table: pd.DataFrame, fitted: FeatureNames) -> _Programs:
         members = values > 0
     elif values.min() >= 0 and len(names) > 2:  # two programs have no usual level
         values = _spectra_as_loadings(values)
-    features = FeatureNames(genes.to_numpy(object), genes.to_numpy(object))
+    features = FeatureNames.plain(genes)
     return _Programs(names.tolist(), features, values, members)
 
 

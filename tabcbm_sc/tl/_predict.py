@@ -83,11 +83,11 @@ def predict(
         if model.is_regression:
             raise ValueError("`min_confidence` does not apply to a regression.")
     options = QueryOptions(layer, use_raw, gene_symbols, batch_key, within, preprocess)
-    bound = bind(model, query, options)
+    bound = bind(model, query, options, is_own=_were_scored(query, Slots(key), model))
     check_writable(query, flag("copy", copy))
     key = key if key_added is None else check_key("key_added", key_added)
     check_free(query, "key_added", key)
-    if not flag("copy", copy):
+    if not copy:
         _check_no_own_fit(query, key, model)
     scored = bound.score_all()
 
@@ -100,6 +100,7 @@ def predict(
         uns={**uns, "concepts": uns["concepts"].assign(coverage=bound.coverage)},
         features=_features_of_var(query, bound),
         options=options,
+        unmeasured=bound.unmeasured,
         split=_own_split(query, Slots(key), model),
         min_confidence=min_confidence,
     )
@@ -112,6 +113,11 @@ def _read_reference(reference: object, key: str) -> Uns:
     if isinstance(reference, str | PathLike):
         return read_model(reference)
     raise TypeError(f"`reference` must be a fitted AnnData or a model file, not {type(reference).__name__}.")
+
+
+def _were_scored(query: object, slots: Slots, model: Model) -> bool:
+    fit = query.obs.get(slots("fit")) if isinstance(query, AnnData) else None
+    return fit is not None and bool((np.asarray(fit, object) == model.id).all())
 
 
 def _check_no_own_fit(query: AnnData, key: str, model: Model) -> None:

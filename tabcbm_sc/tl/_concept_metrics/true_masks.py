@@ -7,8 +7,8 @@ from fast_array_utils.conv import to_dense
 
 from ..._core.args import listing
 from ..._data.annotations import read_annotations
-from ..._data.matching import FeatureNames, likely_cause, match_features
-from ..._data.matrix import Matrix
+from ..._data.identity import FeatureNames
+from ..._data.matching import likely_cause, match_features
 from ..._store.read import Result
 
 # Where a simulation keeps its truth, in obsm and varm.
@@ -58,7 +58,9 @@ def on_shared_features(result: Result, true_masks: pd.DataFrame) -> tuple[np.nda
     """The model's masks and the true ones, with a row for each feature that both have."""
     features = result.model.features
     offered = _feature_names(result, true_masks)
-    positions = match_features(features, offered, needed=np.zeros(len(features.names), bool))
+    positions = match_features(
+        features, offered, needed=np.zeros(len(features.names), bool), trust_numbers=True
+    )
     shared = positions >= 0
     if not shared.any():
         raise ValueError(f"`truth_masks` has none of the model's features. {likely_cause(features, offered)}")
@@ -70,6 +72,5 @@ def _feature_names(result: Result, true_masks: pd.DataFrame) -> FeatureNames:
     var = result.adata.var
     if not true_masks.index.equals(var.index):
         var = pd.DataFrame(index=true_masks.index)
-    named = Matrix(None, var, result.adata.obs_names, "truth_masks")
     column = result.options.gene_symbols or result.model.params.gene_symbols
-    return FeatureNames(named.names, named.symbols(column if column in var else None))
+    return FeatureNames.of(var, column if column in var else None)
