@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,12 +12,16 @@ from typing import TYPE_CHECKING
 
 from threadpoolctl import ThreadpoolController
 
+from .forks import avoid_inherited_openmp, is_fork
+
 if TYPE_CHECKING:
     from distributed import Client
 
 
 # Each thread holds a chunk in memory, and few disks feed more.
 _MOST_THREADS = 8
+# The thread through which a Dask client talks to its scheduler.
+_CLIENT_THREAD = "IO loop"
 # Whether this code runs as a task on a Dask worker.
 in_task = ContextVar("in_task", default=False)
 
@@ -25,6 +30,8 @@ def dask_client() -> "Client | None":
     """The user's client, or ``None``. A task does its own work, since waiting for others could deadlock."""
     if "distributed" not in sys.modules or in_task.get():
         return None
+    if is_fork() and not any(thread.name == _CLIENT_THREAD for thread in threading.enumerate()):
+        return None  # the parent's client would never answer
     try:
         return sys.modules["distributed"].default_client()
     except ValueError:
@@ -33,6 +40,7 @@ def dask_client() -> "Client | None":
 
 def in_threads[Output](function: Callable[..., Output], *sequences: Sequence[object]) -> list[Output]:
     """Map on threads, or here if there is one item or this is a worker's task."""
+    avoid_inherited_openmp()
     if in_task.get() or len(sequences[0]) < 2:
         return list(map(function, *sequences))
     n_threads = min(_n_cores(), _MOST_THREADS)

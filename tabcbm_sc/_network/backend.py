@@ -9,11 +9,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 
+from .._core.forks import avoid_inherited_openmp, has_native_thread, is_fork
 from .._core.log import warn
 from .._core.namespace import Tensor
 
 _STDERR = 2  # its file descriptor
 _CARD_QUERY_SECONDS = 5
+# The process in which this package first used each runtime.
+_claimed_by: dict[str, int] = {}
 
 
 @contextmanager
@@ -44,9 +47,39 @@ with muted_stderr():
 ops = keras.ops
 
 
-@cache
 def device() -> str:
     """Start the backend and name what it computes on, such as ``"CPU"`` or ``"GPU (NVIDIA H100)"``."""
+    claim(keras.backend.backend())
+    return _started_device()
+
+
+def claim(runtime: str) -> None:
+    """Call before training on ``"tensorflow"`` or ``"jax"``, which a fork can neither use nor restart."""
+    if runtime not in _claimed_by and not (is_fork() and _runs_without_threads(runtime)):
+        _claimed_by[runtime] = os.getpid()
+    if _claimed_by.get(runtime) != os.getpid():
+        raise RuntimeError(
+            f"This process is a fork of one that had started {runtime}, so training here would hang. "
+            'Start the workers with `multiprocessing.get_context("spawn")`, or fit in the parent. '
+            "Predicting works in a fork."
+        )
+    avoid_inherited_openmp()
+
+
+def _runs_without_threads(runtime: str) -> bool:
+    """Whether other code started the runtime, and not in this process. Neither has a public way to ask."""
+    if runtime == "jax":
+        from jax._src.xla_bridge import backends_are_initialized
+
+        return backends_are_initialized() and not has_native_thread(b"tf_XLAEigen")
+    from tensorflow.python.eager.context import context_safe
+
+    is_started = getattr(context_safe(), "_initialized", False)
+    return is_started and not has_native_thread(b"tf_graph_runner")
+
+
+@cache
+def _started_device() -> str:
     with muted_stderr():
         card = _jax_card() if keras.backend.backend() == "jax" else _tensorflow_card()
     return "CPU" if card is None else f"GPU ({card})"

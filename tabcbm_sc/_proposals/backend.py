@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .._network.backend import device, muted_stderr
+from .._network.backend import claim, device, muted_stderr
 
 with muted_stderr(), warnings.catch_warnings():
     warnings.simplefilter("ignore", DeprecationWarning)  # its version check uses distutils
@@ -22,6 +22,7 @@ def sampling() -> Iterator[None]:
     def is_error(record: logging.LogRecord) -> bool:
         return record.levelno >= logging.ERROR
 
+    claim("tensorflow")  # whichever backend Keras has
     # The sampler's own operations are too small to be worth handing to other threads.
     executor = "SINGLE_THREADED_EXECUTOR" if device() == "CPU" else ""
     tf.get_logger().addFilter(is_error)
