@@ -53,8 +53,8 @@ matrix_fit <- function(x, options, observations) {
   refuse_options(options, setdiff(reading_options, c("metadata", "observations")), "a data frame")
   observations <- check_choice(options[["observations"]] %||% observations, "observations", c("columns", "rows"))
   margin <- if (observations == "rows") 1 else 2
-  row_names <- numbered_names(dimnames(x)[[margin]], dim(x)[margin])
-  feature_names <- numbered_names(dimnames(x)[[3 - margin]], dim(x)[3 - margin], "feature_")
+  row_names <- names_of_cells(dimnames(x)[[margin]], dim(x)[margin])
+  feature_names <- names_of_genes(dimnames(x)[[3 - margin]], dim(x)[3 - margin])
   obs <- aligned_metadata(options[["metadata"]], row_names)
   new_fit(x, obs, row_names, feature_names, observations = observations)
 }
@@ -66,20 +66,21 @@ unused_columns <- function(query, result) {
   names(query)[!used]
 }
 
-# `features` are the model's, or NULL for a model file.
-matrix_query <- function(x, options, features) {
-  query <- matrix_fit(x, options, if (features_side(x, features) == 1) "columns" else "rows")
+matrix_query <- function(x, options, result) {
+  features <- result$features
+  query <- matrix_fit(x, options, if (features_side(x, result) == 1) "columns" else "rows")
   is_unnamed <- is.null(dimnames(x)[[if (query$observations == "rows") 2 else 1]])
-  if (is_unnamed && !is.null(features) && !identical(query$feature_names, features)) {
+  if (is_unnamed && !identical(spelled_like(query$feature_names, features), features)) {
     abort("The query's features have no names. Name them after the model's: ", listing(features, 4), ".")
   }
   query
 }
 
-features_side <- function(x, features) {
-  sides <- list(rownames(x), colnames(x))
-  evidence <- if (is.null(features)) lengths(sides) > 0 else vapply(sides, function(one) sum(one %in% features), 0)
-  if (!any(evidence > 0)) evidence <- dim(x) == length(features)
+features_side <- function(x, result) {
+  unversioned <- function(names) sub("^(ENS\\w+)\\.\\d+$", "\\1", names)
+  known <- unversioned(c(result$features, result[["aliases"]]))
+  evidence <- vapply(list(rownames(x), colnames(x)), function(names) sum(unversioned(names) %in% known), 0)
+  if (!any(evidence > 0)) evidence <- dim(x) == length(result$features)
   if (evidence[1] == evidence[2] && is.null(rownames(x))) {
     abort("The query has no names that tell its sides apart: say `observations = \"columns\"` or `\"rows\"`.")
   }

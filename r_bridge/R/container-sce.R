@@ -7,8 +7,8 @@ sce_container <- list(
     list(assay = pick_layer(assay %||% layer, "assay", present, c("counts", "logcounts")))
   },
   values = function(x, source) SummarizedExperiment::assay(x, source$assay, withDimnames = FALSE),
-  cell_names = function(x) numbered_names(colnames(x), ncol(x)),
-  gene_names = function(x, source) numbered_names(rownames(x), nrow(x), "feature_"),
+  cell_names = function(x) names_of_cells(colnames(x), ncol(x)),
+  gene_names = function(x, source) names_of_genes(rownames(x), nrow(x)),
   gene_metadata = function(x, source) plain_columns(SummarizedExperiment::rowData(x)),
   get = function(x, slot, source) {
     switch(slot,

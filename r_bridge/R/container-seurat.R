@@ -1,16 +1,10 @@
 seurat_container <- list(
   source = function(x, assay, layer) {
     assay <- check_choice(assay %||% SeuratObject::DefaultAssay(x), "assay", names(x@assays))
-    list(assay = assay, layer = pick_layer(layer, "layer", seurat_layers(x[[assay]]), c("counts", "data")))
+    list(assay = assay, layer = pick_seurat_layer(x[[assay]], layer, colnames(x)))
   },
   values = function(x, source) {
     values <- seurat_layer(x[[source$assay]], source$layer)
-    if (ncol(values) < ncol(x)) {
-      abort(
-        "Layer ", listing(source$layer), " of assay ", listing(source$assay), " has ", ncol(values), " of the ",
-        ncol(x), " cells. Name another in `assay` or `layer`, or subset the object to those cells."
-      )
-    }
     # Seurat 4 went by position. Its assays may repeat a cell's name, which its metadata then numbers.
     columns <- match(colnames(x), colnames(values))
     if (identical(colnames(x), colnames(values)) || all(columns == seq_along(columns), na.rm = TRUE)) {
@@ -21,7 +15,14 @@ seurat_container <- list(
   },
   cell_names = function(x) colnames(x),
   gene_names = function(x, source) rownames(x[[source$assay]]),
-  gene_metadata = function(x, source) as.list(x[[source$assay]][[]]),
+  gene_metadata = function(x, source) {
+    columns <- as.list(x[[source$assay]][[]])
+    unmeasured <- is_partly_measured(x[[source$assay]], source$layer)
+    # Merging leaves NA where an object lacked the gene or the column.
+    marked <- as.logical(columns[["feature_is_filtered"]] %||% FALSE) %in% TRUE
+    if (any(unmeasured)) columns[["feature_is_filtered"]] <- unmeasured | marked
+    columns
+  },
   get = function(x, slot, source) {
     switch(slot,
       obs = c(as.list(x[[]]), list(ident = unname(SeuratObject::Idents(x)))),
@@ -45,27 +46,6 @@ seurat_container <- list(
     c(intersect(key, setdiff(names(x), names(x@reductions))), same_key)
   }
 )
-
-# The layers that hold values. A split layer, such as counts.A and counts.B, also goes by its common name.
-seurat_layers <- function(assay) {
-  if (inherits(assay, "Assay")) {
-    slots <- c("counts", "data", "scale.data")
-    return(slots[vapply(slots, function(name) all(dim(methods::slot(assay, name)) > 0), NA)])
-  }
-  layers <- seurat_5("Layers")(assay)
-  unique(c(sub("^(counts|data|scale\\.data)\\..*", "\\1", layers), layers))
-}
-
-seurat_layer <- function(assay, layer) {
-  if (inherits(assay, "Assay")) {
-    return(methods::slot(assay, layer))
-  }
-  if (!layer %in% seurat_5("Layers")(assay)) assay <- seurat_5("JoinLayers")(assay, layers = layer, new = layer)
-  seurat_5("LayerData")(assay, layer = layer)
-}
-
-# With `::`, R CMD check would miss these functions in SeuratObject 4.
-seurat_5 <- function(name) getExportedValue("SeuratObject", name)
 
 # Seurat wants columns named by the key and a number, so their real names go in `misc`.
 as_reduction <- function(x, name, value, source) {

@@ -29,4 +29,9 @@ pick_layer <- function(asked, name, present, preferred) {
   check_choice(asked %||% c(intersect(preferred, present), present, "counts")[1], name, present)
 }
 
-numbered_names <- function(names, n, prefix = "") names %||% sprintf("%s%d", prefix, seq_len(n))
+names_of_cells <- function(names, n) names %||% as.character(seq_len(n))
+
+names_of_genes <- function(names, n) names %||% row_numbers(n)
+
+# AnnData's names for features that have none. Python takes them for no gene's name.
+row_numbers <- function(n) as.character(seq_len(n) - 1L)

@@ -87,6 +87,10 @@ seurat_spelling <- function(genes) chartr("_|", "--", genes)
 
 # Lets a model from elsewhere match the genes of a Seurat object, and the reverse.
 spelled_like <- function(genes, features) {
+  # The first release named features without names in this way.
+  if (identical(genes, row_numbers(length(genes))) && identical(features, sprintf("feature_%d", seq_along(genes)))) {
+    return(features)
+  }
   spare <- setdiff(as.character(features), genes)
   twin <- spare[match(seurat_spelling(genes), seurat_spelling(spare))]
   ifelse(genes %in% features | is.na(twin), genes, twin)

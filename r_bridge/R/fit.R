@@ -71,10 +71,20 @@ train <- function(name, x, label, options, assay, layer, key) {
   key <- check_string(options[["key_added"]] %||% key, "key")
   input <- training_input(x, label, without(options, c("key_added", "copy")), assay, layer, key)
   check_key_is_free(input$given, key, input$source, "key", input$added)
+  announce_row_numbers(input$x, input$source)
   update_object(
     input$x, key, input$source, name, list(input$label), c(input$options, key_added = key),
     label = input$label, embeddings = !is.null(options[["use_rep"]])
   )
+}
+
+# All else in R counts from 1. Columns of IDs or symbols name the genes without row names.
+announce_row_numbers <- function(x, source) {
+  genes <- container(x)$gene_names(x, source)
+  texts <- Filter(function(one) is.character(one) || is.factor(one), container(x)$gene_metadata(x, source))
+  if (!length(texts) && identical(genes, row_numbers(length(genes)))) {
+    message("The features have no names, so results number them from 0: '0' is the first. Name them to avoid this.")
+  }
 }
 
 #' Write a model file, gene lists or a report

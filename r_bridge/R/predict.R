@@ -30,13 +30,17 @@ predict_tabcbm <- function(query, reference, ..., preprocess = "auto", reject = 
   options <- dots(..., preprocess = preprocess, reject = reject)
   check_string(key, "key")
   written <- check_string(key_added %||% key, "key_added")
-  is_file <- is.character(reference)
-  result <- if (!is_file) fit_result(reference, key, "reference")
-  model <- if (is_file) path.expand(check_string(reference, "reference")) else model_only(result, key)
+  if (is.character(reference)) {
+    model <- path.expand(check_string(reference, "reference"))
+    result <- decode(call_python("outline", "_store.model_file.read_model", list(model)))
+  } else {
+    result <- fit_result(reference, key, "reference")
+    model <- model_only(result, key)
+  }
   if (is.data.frame(query)) {
-    query <- table_fit(query, options, if (!is_file) unused_columns(query, result))
+    query <- table_fit(query, options, unused_columns(query, result))
   } else if (is_matrix(query)) {
-    query <- matrix_query(query, options, result$features)
+    query <- matrix_query(query, options, result)
   } else {
     container(query, "query", also = "a data frame, a matrix, ")
     refuse_options(options, reading_options, "a data frame or a matrix")

@@ -22,7 +22,7 @@ bridge <- function() {
   session$bridge
 }
 
-# Calls a public function of tabcbm_sc, such as "tl.tabcbm". `action` names what calls.py does around it.
+# Calls a function of tabcbm_sc, such as "tl.tabcbm". `action` names what calls.py does around it.
 # The answer stays encoded, so that a part of it can be kept as it is.
 call_python <- function(action, name, args, options = list(), ...) {
   request <- list(
@@ -59,6 +59,8 @@ r_terms <- c(
   "`(\\w+)=False`" = "`\\1 = FALSE`",
   "`(\\w+)=None`" = "`\\1 = NULL`",
   "`(\\w+)=(?=['\"\\d])" = "`\\1 = ",
+  "^RuntimeError: (This process is a fork)" = "\\1",
+  "`multiprocessing\\.get_context[^`]*`" = "`parallel::makeCluster()`",
   "`rng`" = "`seed`",
   "`tabcbm_sc\\.Config`" = "named list",
   "To make them unique, call `\\.(obs|var)_names_make_unique`" = "`make.unique()` makes them so",

@@ -110,12 +110,16 @@ encode_values <- function(values) {
     }
     return(encode_array(as.double(as.matrix(values)), rev(dim(values)), order = "C"))
   }
-  if (!inherits(values, "Matrix")) values <- methods::as(values, "dgCMatrix") # DelayedArray, BPCells
-  values <- methods::as(methods::as(methods::as(values, "dMatrix"), "generalMatrix"), "CsparseMatrix")
+  values <- as_sparse(values)
   list(
     type = "sparse", shape = rev(dim(values)),
     data = encode_array(values@x, size = 4), indices = encode_array(values@i), indptr = encode_array(values@p)
   )
+}
+
+as_sparse <- function(values) {
+  if (!is_matrix(values)) values <- methods::as(values, "dgCMatrix") # DelayedArray, BPCells
+  methods::as(methods::as(methods::as(values, "dMatrix"), "generalMatrix"), "CsparseMatrix")
 }
 
 decode <- function(node) {

@@ -16,11 +16,14 @@ from unittest.mock import patch
 
 import numpy as np
 from anndata import AnnData
+from tqdm import tqdm
 
 import tabcbm_sc as tcb
+from tabcbm_sc._core.forks import avoid_inherited_openmp
+from tabcbm_sc._store.slots import Uns
 
 from .numbering import PYTHON_FIRST, R_FIRST, counted_from_one, renumber
-from .objects import changes, named_genes, parts_of, readable, snapshot
+from .objects import changes, named_genes, outline, parts_of, readable, snapshot
 from .wire import Node, decode, encode
 
 if TYPE_CHECKING:
@@ -39,7 +42,10 @@ def run(request: Node, interactive: bool) -> Node:
     """Return the value, or the error, with the warnings and messages for R to signal."""
     # Progress bars would fill a script's log.
     stderr = nullcontext() if interactive else redirect_stderr(io.StringIO())
-    with _listening() as heard, stderr:
+    # R forks without telling Python. Had tqdm's thread just then held the GIL, the child would hang.
+    no_monitor = patch.object(tqdm, "monitor_interval", 0)
+    avoid_inherited_openmp()
+    with _listening() as heard, stderr, no_monitor:
         try:
             answer = {"value": _answer(**decode(request))}
         except Exception as error:
@@ -109,6 +115,10 @@ def _update(call: partial[None], key: str) -> dict[str, object]:
     }
 
 
+def _outline(call: partial[Uns]) -> dict[str, object]:
+    return outline(call())
+
+
 def _write_model(call: partial[None]) -> None:
     renumber(call.args[0], call.keywords["key"], first=PYTHON_FIRST)
     call()
@@ -146,6 +156,7 @@ def _simulate(call: partial[AnnData], libraries: str) -> dict[str, object]:
 _ACTIONS: dict[str, Callable[..., object]] = {
     "value": _value,
     "update": _update,
+    "outline": _outline,
     "write_model": _write_model,
     "simulate": _simulate,
     "plot": _plot,

@@ -8,9 +8,10 @@ import pandas as pd
 from anndata import AnnData
 
 import tabcbm_sc as tcb
+from tabcbm_sc._model.model import Model
 from tabcbm_sc._store.proposals import is_proposals
 from tabcbm_sc._store.read import model_in
-from tabcbm_sc._store.slots import Slots
+from tabcbm_sc._store.slots import DEFAULT_KEY, Slots, Uns
 
 from .numbering import counted_from_one
 
@@ -91,9 +92,21 @@ def readable(adata: AnnData, key: str) -> dict[str, object]:
     if not is_proposals(uns):
         model = model_in(uns, key)
         shown["genes"] = tcb.get.features_df(adata, key=key)
-        shown["features"] = model.features.names
+        shown |= _feature_names(model)
         shown["id"] = model.id
     return shown
+
+
+def outline(uns: Uns) -> dict[str, object]:
+    """The entries of :func:`readable` that R needs to prepare a query for a model file."""
+    return {**_feature_names(model_in(uns, DEFAULT_KEY)), "params": uns["params"]}
+
+
+def _feature_names(model: Model) -> dict[str, object]:
+    """By their other names too, R tells which side of a matrix the features are on."""
+    features = model.features
+    aliases = {*features.symbols, *features.ids} - {*features.names, ""}
+    return {"features": features.names, "aliases": np.array(sorted(aliases), object)}
 
 
 def named_genes(adata: AnnData, genes: list[str]) -> np.ndarray:
