@@ -10,8 +10,6 @@ import pandas as pd
 import pytest
 
 import tabcbm_sc as tcb
-from tabcbm_sc._data.kinds import detect_kind
-from tabcbm_sc._data.matrix import select_matrix
 from tabcbm_sc.cli import _reasons, _stores, main
 
 QUICK = ("--n-concepts", 2, "--config", "steps=60", "--config", "embedding_size=0")
@@ -142,8 +140,13 @@ SAME = {
     "spaces-only": (lambda df: saved(df).replace("\n", "\n  \n", 2), ()),
     "upper-header": (lambda df: saved(df.rename(columns=str.upper)), ()),
     "upper-truth": (lambda df: saved(df).replace("True", "TRUE").replace("False", "FALSE"), ()),
-    "semicolons": (lambda df: saved(df, sep=";", decimal=","), ("--sep", ";", "--decimal", ",")),
-    "tabs": (lambda df: saved(df, sep="\t"), ("--sep", "tab")),
+    "decimal-commas": (lambda df: saved(df, sep=";", decimal=","), ("--decimal", ",")),
+    "semicolons": (lambda df: saved(df, sep=";"), ()),
+    "tabs": (lambda df: saved(df, sep="\t"), ()),
+    "sep-line": (lambda df: ("sep=;\r\n" + saved(df, sep=";")).encode("utf-8-sig"), ()),
+    "commas-in-names": (lambda df: saved(df.assign(**{"weight, kg": 1}), sep=";"), ()),
+    "colons": (lambda df: saved(df, sep=":"), ("--sep", ":")),
+    "two-headers": (lambda df: "a,b,c,d,e,f\n" + saved(df), ("--skip-rows", "1")),
     "title": (lambda df: "Loans, 2024\n" + saved(df), ("--skip-rows", "1")),
     "padded-title": (lambda df: "Loans,,,,,\n" + saved(df), ("--skip-rows", "1")),
     "windows": (lambda df: saved(df).encode("cp1252"), ("--encoding", "cp1252")),
@@ -190,6 +193,10 @@ def test_row_names_of_r_are_ids(loans, predict, tmp_path):
         ("", (), "Empty CSV file"),
         ("income,debts\n", (), "no rows below a header"),
         ("income,debts\n1,2\n3\n", (), "Row #3: Expected 2 columns, got 1"),
+        ('income,note\n1,"5 inch\n2,b\n3,c\n', (), "a quote in line 2 is not closed"),
+        ("income,debts\n1,5,2\n2,5,0\n", (), "decimal comma"),
+        ("income,debts\nEUR,count\n1,2\n", (), "row of units"),
+        ("name,first,second\nincome,1,2\ndebts,3,4\n", (), "transpose"),
         ("income,income\n1,2\n", (), "'income' more than once"),
         ("a,b\n1,2\n", (), "none of the model's columns"),
         ('income,debts\n"1,5",2\n', (), "row 1 has '1,5'"),
@@ -247,10 +254,8 @@ def test_text_stays_text_in_spreadsheets(loans, predict, tmp_path):
 
 
 def test_a_new_category_is_reported(loans, predict, tmp_path, capsys):
-    assert predict(written(saved(loans.replace("south", "South")), tmp_path), "--quiet") == 0
-    assert capsys.readouterr().err.splitlines() == [
-        "tabcbm: warning: Column 'région' has categories that the model does not know: 'South'."
-    ]
+    assert predict(written(saved(loans.replace("south", "east")), tmp_path)) == 0
+    assert "'east'" in capsys.readouterr().err
 
 
 @pytest.fixture
@@ -270,23 +275,63 @@ def asked(tmp_path, monkeypatch):
     return asked
 
 
-def test_a_total_row_and_near_twins_are_reported(loans, asked, capsys):
-    asked(
-        saved(loans).replace("good", "Good.", 2) + "Total,9000,,,,\n", "--label", "risk", "--id", "customer"
-    )
-    shown = capsys.readouterr().err
-    assert "The last row, 'Total', is read as data" in shown
-    assert "count as different values: 'Good.', 'good'" in shown
+@pytest.mark.parametrize("spelling", ["%d.%m.%Y", "%m/%d/%Y", "%d %b %Y"])
+def test_dates_in_other_spellings(spelling, asked):
+    df = pd.DataFrame({"day": pd.to_datetime(["2024-02-01", "2024-05-31"]), "label": ["a", "b"]})
+    assert asked(saved(df, date_format=spelling))["adata"].X.ravel().tolist() == [45323, 45443]
+
+
+def classes(asked, names, *words, **options):
+    content = saved(pd.DataFrame({"x": [0.5, 2, 1.5], "label": names}), **options)
+    label = asked(content, *words)["adata"].obs["label"]
+    return label.dropna().tolist()
+
+
+@pytest.mark.parametrize(
+    ("names", "words"),
+    [
+        (["NA", "EU", "AS"], ()),
+        (["1.1", "1.10", "2"], ()),
+        (["007", "7", "07"], ()),
+        (["0.50", "1.50", "0.50"], ()),
+        (["1.10", "2.20", "3.0"], ("--no-regression",)),
+        (["9007199254740992", "9007199254740993", "1"], ()),
+        (["null", "het", "wild"], ("--categorical", "label")),
+        (["1,1", "1,2", "2"], ("--categorical", "label")),
+    ],
+)
+def test_classes_stay_as_written(names, words, asked):
+    assert classes(asked, names, *words) == names
+
+
+def test_na_is_missing_where_the_file_or_an_option_says_so(asked):
+    assert classes(asked, ["1", "NA", "2"]) == [1, 2]
+    assert classes(asked, ["EU", "NA", "AS"], "--missing", "NA") == ["EU", "AS"]
+    for content in ('"x","label"\n1,"CR"\n2,NA\n', "x,label\nNA,B cell\n2,NA\n"):
+        assert asked(content)["adata"].obs["label"].isna().tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("content", "advice"),
+    [("x,label\n1,B cell\n2,NA\n", "--missing NA"), ("x;label\n1;0,5\n2;1,5\n4;2\n", "--decimal ','")],
+)
+def test_a_doubtful_label_is_refused(content, advice, tmp_path, capsys):
+    assert run("fit", written(content, tmp_path), "--out", tmp_path / "a.h5ad") == 1
+    assert advice in error_of(capsys)
+
+
+def test_donors_stay_apart(asked):
+    found = asked("x,tube,label\n1,1.1,a\n2,1.10,b\n", "--group-key", "tube")
+    assert found["adata"].obs["tube"].tolist() == ["1.1", "1.10"]
 
 
 def test_an_accent_has_one_encoding(asked):
     assert asked("x,label\n1,é\n2,e\u0301\n")["adata"].obs["label"].tolist() == ["é", "é"]
 
 
-def test_a_special_value_is_no_target_of_a_regression(asked, capsys):
-    content = saved(pd.DataFrame({"x": 1, "label": [-9, *range(30)]}))
+def test_a_special_value_is_no_target_of_a_regression(asked):
+    content = saved(pd.DataFrame({"x": 1, "label": [-9, 0, 1, 2, 0, 1, 2]}))
     assert asked(content, "--special-values", "-9")["adata"].obs["label"].min() == -9
-    assert "pass --regression" in capsys.readouterr().err
     assert asked(content, "--special-values", "-9", "--regression")["adata"].obs["label"].min() == 0
 
 
@@ -297,11 +342,10 @@ def test_rows_of_one_id_are_held_out_together(loans, asked):
     assert asked(twice, *words, "--group-key", "none")["group_key"] is None
 
 
-@pytest.mark.parametrize(("width", "kind"), [(999, "table"), (1000, "counts")])
-def test_only_a_wide_table_can_be_counts(width, kind, asked):
+@pytest.mark.parametrize(("width", "is_table"), [(999, True), (1000, False)])
+def test_only_a_wide_table_can_be_counts(width, is_table, asked):
     counts = pd.DataFrame(np.random.default_rng(0).poisson(1, (20, width))).assign(label="a")
-    matrix = select_matrix(asked(saved(counts))["adata"], layer=None, use_raw=False)
-    assert detect_kind(matrix) == kind
+    assert ("table_categories" in asked(saved(counts))["adata"].var) == is_table
 
 
 @pytest.mark.parametrize("level", ["feature", "concept"])

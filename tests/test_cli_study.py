@@ -61,10 +61,13 @@ def test_a_tables_covariate_is_a_quantity_and_no_feature(fit, aside, tmp_path):
     )
 
 
-def test_donors_among_the_features_give_a_warning(fit, table, capsys):
+def test_donors_among_the_features_are_refused_with_advice_that_works(fit, table, capsys):
     table["Donor_ID"] = table.pop("tube")
-    assert fit() == 0
-    assert "warning: Read as features: 'Donor_ID'" in capsys.readouterr().err
+    assert fit("--ignore", "age") == 1
+    error = capsys.readouterr().err.splitlines()[-1]
+    assert "'Donor_ID'" in error
+    assert "--group-key" in error
+    assert fit("--ignore", "age", "--group-key", "Donor_ID") == 0
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,14 @@
 """Messages on stderr: one line each, in the words of the command line."""
 
+import ast
 import logging
 import re
+import shlex
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import TextIO
 
 from .._core.log import logger
 
@@ -13,32 +16,67 @@ from .._core.log import logger
 _SAME_NAME = (
     *("n_concepts", "sparsity", "layer", "use_raw", "mask_var", "gene_symbols", "preprocess", "n_runs"),
     *("known_concepts", "gene_sets", "align_to", "group_key", "batch_key", "within", "config"),
-    *("min_confidence", "categorical", "special_values", "label", "id", "ignore"),
-    *("fdr", "covariates", "control", "regression"),
+    *("min_confidence", "categorical", "special_values", "label", "id", "ignore", "metadata_id"),
+    *("fdr", "covariates", "control", "regression", "key", "key_added", "overwrite"),
 )
 _FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAME} | {
     "label_key": "--label",
-    "key_added": "--key",
     "rng": "--seed",
     "index": "--id",
     "obs_keys": "--ignore",
-    "use_raw=True": "--use-raw",
-    "regression=True": "--regression",
+    "reference": "--model",
     "regression=False": "--no-regression",
+    "reject=False": "--no-reject",
     "group_key=None": "--group-key none",
     "io.write_model": "tabcbm fit --model",
     "tl.tabcbm": "tabcbm fit",
+    "tl.predict": "tabcbm predict",
+}
+# Advice that Python follows with an array.
+_PHRASES = {
+    "a `mask_var` that is True for every feature": "--mask-var all",
+    "a `mask_var` of them alone": "--mask-var COLUMN=VALUE, such as 'feature_types=Antibody Capture'",
 }
 
 
 def say(message: str) -> None:
-    message = re.sub(r"`([^`]+)`", lambda found: _FLAGS.get(found[1], found[0]), message)
-    print(printable(message), file=sys.stderr)
+    for phrase, option in _PHRASES.items():
+        message = message.replace(phrase, option)
+    show(printable(re.sub(r"`([^`]+)`", _as_option, message)), sys.stderr)
+
+
+def _as_option(quoted: re.Match[str]) -> str:
+    if quoted[1] in _FLAGS:
+        return _FLAGS[quoted[1]]
+    name, _, text = quoted[1].partition("=")
+    try:
+        flag = _FLAGS[name]
+        value = ast.literal_eval(text)
+    except (KeyError, ValueError, SyntaxError):
+        return quoted[0]
+    if value is True:
+        return flag
+    if value is None or value is False:
+        return f"no {flag}"
+    values = value if isinstance(value, list | tuple) else [value]
+    return " ".join(f"{flag} {shlex.quote(str(one))}" for one in values)
+
+
+def show(text: str, stream: TextIO | None = None) -> None:
+    """Print, with escapes for the letters that the stream's encoding lacks."""
+    stream = stream or sys.stdout
+    encoding = stream.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def as_typed(text: str) -> str:
+    """In an ASCII locale, Python leaves the accents of arguments and paths as undecoded bytes."""
+    return text.encode("utf-8", "surrogateescape").decode("utf-8", "surrogateescape")
 
 
 def printable(text: str) -> str:
     """One line without control characters, which a terminal would obey."""
-    return "".join(letter if letter.isprintable() else " " for letter in text).strip()
+    return "".join(letter if letter.isprintable() else " " for letter in as_typed(text)).strip()
 
 
 class _Lines(logging.Handler):

@@ -1,108 +1,142 @@
-"""Read and write delimited text. Nothing about a file is guessed: options say what is unusual."""
+"""Read and write delimited text. Every line must fit the header: none is skipped unasked."""
 
-from argparse import Namespace
-from collections.abc import Collection
+import csv
+import re
+from io import TextIOWrapper
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
+from pyarrow import csv as arrow_csv
 
 from .._core.spreadsheets import escape_formula
-from ..pp._spellings import MISSING, NUMBER, PADDED
+from ._paths import input_kind, open_bytes
+from ._source import Source
 
-LAYOUT_HINT = (
-    "If the file has another separator, title lines above its header, or an encoding other than UTF-8, "
-    "say so: --sep ';' (with --decimal ','), --skip-rows N, --encoding cp1252 or utf-16."
-)
+# By the kind of file. The first is that of a file whose lines show none.
+_SEPARATORS = {".csv": ",;\t|", ".tsv": "\t,;|", ".txt": "\t,;| "}
+# Excel's way to name the separator, on a line above the header.
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*')
+# The sniffer wants nine lines in ten to agree, and R's header does not agree with its rows.
+_SNIFFED_LINES = 40
 # A line must fit in a block, and one of 60,000 genes is long.
 _BLOCK_BYTES = 2**24
 # pyarrow's errors quote the whole line.
 _MOST_ERROR_LETTERS = 160
+# Under a shorter header, one comma too many in every row is likelier a decimal comma than a row name.
+_WIDE = 100
 
 
-def read_text(args: Namespace, separator: str) -> pa.Table:
-    """Every field as it is written, without blank rows and blank unnamed columns."""
-    table = _without_blanks(_read_lines(args, separator))
-    if len(table) < 2:
-        raise ValueError(f"{args.input} has no rows below a header.")
-    names = [column[0].as_py().strip() for column in table.columns]
-    if "" in names[1:]:  # the first column of a table from R or pandas has none
-        raise ValueError(f"{args.input}: column {names.index('', 1) + 1} has no name. {LAYOUT_HINT}")
-    return table.slice(1).rename_columns(names)
+class _Layout(NamedTuple):
+    separator: str
+    n_above: int  # lines above the header
+    header: list[str]
+    has_row_names: bool  # which R's `write.table` writes without a field in the header
+    quotes_text: bool  # as R does, which leaves a missing value as a bare NA
 
 
-def _read_lines(args: Namespace, separator: str) -> pa.Table:
-    """The header is the first row."""
+def read_csv(source: Source) -> pa.Table:
+    """Every field as text. The header is the first row."""
     try:
-        reading = csv.ReadOptions(
-            autogenerate_column_names=True,
-            skip_rows=args.skip_rows or 0,
-            encoding=args.encoding or "utf-8",
-            use_threads=False,  # only then do errors give the row
-            block_size=_BLOCK_BYTES,
-        )
-        parsing = csv.ParseOptions(
-            delimiter=args.sep or separator,
-            newlines_in_values=True,
-            invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
-        )
-        return csv.read_csv(args.input, reading, parsing, csv.ConvertOptions(default_column_type=pa.string()))
-    except (ValueError, LookupError, OSError, OverflowError) as error:
+        layout = _layout(source)
+        table = _read_rows(source, layout)
+        if any(map(_has_line_break, table.columns)):
+            _check_quotes(source, layout)
+    except (ValueError, LookupError, OSError, EOFError, OverflowError, csv.Error) as error:
         reason = str(error)[:_MOST_ERROR_LETTERS].rstrip(".")
-        raise ValueError(f"Cannot read {args.input}: {reason}. {LAYOUT_HINT}") from error
+        if isinstance(error, UnicodeError):
+            reason = f"its text is not {source.encoding or 'UTF-8'}"
+        raise ValueError(f"Cannot read {source.path}: {reason}. {source.hint}") from error
+    return _below_short_header(table, layout, source) if layout.has_row_names else table
 
 
-def _without_blanks(table: pa.Table) -> pa.Table:
-    trimmed = (pc.utf8_trim_whitespace(column) for column in table.columns)
-    is_filled = np.array([pc.not_equal(column, "").to_numpy() for column in trimmed])  # columns × rows
-    filled_columns = np.flatnonzero(is_filled.any(axis=1))
-    return table.filter(is_filled.any(axis=0)).select(filled_columns.tolist())
+def _open_text(source: Source) -> TextIOWrapper:
+    return TextIOWrapper(open_bytes(source.path), source.encoding or "utf-8-sig")
 
 
-def typed(
-    table: pa.Table, args: Namespace, *, verbatim: Collection[str], categorical: Collection[str]
-) -> pd.DataFrame:
-    """Give columns of numbers and of truth values their type. ``categorical`` ones are only trimmed."""
-    missing = pa.array(["", *MISSING, *args.missing])
-    columns = {}
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        if name not in verbatim:
-            column = pc.utf8_trim_whitespace(column)
-            column = pc.if_else(pc.is_in(column, missing), None, column)
-            if name not in categorical:
-                column = _values(name, column, args.decimal or ".")
-        columns[name] = column.to_numpy()
-    return pd.DataFrame(columns, copy=False)
+def _layout(source: Source) -> _Layout:
+    with _open_text(source) as file:
+        numbered = islice(enumerate(file), source.skip_rows, None)
+        lines = dict(islice(((n, line) for n, line in numbered if line.strip()), _SNIFFED_LINES))
+    separator = source.sep
+    if lines and (stated := _SEPARATOR_LINE.fullmatch(lines[min(lines)])):
+        separator = separator or stated[1]
+        del lines[min(lines)]
+    if not lines:
+        raise ValueError("Empty CSV file")
+    separator = separator or _sniff("".join(lines.values()), _SEPARATORS[input_kind(source.path)])
+
+    records = csv.reader(lines.values(), delimiter=separator)
+    header = next(records)
+    first_row = next(records, [])
+    has_row_names = len(header) > 1 and len(first_row) == len(header) + 1
+    quoted_header = separator.join(f'"{name}"' for name in header)
+    quotes_text = lines[min(lines)].strip() == quoted_header
+    return _Layout(separator, min(lines), header, has_row_names, quotes_text)
 
 
-def _values(name: str, text: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:
-    spellings = text.unique().drop_null()
-    with_points = pc.replace_substring(spellings, decimal, ".")
-    all_numbers = _matches(with_points, NUMBER).false_count == 0
-    any_padded = _matches(spellings, PADDED).true_count > 0
-    if all_numbers and not any_padded:
-        if decimal != ".":
-            _refuse_points(name, spellings)
-        return pc.cast(pc.replace_substring(text, decimal, "."), pa.float64())
-    if _matches(spellings, "(?i:true|false)").false_count == 0:
-        return pc.equal(pc.utf8_lower(text), "true")
-    return pc.utf8_normalize(text, "NFC")  # an accent has two encodings that look the same
+def _sniff(sample: str, separators: str) -> str:
+    try:
+        return csv.Sniffer().sniff(sample, separators).delimiter
+    except csv.Error:
+        return separators[0]
 
 
-def _refuse_points(name: str, spellings: pa.Array) -> None:
-    dotted = spellings.filter(pc.match_substring(spellings, "."))
-    if len(dotted):
+def _read_rows(source: Source, layout: _Layout) -> pa.Table:
+    reading = arrow_csv.ReadOptions(
+        autogenerate_column_names=True,
+        skip_rows=layout.n_above + layout.has_row_names,
+        encoding=source.encoding or "utf-8",
+        use_threads=False,  # only then do errors give the row
+        block_size=_BLOCK_BYTES,
+    )
+    parsing = arrow_csv.ParseOptions(
+        delimiter=layout.separator,
+        newlines_in_values=True,
+        invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+    )
+    converting = arrow_csv.ConvertOptions(
+        default_column_type=pa.string(),
+        null_values=["NA"],
+        strings_can_be_null=layout.quotes_text,
+        quoted_strings_can_be_null=False,
+    )
+    with open_bytes(source.path) as file:
+        table = arrow_csv.read_csv(file, reading, parsing, converting)
+    return pa.table([column.fill_null("") for column in table.columns], names=table.column_names)
+
+
+def _has_line_break(column: pa.ChunkedArray) -> bool:
+    texts = (chunk.buffers()[-1].to_pybytes() for chunk in column.chunks)
+    return any(b"\n" in text or b"\r" in text for text in texts)
+
+
+def _check_quotes(source: Source, layout: _Layout) -> None:
+    """pyarrow lets a quote that is never closed swallow the rows below it."""
+    with _open_text(source) as file:
+        records = csv.reader(islice(file, layout.n_above, None), delimiter=layout.separator, strict=True)
+        start = layout.n_above + 1
+        try:
+            for _ in records:
+                start = layout.n_above + records.line_num + 1
+        except csv.Error as error:
+            raise ValueError(f"a quote in line {start} is not closed at the end of its field") from error
+
+
+def _below_short_header(rows: pa.Table, layout: _Layout, source: Source) -> pa.Table:
+    may_be_decimals = layout.separator == "," and len(layout.header) < _WIDE
+    ends_blank = pc.all(pc.equal(rows.columns[-1], "")).as_py()
+    if ends_blank or (may_be_decimals and not layout.quotes_text):
         raise ValueError(
-            f"Column {name!r} has {dotted[0].as_py()!r}, but with --decimal ',' numbers cannot hold a "
-            "point. Save the table without thousands separators."
+            f"{source.path} has {len(layout.header)} names in its header and {rows.num_columns} fields in "
+            f"its rows. If the first field is a row's name, start the header with {layout.separator!r}; if "
+            f"the last is empty, end it so. Numbers with a decimal comma need quotes. {source.hint}"
         )
-
-
-def _matches(text: pa.Array, pattern: str) -> pa.BooleanArray:
-    return pc.match_substring_regex(text, f"^(?:{pattern})$")
+    header = pa.table([[name] for name in ("", *layout.header)], names=rows.column_names)
+    return pa.concat_tables([header, rows])
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
@@ -111,7 +145,8 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
         for _, column in table.items()
     ]
     header = _as_text(table.columns).to_pylist()
-    csv.write_csv(pa.table(columns, names=header), path)
+    with path.open("wb") as file:  # pyarrow cannot open every name that Python can
+        arrow_csv.write_csv(pa.table(columns, names=header), file)
 
 
 def _as_text(values: pd.Series | pd.Index) -> pa.Array:

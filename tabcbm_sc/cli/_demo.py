@@ -12,6 +12,7 @@ from .. import datasets, io, pl, tl
 from .._core.files import replacing
 from .._core.log import announce
 from .._store.slots import DEFAULT_KEY
+from ._console import printable, show
 from ._paths import check_targets
 from ._summary import summary
 
@@ -34,7 +35,7 @@ def run(args: Namespace) -> None:
             write(adata, draft)
             with (args.out / _RECEIPT).open("a", encoding="ascii") as receipt:
                 receipt.write(f"{_checksum(draft)}\n")
-    print(f"Saved the fit and its plots in {args.out}. Open {args.out / 'report.html'}")
+    show(printable(f"Saved the fit and its plots in {args.out}. Open {args.out / 'report.html'}"))
 
 
 def _prepare_folder(folder: Path, names: Iterable[str], overwrite: bool) -> None:
@@ -56,8 +57,8 @@ def _simulate_and_fit(seed: int) -> AnnData:
     tl.tabcbm(adata, "label", preprocess="counts", rng=seed)
     alignment = adata.uns[DEFAULT_KEY]["alignment"]
     n_found = alignment.loc[alignment["aligned"], "program"].nunique()
-    print(summary(adata, DEFAULT_KEY))
-    print(f"True programs found, at |r| >= 0.7: {n_found} of {n_programs}", flush=True)
+    show(summary(adata, DEFAULT_KEY))
+    show(f"True programs found, at |r| >= 0.7: {n_found} of {n_programs}")
     return adata
 
 

@@ -6,27 +6,28 @@ from contextlib import suppress
 from dataclasses import fields, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from .. import io, tl
 from .._config import Config
-from .._core.args import choice
+from .._core.args import choice, listing
 from .._core.log import announce
 from .._data.labels import CONVENTIONAL, as_categories
 from .._data.table import category_name
 from .._store.read import read
 from .._store.write import update
+from ._console import show
+from ._header import OBS_OPTIONS
 from ._input import read_input
 from ._paths import STORES, check_targets
 from ._stores import write_h5ad
 from ._summary import summary
-from ._table_file import OBS_OPTIONS
-from ._tables import table_to_fit
 
 # The options that go to `tl.tabcbm` as they are.
 _PASSED_ON = (
-    *("n_concepts", "sparsity", "layer", "use_raw", "mask_var", "gene_symbols", "preprocess", "regression"),
+    *("n_concepts", "sparsity", "layer", "use_raw", "gene_symbols", "preprocess", "regression"),
     *("gene_sets", "fdr", "n_runs", "rng"),
 )
 
@@ -34,13 +35,13 @@ _PASSED_ON = (
 def run(args: Namespace) -> None:
     _check_outputs(args)
     config = _config(args)
-    with read_input(args, table_to_fit) as adata:
-        arguments = _arguments(args, adata.obs)
+    with read_input(args) as adata:
+        arguments = _arguments(args, adata)
         tl.tabcbm(adata, args.label or None, config=config, key_added=args.key, **arguments)
         if args.id:
             _remember_ids(adata, args.key, args.id)
         _write_outputs(adata, args)
-        print(summary(adata, args.key))
+        show(summary(adata, args.key))
 
 
 def _check_outputs(args: Namespace) -> None:
@@ -51,7 +52,7 @@ def _check_outputs(args: Namespace) -> None:
             f"--model is not AnnData, so name it otherwise: {args.model.with_suffix('.tabcbm')}."
         )
     targets = {"--out": args.out, "--model": args.model, "--report": args.report}
-    check_targets(targets, [args.input, args.gene_sets], args.overwrite)
+    check_targets(targets, [args.input, args.metadata, args.gene_sets], args.overwrite)
 
 
 def _remember_ids(adata: AnnData, key: str, id_columns: list[str]) -> None:
@@ -74,7 +75,7 @@ def _write_outputs(adata: AnnData, args: Namespace) -> None:
         announce(f"Wrote {args.report}")
 
 
-def _arguments(args: Namespace, obs: pd.DataFrame) -> dict[str, Any]:
+def _arguments(args: Namespace, adata: AnnData) -> dict[str, Any]:
     """Those that were given. The defaults are those of ``tl.tabcbm``."""
     given = vars(args)
     arguments = {name: given[name] for name in _PASSED_ON if given[name] is not None}
@@ -84,8 +85,25 @@ def _arguments(args: Namespace, obs: pd.DataFrame) -> dict[str, Any]:
     if args.group_key == ["none"]:
         arguments["group_key"] = None
     if args.control is not None:
-        arguments["control"] = _as_class(args.control, obs.filter(args.label or CONVENTIONAL))
+        arguments["control"] = _as_class(args.control, adata.obs.filter(args.label or CONVENTIONAL))
+    if args.mask_var is not None:
+        arguments["mask_var"] = _mask(args.mask_var, adata.var)
     return arguments
+
+
+def _mask(text: str, var: pd.DataFrame) -> str | np.ndarray:
+    """A 10x file has no boolean column to choose antibodies by, so "all" and COLUMN=VALUE make masks."""
+    if text in var:
+        return text
+    if text == "all":
+        return np.ones(len(var), bool)
+    column, _, value = text.partition("=")
+    if column not in var:
+        return text  # the fit looks in raw too, and lists the columns
+    values = var[column].astype(str)
+    if not (values == value).any():
+        raise ValueError(f"--mask-var: {column!r} is never {value!r}; it has {listing(values.unique())}.")
+    return (values == value).to_numpy()
 
 
 def _as_class(text: str, labels: pd.DataFrame) -> str:

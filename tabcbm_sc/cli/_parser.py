@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from ._console import printable
+from ._console import as_typed, printable
 
 # argparse has no public name for a group of options.
 type _Group = argparse._ArgumentGroup
 
 _NEGATIVE_CODES = re.compile(r"-[\d.]+(,-?[\d.]+)+")
-_INPUT = "an .h5ad file, a .zarr store, or a table: .csv, .tsv (either may be .gz) or .parquet"
+_INPUT = (
+    "an .h5ad, .h5mu or 10x .h5 file, a .zarr store, a 10x folder, or a table or a matrix with "
+    "genes in rows: .csv, .tsv, .txt (each may be .gz), .xlsx or .parquet"
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -38,6 +41,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         ("predict", _predict, "score and label new cells or rows with a fitted model"),
     ):
         command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        command.register("type", None, as_typed)
         add_options(command)
         _running(command)
     return parser.parse_args(_with_codes_split(argv))
@@ -71,7 +75,7 @@ def _separator(text: str) -> str:
 
 
 def _codes(given: str) -> tuple[str, list[float]]:
-    column, _, text = given.rpartition("=")
+    column, _, text = as_typed(given).rpartition("=")
     try:
         return column, [float(code) for code in text.split(",")]
     except ValueError:
@@ -97,8 +101,12 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     _model(parser)
 
     add = _matrix(parser).add_argument
-    add("--mask-var", metavar="COLUMN", help="a boolean var column of the genes to use")
-    add("--preprocess", choices=("auto", "counts", "log", "scaled", "table"), help="what the values are")
+    add(
+        "--mask-var",
+        metavar="COLUMN",
+        help="the features to use: a boolean var column, COLUMN=VALUE, or 'all'",
+    )
+    _metadata(parser)
     _columns(_table(parser), "--categorical", "read this column as categories, such as numeric codes")
 
 
@@ -147,10 +155,18 @@ def _predict(parser: argparse.ArgumentParser) -> None:
         help="what a reason names (a table's features; concepts for expression)",
     )
     add("--min-confidence", type=float, metavar="P", help="label less confident rows Unassigned")
+    add(
+        "--no-reject",
+        dest="reject",
+        action="store_false",
+        help="label every cell, also one that does not show its class and would be Unassigned",
+    )
     _columns(parser, "--batch-key", "the batch column, if it is named otherwise than in the fit")
     _columns(parser, "--within", "the column of strata, if it is named otherwise than in the fit")
-    add("--key", default="tabcbm", help="the name of the result slots (%(default)s)")
+    add("--key", default="tabcbm", help="the fit to use, and the name of the result slots (%(default)s)")
+    add("--key-added", metavar="KEY", help="another name for the result slots, beside INPUT's own fit")
     _matrix(parser)
+    _metadata(parser)
     _table(parser)
 
 
@@ -167,10 +183,20 @@ def _columns(parser: argparse.ArgumentParser | _Group, flag: str, text: str) -> 
 
 def _matrix(parser: argparse.ArgumentParser) -> _Group:
     group = parser.add_argument_group("expression data")
-    group.add_argument("--layer", metavar="NAME", help="read this layer in place of X")
-    group.add_argument("--use-raw", action="store_true", help="read raw in place of X")
-    group.add_argument("--gene-symbols", metavar="COLUMN", help="a var column of gene symbols")
+    add = group.add_argument
+    add("--layer", metavar="NAME", help="read this layer in place of X")
+    add("--use-raw", action="store_true", help="read raw in place of X")
+    add("--modality", metavar="NAME", help="the modality of an .h5mu file (its RNA)")
+    add("--gene-symbols", metavar="COLUMN", help="a var column of gene symbols")
+    add("--preprocess", choices=("auto", "counts", "log", "scaled", "table"), help="what the values are")
     return group
+
+
+def _metadata(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("labels in another file").add_argument
+    add("--metadata", type=_path, metavar="FILE", help="a table of labels, donors and such, joined by name")
+    add("--metadata-id", metavar="COLUMN", help="its column of cell or row names (the one that matches)")
+    add("--metadata-sheet", metavar="NAME", help="its sheet, if it is a workbook with several")
 
 
 def _table(parser: argparse.ArgumentParser) -> _Group:
@@ -188,13 +214,9 @@ def _table(parser: argparse.ArgumentParser) -> _Group:
         help="codes that are states, not quantities: -7,-8,-9 for all columns, or COLUMN=-7,-8",
     )
     add("--missing", action="append", default=[], metavar="TEXT", help="more text that means missing")
-    add(
-        "--sep",
-        type=_separator,
-        metavar="CHAR",
-        help="the separator, such as ';' or 'tab' (by the file's name)",
-    )
+    add("--sep", type=_separator, metavar="CHAR", help="the separator, such as ';' or 'tab' (detected)")
     add("--decimal", choices=(".", ","), metavar="CHAR", help="the decimal mark (.)")
     add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (utf-8)")
     add("--skip-rows", type=int, metavar="N", help="lines above the header (0)")
+    add("--sheet", metavar="NAME", help="the sheet, if the workbook has several")
     return group

@@ -1,28 +1,43 @@
 """Check the files that a command reads and writes."""
 
+import gzip
 import os
 from argparse import Namespace
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import BinaryIO
 
 from .._core.files import check_target
 
 STORES = (".h5ad", ".zarr")
-_TABLES = (".csv", ".tsv", ".parquet")
+TEXT = (".csv", ".tsv", ".txt")
+TABLES = (*TEXT, ".xlsx", ".parquet")
+# A 10x folder goes by the name of its matrix.
+TENX_FOLDER = ".mtx"
+_TENX_ENDINGS = (".mtx", ".tsv", ".gz")
+_KINDS = (*STORES, ".h5mu", ".h5", TENX_FOLDER, *TABLES)
 
 
 def input_kind(path: Path) -> str:
     if not path.exists():
         raise FileNotFoundError(f"There is no file {path}.")
-    name = path.name.lower()
-    if name.endswith((".csv.gz", ".tsv.gz")):
-        name = name.removesuffix(".gz")
-    kind = Path(name).suffix
-    if kind not in (*STORES, *_TABLES):
+    kind = Path(path.name.lower().removesuffix(".gz")).suffix
+    if path.is_dir():
+        return kind if kind == ".zarr" else TENX_FOLDER
+    if kind not in ((*TEXT, TENX_FOLDER) if _is_gzipped(path) else _KINDS):
         raise ValueError(
-            f"Cannot read {path}: INPUT must be .h5ad, .zarr, .csv, .tsv or .parquet. Save it as one of them."
+            f"Cannot read {path}: INPUT must be a 10x folder, or one of {', '.join(_KINDS)}. "
+            "Only text may be gzipped. Unpack it, or save it as one of them."
         )
     return kind
+
+
+def open_bytes(path: Path) -> gzip.GzipFile | BinaryIO:
+    return gzip.GzipFile(path) if _is_gzipped(path) else path.open("rb")
+
+
+def _is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
 
 
 def refuse_options(args: Namespace, options: Iterable[str], scope: str) -> None:
@@ -55,6 +70,7 @@ def check_targets(
 
 
 def _would_change(target: Path, source: Path) -> bool:
-    """A zarr store is a folder, and a file may have several names."""
+    """A zarr store is a folder, and a file may have several names. A 10x folder may gain other files."""
     is_inside = target.resolve().is_relative_to(source.resolve())
-    return is_inside or (target.exists() and target.samefile(source))
+    is_part = source.suffix.lower() == ".zarr" or target.name.endswith(_TENX_ENDINGS)
+    return (is_inside and is_part) or (target.exists() and target.samefile(source))

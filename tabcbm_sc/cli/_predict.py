@@ -1,7 +1,6 @@
 """``tabcbm predict``"""
 
 from argparse import Namespace
-from functools import partial
 from pathlib import Path
 
 import h5py
@@ -14,15 +13,16 @@ from .. import tl
 from .._core.args import whole_number
 from .._core.files import replacing
 from .._core.log import announce
+from .._data.table import is_marked_table
 from .._store.model_file import read_model
 from .._store.read import Result, model_in, read, read_uns
-from .._store.slots import Uns, check_key
+from .._store.slots import Slots, Uns, check_key
+from .._store.write import UNASSIGNED
 from ._csv import write_csv
 from ._input import read_input
-from ._paths import STORES, check_targets, input_kind
+from ._paths import TABLES, check_targets, input_kind
 from ._reasons import Columns, reason_columns, reason_prefix
 from ._stores import write_h5ad
-from ._tables import table_to_score
 
 # From this many rows the user has to wait, and is told why.
 _MANY_ROWS = 50_000
@@ -34,12 +34,13 @@ def run(args: Namespace) -> None:
     out_kind = args.out.suffix.lower()
     if out_kind not in {".csv", ".h5ad"}:
         raise ValueError(f"--out must end in .h5ad or .csv, not be {args.out}.")
-    check_targets({"--out": args.out}, [args.input, args.model], args.overwrite)
+    check_targets({"--out": args.out}, [args.input, args.metadata, args.model], args.overwrite)
     if args.reasons is not None:
         whole_number("--reasons", args.reasons, high=_MOST_REASONS)
-    uns = _read_fit(args.model, check_key("key_added", args.key))
-    read_table = partial(table_to_score, model=model_in(uns, args.key))
-    with read_input(args, read_table) as adata:
+    uns = _read_fit(args.model, check_key("key", args.key))
+    with read_input(args, model_in(uns, args.key)) as adata:
+        if out_kind == ".csv":
+            _forget_own_fit(adata, args.key_added or args.key)
         result = _predict(adata, uns, args)
         reasons = {}
         if args.reasons:
@@ -52,6 +53,21 @@ def run(args: Namespace) -> None:
             adata.obs = adata.obs.drop(columns=earlier).assign(**reasons)
             write_h5ad(adata, args.out, args.input)
     announce(f"Wrote {adata.n_obs:,} predictions to {args.out}")
+    may_reject = args.reject and not result.model.is_table and not result.model.is_regression
+    if may_reject or args.min_confidence is not None:
+        announce(_unassigned_line(result))
+
+
+def _forget_own_fit(adata: AnnData, key: str) -> None:
+    """A CSV file holds none of the input's results, so it can replace none."""
+    if Slots(key)("fit") in adata.obs:
+        adata.uns.pop(key, None)
+
+
+def _unassigned_line(result: Result) -> str:
+    is_unassigned = result.adata.obs[result.slots("pred")] == UNASSIGNED
+    counted = f"{is_unassigned.sum():,} of {len(is_unassigned):,} {result.row_noun}s"
+    return f"{UNASSIGNED}: {counted} ({is_unassigned.mean():.1%})"
 
 
 def _read_fit(path: Path, key: str) -> Uns:
@@ -75,9 +91,12 @@ def _predict(adata: AnnData, uns: Uns, args: Namespace) -> Result:
         gene_symbols=args.gene_symbols,
         batch_key=args.batch_key or None,
         within=args.within or None,
+        preprocess=args.preprocess or "auto",
+        reject=args.reject,
         min_confidence=args.min_confidence,
+        key_added=args.key_added,
     )
-    return read(adata, args.key)
+    return read(adata, args.key_added or args.key)
 
 
 def _output_table(result: Result, args: Namespace, reasons: Columns) -> pd.DataFrame:
@@ -86,7 +105,8 @@ def _output_table(result: Result, args: Namespace, reasons: Columns) -> pd.DataF
     slots = result.slots
     columns = [(name, obs[name].array) for name in dict.fromkeys(args.id)]
     if not columns:
-        index_name = "cell" if input_kind(args.input) in STORES else "row"
+        is_table = input_kind(args.input) in TABLES and is_marked_table(result.adata.var)
+        index_name = "row" if is_table else "cell"
         columns.append((index_name, obs.index.array))
     for name in map(slots, ("pred", "confidence", "novelty")):
         if name in obs:

@@ -1,27 +1,38 @@
-"""Read a table file, and find the columns that the options name."""
+"""Read a table with a row for each record, and what --metadata adds to it."""
 
 from argparse import Namespace
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from itertools import chain
+from typing import NamedTuple
 
 import pandas as pd
+import pyarrow as pa
 
 from .._core.args import listing
-from .._core.log import warn
-from ._csv import LAYOUT_HINT, read_text, typed
-from ._paths import input_kind, refuse_options
+from .._core.log import announce
+from .._data.labels import CONVENTIONAL
+from ..pp._layout import check_orientation
+from ._fields import ROW_NAMES, read_parquet
+from ._gene_rows import is_numbers_by_name
+from ._header import column_names, header_hint, named_columns, refuse_absent
+from ._metadata import Metadata
+from ._names import keep_names, label_columns, refuse_numbers_as_text
+from ._source import Source
+from ._values import as_numbers, missing_spellings, trimmed, typed
 
-TEXT_OPTIONS = ("missing", "sep", "decimal", "encoding", "skip_rows")
-OBS_OPTIONS = ("known_concepts", "align_to", "group_key", "batch_key", "within", "covariates")
-_COLUMN_OPTIONS = ("label", *OBS_OPTIONS, "id", "ignore", "categorical")
-# The name of a column without one, which is how R and pandas write row names.
-_ROW_NAMES = "row_name"
-_TOTALS = ("total", "totals", "grand total", "sum")
-# With the wrong separator, a whole header is one name.
-_MOST_NAME_LETTERS = 60
+# A title, the date of an export and the like take no more rows than this.
+_MOST_TITLE_ROWS = 10
+
+
+class TableFile(NamedTuple):
+    source: Source
+    fields: pa.Table | None  # a Parquet file has types, and is not read as text
+    metadata: Metadata | None
+    groups: Collection[str]  # the columns of donors, batches and strata
 
 
 def read_table(
+    file: TableFile,
     args: Namespace,
     *,
     categorical: Collection[str],
@@ -29,75 +40,97 @@ def read_table(
     features: Collection[str] = (),
 ) -> pd.DataFrame:
     """Read the file, and add its row names to ``args.id``. Without ``--id``, also its ``known_ids``."""
-    kind = input_kind(args.input)
-    ids = [_ROW_NAMES] if args.id else [_ROW_NAMES, *known_ids]
-    named = _named_columns(args)
+    ids = [ROW_NAMES] if args.id else [ROW_NAMES, *known_ids]
+    named = named_columns(args)
     wanted = {*features, *ids, *chain(*named.values())}
-    if kind == ".parquet":
-        table, index_names = _read_parquet(args)
-        table.columns = _column_names(args, table.columns, wanted)
-        ids += index_names
+    if file.fields is None:
+        table, index_names = read_parquet(file.source)
+        table.columns = column_names(args.input, table.columns, wanted)
+        _add_ids(args, list(table), [*ids, *index_names])
     else:
-        text = read_text(args, "\t" if kind == ".tsv" else ",")
-        text = text.rename_columns(_column_names(args, text.column_names, wanted))
+        _refuse_titles(file.fields, file.source, wanted)
+        fields = file.fields.rename_columns(column_names(args.input, file.fields.column_names, wanted))
+        _add_ids(args, fields.column_names, ids)
         # As text, a covariate such as age would be read as categories.
-        ignored = set(args.ignore) - set(named["covariates"])
-        table = typed(text, args, verbatim={*args.id, *ignored, *ids}, categorical=categorical)
+        verbatim = {*args.id, *(set(args.ignore) - set(named["covariates"]))}
+        table = typed(fields, args, verbatim=verbatim, categorical=categorical)
+        _refuse_units(table, fields, args, texts={*verbatim, *categorical})
+        keep_names(table, fields, args, file.groups)
+        refuse_numbers_as_text(table, args)
 
-    for option, names in named.items():
-        if absent := [name for name in names if name not in table]:
-            raise ValueError(
-                f"`{option}`: {args.input} has no column {listing(absent)}. {header_hint(table)}"
-            )
-    _warn_of_total_row(table)
-    found_ids = [name for name in ids if name in table]
-    args.id = list(dict.fromkeys([*args.id, *found_ids]))
+    if file.metadata is not None:
+        table = _with_metadata(table, file.metadata, args, file.groups)
+    elif args.command == "fit" and file.fields is not None:
+        _refuse_matrix_without_labels(file.fields, list(table), args)
+    check_orientation(table, [name for name in named["label"] if name not in table])
+    refuse_absent(named, table.columns, file.source)
     return table
 
 
-def header_hint(table: pd.DataFrame) -> str:
-    names = listing((name[:_MOST_NAME_LETTERS] for name in table), most=30)
-    return f"Its header has {names}." if table.shape[1] > 1 else f"Its only column is {names}. {LAYOUT_HINT}"
+def _add_ids(args: Namespace, header: list[str], ids: list[str]) -> None:
+    args.id = list(dict.fromkeys([*args.id, *(name for name in ids if name in header)]))
+    if args.metadata is not None and not args.id:
+        args.id = header[:1]
+        announce(f"Rows are named by {header[0]!r}. Pass --id for another column.")
 
 
-def _named_columns(args: Namespace) -> dict[str, list[str]]:
-    """By option. ``predict`` has only some of them."""
-    named = {option: getattr(args, option, []) for option in _COLUMN_OPTIONS}
-    if named["group_key"] in (["none"], ["auto"]):
-        del named["group_key"]
-    return named
-
-
-def _read_parquet(args: Namespace) -> tuple[pd.DataFrame, list[str]]:
-    """An index that does more than count becomes columns, whose names are returned too."""
-    refuse_options(args, TEXT_OPTIONS, "only to .csv and .tsv files")
-    try:
-        table = pd.read_parquet(args.input)
-    except (ValueError, OSError) as error:
-        raise ValueError(f"Cannot read {args.input} as Parquet: {error}") from error
-    if not any(table.index.names) and pd.api.types.is_integer_dtype(table.index):
-        return table, []
-    index_names = [name or _ROW_NAMES for name in table.index.names]
-    return table.reset_index(names=index_names), index_names
-
-
-def _column_names(args: Namespace, header: Iterable[object], wanted: set[str]) -> list[str]:
-    """A name that differs from an absent wanted one only in case becomes that one."""
-    written = pd.Index([str(name) or _ROW_NAMES for name in header])
-    absent = {name.casefold(): name for name in sorted(wanted) if name not in written}
-    names = pd.Index([name if name in wanted else absent.get(name.casefold(), name) for name in written])
-    if names.has_duplicates:
-        repeated = names[names.duplicated()].unique()
-        raise ValueError(
-            f"The header of {args.input} has {listing(repeated)} more than once. "
-            "Give each column a name of its own."
-        )
-    return names.tolist()
-
-
-def _warn_of_total_row(table: pd.DataFrame) -> None:
-    if not len(table):
+def _refuse_titles(fields: pa.Table, source: Source, wanted: set[str]) -> None:
+    """A title with as many fields as the header passes for it."""
+    folded = {name.casefold() for name in wanted}
+    if not folded.isdisjoint(map(str.casefold, set(fields.column_names) - {ROW_NAMES})):
         return
-    first_field = table.iat[-1, 0]
-    if str(first_field).strip(" :").lower() in _TOTALS:
-        warn(f"The last row, {first_field!r}, is read as data. If it is a sum, delete it.")
+    found = {
+        text
+        for column in fields.slice(0, _MOST_TITLE_ROWS).columns
+        for text in column.to_pylist()
+        if text.strip().casefold() in folded
+    }
+    if found:
+        raise ValueError(
+            f"{source.path} has the name {listing(sorted(found))} in a row below its header, which starts "
+            f"with {fields.column_names[0]!r}. Pass --skip-rows N for the title lines above the real header. "
+            "If each record is a column, transpose the table."
+        )
+
+
+def _refuse_units(table: pd.DataFrame, fields: pa.Table, args: Namespace, texts: set[str]) -> None:
+    """A first row that has no number, and words above numbers, is part of the header."""
+    numeric = table.select_dtypes("number")
+    if len(table) < 2 or numeric.iloc[0].notna().any():
+        return
+    for name in table.columns.difference([*texts, *numeric], sort=False):
+        below = trimmed(fields[name][1:], missing_spellings(args))
+        if below.null_count < len(below) and as_numbers(name, below, args.decimal or ".") is not None:
+            raise ValueError(
+                f"Column {name!r} has {table[name].iloc[0]!r} in row 1, above numbers. Delete a row of units "
+                "or a second header. If the word means missing, pass it to --missing."
+            )
+
+
+def _refuse_matrix_without_labels(fields: pa.Table, header: list[str], args: Namespace) -> None:
+    labels = set(args.label or CONVENTIONAL)
+    if not labels.isdisjoint(header) or not is_numbers_by_name(fields):
+        return
+    rows = fields.column(0).to_pylist()
+    if labels.isdisjoint(rows):
+        lack = f"no column {listing(args.label)}" if args.label else "no column that --label names"
+        raise ValueError(
+            f"{args.input} has {lack}, and only numbers beside the names of its rows, such as "
+            f"{listing(rows[:2])}. If it is a matrix with genes in rows, or with its labels elsewhere, pass "
+            "--metadata FILE: a table with the name and the label of each cell. "
+            f"{header_hint(header, Source.of_input(args))}"
+        )
+
+
+def _with_metadata(
+    table: pd.DataFrame, metadata: Metadata, args: Namespace, groups: Collection[str]
+) -> pd.DataFrame:
+    """Its columns annotate the rows, and are no features."""
+    added = metadata.annotations(pd.Index(table[args.id[0]]), groups).set_axis(table.index)
+    added = added.drop(columns=args.id, errors="ignore")
+    if len(shared := added.columns.intersection(table.columns)):
+        announce(f"Both files have {listing(shared)}: reading the values of {args.metadata}.")
+    table = pd.concat([table.drop(columns=shared), added], axis=1)
+    aside = added.columns.difference([*shared, *label_columns(args, table)], sort=False)
+    args.ignore = [*args.ignore, *aside]
+    return table

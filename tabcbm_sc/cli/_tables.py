@@ -3,39 +3,40 @@
 The options are completed on the way: ``args`` gains the label, IDs and groups that the file implies.
 """
 
+import re
 from argparse import Namespace
-from collections.abc import Mapping, Sequence
-from unicodedata import normalize
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from .._core.args import listing
-from .._core.log import announce, warn
-from .._data.conventions import SAMPLES, is_named
+from .._core.log import announce
 from .._data.kinds import TRANSCRIPTOME
 from .._data.labels import CONVENTIONAL, is_continuous
 from .._data.preprocessing import TablePreprocessing
 from .._data.table import CATEGORIES, Column, listed
 from .._model.model import Model
 from ..pp import from_dataframe
+from ..pp._layout import check_orientation
 from ..pp._spellings import SpellingError
-from ._table_file import OBS_OPTIONS, header_hint, read_table
+from ._header import OBS_OPTIONS, header_hint, rename_for_h5ad
+from ._source import Source
+from ._table_file import TableFile, read_table
 
 type _SpecialValues = Mapping[str, list[float]]  # by column
 
 # IDs are groups if there are enough to hold some out, and they repeat more than a few duplicated rows would.
 _LEAST_GROUPS = 20
 _MOST_GROUPS_PER_ROW = 0.9
-# A label with more different numbers is likelier a quantity.
-_MANY_CLASSES = 20
+_ADVICE_ON_CATEGORIES = r" [^.]*`categorical`\."
 
 
-def table_to_fit(args: Namespace) -> AnnData:
-    table = read_table(args, categorical=args.categorical)
+def table_to_fit(file: TableFile, args: Namespace) -> AnnData:
+    table = read_table(file, args, categorical=args.categorical)
     if not args.label:
-        args.label = [_conventional_label(table)]
+        args.label = [_conventional_label(table, file.source)]
     if both := set(args.label) & {*args.id, *args.ignore}:
         raise ValueError(f"{listing(both)} cannot be the label and be set aside by --id or --ignore too.")
     special = _special_values(args, table)
@@ -49,8 +50,6 @@ def table_to_fit(args: Namespace) -> AnnData:
     roles = {name for option in ("label", *OBS_OPTIONS) for name in getattr(args, option)}
     aside = [name for name in table if name in roles]
     adata = _annotated(table, args, aside, args.categorical, special)
-    _warn_of_near_twins(adata, args.label)
-    _warn_of_samples_as_features(adata)
     if args.id and not args.group_key and _are_groups(adata.obs[args.id[0]]):
         args.group_key = args.id[:1]
         announce(f"{args.id[0]!r} repeats, so all rows of an ID are held out together. See --group-key.")
@@ -59,12 +58,12 @@ def table_to_fit(args: Namespace) -> AnnData:
     return adata
 
 
-def _conventional_label(table: pd.DataFrame) -> str:
+def _conventional_label(table: pd.DataFrame, source: Source) -> str:
     for name in CONVENTIONAL:
         if name in table:
             announce(f"Explaining column {name!r}. Pass --label for another.")
             return name
-    raise ValueError(f"Name the column to explain with --label. {header_hint(table)}")
+    raise ValueError(f"Name the column to explain with --label. {header_hint(table.columns, source)}")
 
 
 def _numeric_label(label: pd.Series, special: _SpecialValues, regression: bool | None) -> pd.Series:
@@ -76,30 +75,7 @@ def _numeric_label(label: pd.Series, special: _SpecialValues, regression: bool |
                 f"{is_special.sum():,} rows have a special value in {label.name!r}, and count as unlabelled."
             )
         return label.mask(is_special)
-    if regression is None and label.nunique() > _MANY_CLASSES:
-        announce(f"Each number in {label.name!r} is a class. If it is a quantity, pass --regression.")
     return label
-
-
-def _warn_of_near_twins(adata: AnnData, label_key: list[str]) -> None:
-    """Categories such as "Good." and "good" are probably meant to be one."""
-    categories_of = _categories_by_feature(adata)
-    for name, label in adata.obs[label_key].select_dtypes("category").items():
-        categories_of[name] = label.cat.categories
-    for name, categories in categories_of.items():
-        plain = pd.Index([normalize("NFKC", str(one)).casefold().rstrip(".") for one in categories])
-        if plain.has_duplicates:
-            twins = pd.Index(categories)[plain.duplicated(keep=False)]
-            warn(f"In column {name!r} these count as different values: {listing(twins, most=6)}.")
-
-
-def _warn_of_samples_as_features(adata: AnnData) -> None:
-    """The fit looks for donors only among the columns that are set aside."""
-    if names := [name for name in adata.var_names if is_named(name, SAMPLES)]:
-        warn(
-            f"Read as features: {listing(names)}. Set a column of donors or samples aside with --ignore or "
-            "--group-key, or their rows count as independent."
-        )
 
 
 def _are_groups(ids: pd.Series) -> bool:
@@ -112,30 +88,30 @@ def _may_be_expression(adata: AnnData) -> bool:
     return not np.isnan(adata.X).any()
 
 
-def table_to_score(args: Namespace, model: Model) -> AnnData:
+def table_to_score(file: TableFile, args: Namespace, model: Model) -> AnnData:
     """Columns that the model does not know are carried along, whatever they hold."""
     fitted = _fitted_columns(model)
     categorical = [name for name, column in fitted.items() if column.categories is not None]
     # In a gene's name, unlike a column's, letter case tells the species.
     in_any_case = list(model.features.names) if model.is_table else []
-    table = read_table(args, categorical=categorical, known_ids=model.params.id_columns, features=in_any_case)
+    ids = model.params.id_columns
+    table = read_table(file, args, categorical=categorical, known_ids=ids, features=in_any_case)
 
     known = {*model.features.names, *model.features.symbols}
+    if not model.is_table:  # a cell's total counts every gene, and the core finds genes by other names
+        known |= set(table.select_dtypes("number"))
     if known.isdisjoint(table):
         example = model.features.names[model.inputs[0]]
+        check_orientation(table, [example])
         raise ValueError(
-            f"{args.input} has none of the model's columns, such as {example!r}. {header_hint(table)}"
+            f"{args.input} has none of the model's columns, such as {example!r}. "
+            f"{header_hint(table.columns, file.source)}"
         )
-    if not model.is_table:  # a cell's total counts every gene
-        known |= set(table.select_dtypes("number"))
-    _blank_new_special_values(table, _special_values(args, table), fitted)
 
-    roles = {*(args.batch_key or model.params.batch_key), *(args.within or model.params.within)}
-    roles |= set(model.params.covariates) - set(model.features.names)
+    roles = {*file.groups, *(set(model.params.covariates) - set(model.features.names))}
     aside = [name for name in table if name not in known or name in roles]
-    adata = _annotated(table, args, aside, [name for name in categorical if name in table], None)
-    _warn_of_new_categories(adata, fitted)
-    return adata
+    categorical = [name for name in categorical if name in table]
+    return _annotated(table, args, aside, categorical, _special_values(args, table))
 
 
 def _fitted_columns(model: Model) -> dict[str, Column]:
@@ -143,30 +119,6 @@ def _fitted_columns(model: Model) -> dict[str, Column]:
     if not isinstance(model.preprocessing, TablePreprocessing):
         return {}
     return dict(zip(model.features.names[model.inputs], model.preprocessing.columns, strict=True))
-
-
-def _blank_new_special_values(
-    table: pd.DataFrame, special: _SpecialValues, fitted: Mapping[str, Column]
-) -> None:
-    """The model has no state for them."""
-    for name, values in special.items():
-        if name in fitted and fitted[name].categories is None:
-            new = set(values) - set(fitted[name].special)
-            table[name] = table[name].mask(table[name].isin(new))
-
-
-def _warn_of_new_categories(adata: AnnData, fitted: Mapping[str, Column]) -> None:
-    for name, found in _categories_by_feature(adata).items():
-        known = fitted[name].categories if name in fitted else None
-        if known is None:
-            continue
-        if new := sorted(set(found) - set(known)):
-            warn(f"Column {name!r} has categories that the model does not know: {listing(new, most=5)}.")
-
-
-def _categories_by_feature(adata: AnnData) -> dict[str, Sequence[str]]:
-    described = zip(adata.var_names, listed(adata.var, CATEGORIES), strict=True)
-    return {name: categories for name, categories in described if categories is not None}
 
 
 def _special_values(args: Namespace, table: pd.DataFrame) -> _SpecialValues:
@@ -185,7 +137,7 @@ def _annotated(
     args: Namespace,
     aside: list[str],
     categorical: list[str],
-    special: _SpecialValues | None,
+    special: _SpecialValues,
 ) -> AnnData:
     table.index = pd.RangeIndex(1, len(table) + 1)
     id_names_rows = len(args.id) == 1 and table[args.id[0]].nunique() == len(table)
@@ -198,18 +150,10 @@ def _annotated(
             special_values=special,
         )
     except SpellingError as error:
-        raise ValueError(f"{error} See also --decimal, --missing and --ignore.") from error
-    _rename_for_h5ad(adata, args)
+        # In a query, the model has settled which columns are categories.
+        message = str(error) if args.command == "fit" else re.sub(_ADVICE_ON_CATEGORIES, "", str(error))
+        raise ValueError(f"{message} See also --decimal and --missing.") from error
+    for name in table[args.id].select_dtypes(["object", "str"]):
+        adata.obs[name] = pd.Categorical(table[name])  # with its spaces, so that it can be joined back
+    adata.obs = rename_for_h5ad(adata.obs, args)
     return adata
-
-
-def _rename_for_h5ad(adata: AnnData, args: Namespace) -> None:
-    """Change the names that an h5ad file cannot store, both in obs and in the options."""
-    stored = {name: "index_" if name == "_index" else name.replace("/", "_") for name in adata.obs}
-    if len(set(stored.values())) < len(stored):
-        raise ValueError("Two columns differ only in '/' and '_', which an h5ad file cannot tell apart.")
-    adata.obs = adata.obs.rename(columns=stored)
-    for option in ("label", *OBS_OPTIONS, "id"):
-        if option in args:
-            renamed = [stored.get(name, name) for name in getattr(args, option)]
-            setattr(args, option, renamed)
