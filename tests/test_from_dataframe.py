@@ -82,7 +82,8 @@ def test_words_with_digits_are_categories(values):
         (["007", "120"], "Leading zeros"),
         (["01/02/2024", "03/04/2024"], "YYYY-MM-DD"),
         (["2024-01-02", "2024-13-45"], "'2024-13-45'"),
-        (["2 Jan 2024", "March 3, 2024"], "YYYY-MM-DD"),
+        (["01/13/2024", "13/01/2024"], "day or month first"),
+        (["31/01/24", "31-Jan-24 10:00:00.0000"], "century"),
     ],
 )
 def test_ambiguous_text_is_refused_unless_declared(values, shown):
@@ -113,6 +114,18 @@ def test_ids_and_free_text_must_be_set_aside(name, values):
 
 def test_a_date_is_the_number_that_a_spreadsheet_saves():
     assert read(["2020-06-21"])[0].tolist() == [44003]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y %H:%M", "%Y/%m/%d", "%Y.%m.%d", "%m/%d/%Y %I:%M %p"),
+        *("%d %b %Y", "%d-%b-%Y", "%d%b%Y", "%B %d, %Y", "%A, %d %B %Y", "%Y-%b-%d", "%Y-%m-%dT%H:%M:%SZ"),
+    ],
+)
+def test_dates_in_any_spelling_that_needs_no_guess(spelling):
+    dates = pd.to_datetime(["2024-02-01", None, "1950-01-31", "2024-03-03"])
+    np.testing.assert_array_equal(read(dates.strftime(spelling))[0], read(dates)[0])
 
 
 def test_limit_on_categories():

@@ -6,12 +6,14 @@ A column's knots stand for a quantity. Its other slots are states: categories, s
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri
 
 from .._core.interpolation import interpolate
 from .._core.linear import leading_directions
 from .._core.namespace import NUMPY
 from .._core.rows import blocks
+from .knots import MOST_EXACT_KNOTS
 from .table import Column
 
 # A column whose normal scores correlate with it this well is left as it is: ranks would only add noise.
@@ -31,7 +33,7 @@ _BLOCK_VALUES = 2**16
 class SlotValues(NamedTuple):
     plain: np.ndarray  # columns × slots: normal scores, and for categories their effect on the label
     standard: np.ndarray  # the same, but with quantities only standardised
-    discrete: np.ndarray  # the columns that have a slot for every value
+    discrete: np.ndarray  # the columns that have few different values
 
 
 class _ColumnValues(NamedTuple):
@@ -57,7 +59,8 @@ def slot_values(columns: list[Column], places: np.ndarray, targets: np.ndarray) 
         values = _column_values(column, places_by_column[position], centred_targets)
         plain[position, : column.n_slots] = values.plain
         standard[position, : column.n_slots] = values.standard
-    discrete = (places == np.rint(places)).all(axis=0)
+    n_distinct = np.array([len(pd.unique(column)) for column in places_by_column])
+    discrete = n_distinct <= MOST_EXACT_KNOTS
     return SlotValues(plain, standard, discrete)
 
 

@@ -1,15 +1,30 @@
-"""What the name of an ``obs`` column suggests. Names settle only what a column's structure leaves open."""
+"""What the name of a column suggests. Names settle only what a column's structure leaves open."""
 
 import re
 from collections.abc import Sequence
 from string import digits
 
+import pandas as pd
+
 INDIVIDUALS = ("donor", "patient", "subject", "individual", "ind", "pid", "participant", "mouse", "animal")
 SAMPLES = (*INDIVIDUALS, "sample", "specimen", "biosample", "replicate", "origident", "library")
-_SUFFIXES = ("", "id", "uuid", "name", "no", "number", "code")
+_SUFFIXES = ("", "id", "uuid", "name", "no", "nr", "num", "number", "code")
 _SURE_ANNOTATIONS = "leiden|louvain|seurat.cluster|k.?means|snn.res|cell.?(type|state|class|label)|pseudotime"
 # These words name cells by themselves, but not always in longer names, such as "disease_phase".
 _ANNOTATIONS = "clusters?|annot(ations?)?|lineage|phase"
+# Such as patient_id, id_patient and patientId, and what pandas calls an index or the key of a merge.
+_ID = r"(?i:(^|[\W_])(id|uuid|mrn)$|^id[\W_])|[a-z](Id|ID)$|^(Unnamed: \d+|index|level_\d|key_\d|)$"
+# What `merge` adds to a name that both tables have, and `read_csv` to one that a header repeats.
+JOIN_SUFFIX = r"(_[xy]|\.1)$"
+_CODES = {"class", "code", "id", "type", "group", "category", "zip", "icd", "drg", "species", "topic"}
+_QUANTITIES = {
+    *("age", "year", "month", "week", "day", "hour", "minute", "second", "time", "duration"),
+    *("count", "total", "score", "dose", "price", "cost", "salary", "amount", "weight", "height", "length"),
+}
+# Any list of all genes has these, in human or mouse.
+_COMMON_GENES = ("ACTB", "GAPDH", "B2M", "MALAT1", "TP53", "CD74", "LYZ", "A2M", "VIM", "FTL", "FTH1")
+_LEAST_COMMON_GENES = 2  # one may be a coincidence
+TRANSPOSE = "Each row must be one cell or sample and each column one feature, so transpose it."
 
 
 def is_named(name: object, words: tuple[str, ...]) -> bool:
@@ -36,6 +51,28 @@ def names_cells(name: object, *, surely: bool = False) -> bool:
     return re.search("|".join(patterns), str(name), re.IGNORECASE) is not None
 
 
-def names_ids(name: str) -> bool:
-    """As ``stay_id`` and ``CustomerID`` do."""
-    return re.search(r"([\W_][iI][dD]|[a-z]I[dD])$", name) is not None
+def names_ids(name: object) -> bool:
+    return re.search(_ID, str(name)) is not None
+
+
+def names_codes(name: object) -> bool:
+    """Whether numbers under this name stand for classes, as in ``leiden`` or ``diagnosis_code``."""
+    return names_cells(name) or is_named(name, SAMPLES) or not _CODES.isdisjoint(_words(name))
+
+
+def names_quantity(name: object) -> bool:
+    """As ``age``, ``daysInHospital`` and ``n_visits`` do."""
+    is_count = re.match(r"[nN](um)?([\W_]|[A-Z][a-z])", str(name)) is not None
+    return is_count or not _QUANTITIES.isdisjoint(_words(name))
+
+
+def are_genes(names: pd.Index) -> bool:
+    spelled = names.astype(str).str.upper()
+    n_common = spelled[spelled.isin(_COMMON_GENES)].nunique()
+    return n_common >= _LEAST_COMMON_GENES or spelled.str.match(r"ENS\w*G\d").sum() > len(names) / 2
+
+
+def _words(name: object) -> set[str]:
+    """In lower case, each also without the s of a plural."""
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(name))]
+    return {*words, *(word.removesuffix("s") for word in words)}

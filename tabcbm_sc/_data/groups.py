@@ -9,6 +9,7 @@ import pandas as pd
 from .._core.args import listing
 from .._core.codes import look_up
 from .labels import MAX_CLASSES, Labels, as_categories, combine, obs_columns
+from .table import category_name
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,9 @@ def read_factor(obs: pd.DataFrame, name: str, keys: object, levels: Sequence[str
     columns = obs_columns(obs, name, keys)
     joined = combine(obs, columns)
     levels = joined.categories.tolist() if levels is None else list(levels)
-    level_of_category = pd.Index(levels, dtype=object).get_indexer(joined.categories)
+    # An earlier fit's levels may have the spaces around them that columns now lose.
+    positions = {category_name(level): position for position, level in enumerate(levels)}
+    level_of_category = np.array([positions.get(name, -1) for name in joined.categories], np.intp)
     codes = look_up(level_of_category, joined.codes)
     return Factor(columns, np.where(codes < 0, len(levels), codes), levels)
 

@@ -10,6 +10,7 @@ import pandas as pd
 from .._core.args import listing
 from .._core.codes import compact, look_up
 from .._core.log import announce, warn
+from .conventions import TRANSPOSE, are_genes, names_codes, names_quantity
 from .table import category_name
 
 # The columns that are explained if none is named, in the order of preference.
@@ -22,8 +23,15 @@ _MIN_LABELLED = 10
 # A regression's bins. More of them follow the label more closely, and give each a noisier mean.
 _MOST_BINS = 10
 _LEAST_BIN_ROWS = 10
-# Up to this many whole numbers are taken for codes of classes, however they are spaced.
+# Up to this many whole numbers are classes, such as grades or days, whatever their name.
+MOST_GRADES = 12
+# Of more than this many, a quantity has a share that only one or two rows take. Classes are seldom so small.
 _MOST_SCATTERED_CODES = 20
+_RARE_SHARE = 1 / 3
+# Neighbouring values of a quantity are about as common. Codes' sizes correlate less, in standard errors.
+_SMOOTH_Z = 3
+# Shorter names that differ in letter case are often meant to, as genotypes are.
+_LEAST_TWIN_LETTERS = 3
 # An obs table is often wide, and the wanted column should be among those that a message lists.
 LISTED_COLUMNS = 30
 # What `astype(str)` and old files make of a missing value. "NA" and "None" may be meant as classes.
@@ -53,7 +61,7 @@ def obs_columns(obs: pd.DataFrame, name: str, keys: object) -> list[str]:
     if missing or not given:
         raise ValueError(
             f"`{name}`: obs has no column {listing(missing, most=3)}; "
-            f"it has {listing(obs, most=LISTED_COLUMNS)}."
+            f"it has {listing(obs, most=LISTED_COLUMNS)}.{_transposed(obs, missing)}"
         )
     repeated = [key for key in given if obs[key].ndim > 1]
     if repeated:
@@ -61,11 +69,18 @@ def obs_columns(obs: pd.DataFrame, name: str, keys: object) -> list[str]:
     return cast(list[str], list(dict.fromkeys(given)))
 
 
+def _transposed(obs: pd.DataFrame, wanted: Iterable[object]) -> str:
+    """A sentence to add to a message, if the rows look like features."""
+    if are_genes(obs.index) or obs.index.isin([str(key) for key in wanted]).any():
+        return f" The matrix seems transposed: its rows are {listing(obs.index, most=3)}. {TRANSPOSE}"
+    return ""
+
+
 def as_categories(column: pd.Series) -> pd.Categorical:
     """The values as text categories, in their natural order, without unused ones."""
     values = pd.Categorical(column).remove_unused_categories()
     names = pd.Index([category_name(one) for one in values.categories], dtype=object)
-    is_missing = names.str.strip().isin(_SPELLED_MISSING)
+    is_missing = names.isin(_SPELLED_MISSING)
     kept = names[~is_missing].unique()
     codes = look_up(kept.get_indexer(names), values.codes)
     return pd.Categorical.from_codes(codes, kept)
@@ -95,13 +110,29 @@ def _pairs(left: pd.Categorical, right: pd.Categorical, keys: Sequence[str]) -> 
 
 
 def is_continuous(column: pd.Series) -> bool:
-    if not pd.api.types.is_float_dtype(column):
+    """Whether the column alone shows that its numbers are a quantity, and not codes of classes."""
+    if column.dtype.kind not in "iuf":
         return False
-    distinct = np.unique(column.dropna().to_numpy(float))
-    if (distinct != np.round(distinct)).any():
-        return len(distinct) > 2
-    # Whole doubles are class codes from R when they count up, and a quantity when many are scattered.
-    return len(distinct) > _MOST_SCATTERED_CODES and np.ptp(distinct) > 2 * len(distinct)
+    found = np.unique_counts(column.dropna().to_numpy(float))
+    n_values = len(found.values)
+    if (found.values != np.round(found.values)).any():
+        return n_values > 2
+    if n_values <= MOST_GRADES or names_codes(column.name):
+        return False
+    if names_quantity(column.name):
+        return True
+    counts_up = np.ptp(found.values) + 1 == n_values  # as clusters do, however small, and IDs
+    are_rare = (found.counts <= 2).mean() > _RARE_SHARE
+    return bool(n_values > _MOST_SCATTERED_CODES and are_rare and not counts_up) or _is_hump(found.counts)
+
+
+def _is_hump(sizes: np.ndarray) -> bool:
+    """Whether a histogram rises and falls smoothly. That of clusters in order of size only falls."""
+    if max(sizes[0], sizes[-1]) > sizes.max() / 2:
+        return False
+    logs = np.log(sizes) - np.log(sizes).mean()
+    autocorrelation = logs[1:] @ logs[:-1] / (logs @ logs)
+    return bool(autocorrelation * np.sqrt(len(sizes)) > _SMOOTH_Z)
 
 
 def read_labels(obs: pd.DataFrame, label_key: object, regression: bool | None = None) -> Labels:
@@ -142,7 +173,7 @@ def _conventional_key(obs: pd.DataFrame) -> str:
     candidates = [key for key in obs if 2 <= n_values[key] <= most_classes]
     raise ValueError(
         f"Pass `label_key`: obs has none of {listing(CONVENTIONAL)}. "
-        f"Candidates: {listing(candidates, most=LISTED_COLUMNS)}."
+        f"Candidates: {listing(candidates, most=LISTED_COLUMNS)}.{_transposed(obs, CONVENTIONAL)}"
     )
 
 
@@ -202,6 +233,18 @@ def _check_classes(subject: str, classes: list[str], sizes: np.ndarray) -> None:
             f"exceeds the limit of {MAX_CLASSES}. Name a column of groups. If this is a quantity, "
             "pass `regression=True`."
         )
-    if (sizes == 1).any():
-        single = listing(np.array(classes)[sizes == 1])
+    names = pd.Index(classes, dtype=object)
+    plain = names.str.normalize("NFKC").str.casefold().str.rstrip(".")
+    is_twin = plain.duplicated(keep=False) & (plain.str.len() >= _LEAST_TWIN_LETTERS)
+    if is_twin.any():
+        raise ValueError(
+            f"{subject} has classes that differ only in letter case or a full stop: "
+            f"{listing(names[is_twin])}. Spell each class in one way, or rename those that differ."
+        )
+
+
+def warn_of_lone_cells(labels: Labels) -> None:
+    sizes = np.bincount(labels.codes[labels.labelled])
+    if labels.values is None and (sizes == 1).any():
+        single = listing(np.array(labels.classes)[sizes == 1])
         warn(f"These classes have one cell each, so they are trained on but cannot be validated: {single}.")

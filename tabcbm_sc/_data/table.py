@@ -6,27 +6,27 @@ number for each slot.
 """
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 from fast_array_utils.conv import to_dense
-from scipy.special import ndtr
 
 from .._core.codes import look_up
 from .._core.features import DenseOrSparse
+from .knots import choose_knots, shared_values
 from .matrix import Matrix
 
 # Columns of `var`, each a JSON list, so that they follow their feature through subsetting and files.
 CATEGORIES = "table_categories"
 SPECIAL_VALUES = "table_special_values"
-# More knots follow a column more closely, and leave fewer rows to learn each from.
-_KNOTS = 48
-# Up to this many distinct values each get a knot, so that ages or scores are not interpolated.
-_MOST_EXACT_KNOTS = 3 * _KNOTS
-# In normal scores. Beyond this lie too few rows for any knots but the extremes.
-_OUTERMOST_KNOT = 3
+# A column of `var` that is true for dates.
+DATES = "table_dates"
+# Spaces, with the invisible ones that files and web pages leave.
+_SURROUNDING_SPACE = re.compile(r"^[\s\u200b\ufeff]+|[\s\u200b\ufeff]+$")
 
 
 def is_marked_table(var: pd.DataFrame) -> bool:
@@ -38,6 +38,8 @@ class Column:
     knots: np.ndarray
     special: list[float]
     categories: list[str] | None  # None for a numeric column
+    # The share of training rows that were not in the last slot. Earlier fits did not record it.
+    known_share: float | None = None
 
     @property
     def n_slots(self) -> int:
@@ -74,10 +76,10 @@ class Column:
 
 
 def category_name(value: object) -> str:
-    """Spell a category, so that a code is the same category as 3 and as 3.0."""
+    """Spell a category, so that a code is the same as 3 and as 3.0, and a word in any Unicode form."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
-    return str(value)
+    return normalize("NFC", _SURROUNDING_SPACE.sub("", str(value)))
 
 
 def listed(var: pd.DataFrame, name: str) -> list[Any]:
@@ -96,34 +98,31 @@ def checked(matrix: Matrix, rows: np.ndarray, chunk: DenseOrSparse) -> np.ndarra
     return values
 
 
-def fit_columns(matrix: Matrix, rows: np.ndarray, columns: np.ndarray) -> list[Column]:
+def fit_columns(
+    matrix: Matrix, rows: np.ndarray, columns: np.ndarray, groups: np.ndarray | None = None
+) -> list[Column]:
+    """``groups`` say whose the rows are, so that no one's own value is kept for its many rows."""
     parts = [checked(matrix, some, chunk)[:, columns] for some, chunk in matrix.chunks(rows)]
     values = np.concatenate(parts)
     var = matrix.var.iloc[columns]
     described = zip(values.T, listed(var, SPECIAL_VALUES), listed(var, CATEGORIES), strict=True)
-    return [_fit_column(column.astype(float), special or [], names) for column, special, names in described]
+    return [_fit_column(one.astype(float), special or [], names, groups) for one, special, names in described]
 
 
-def _fit_column(values: np.ndarray, special: list[float], categories: list[str] | None) -> Column:
-    ordinary = values[~np.isnan(values) & ~np.isin(values, special)]
+def _fit_column(
+    values: np.ndarray, special: list[float], categories: list[str] | None, groups: np.ndarray | None
+) -> Column:
+    is_filled = ~np.isnan(values)
+    is_ordinary = is_filled & ~np.isin(values, special)
+    ordinary = values[is_ordinary]
+    shared = shared_values(ordinary, None if groups is None else groups[is_ordinary])
     if categories is None:
-        return Column(_knots(ordinary), special, categories=None)
-    seen = [categories[int(code)] for code in np.unique(ordinary)]
-    return Column(knots=np.empty(0), special=[], categories=seen)
-
-
-def _knots(values: np.ndarray) -> np.ndarray:
-    distinct = np.unique(values)
-    if len(distinct) <= _MOST_EXACT_KNOTS:
-        return distinct
-    # Quantiles at evenly spaced normal scores resolve the tails.
-    normal_scores = np.linspace(-_OUTERMOST_KNOT, _OUTERMOST_KNOT, _KNOTS - 2)
-    shares = np.r_[0, ndtr(normal_scores), 1]
-    by_row = np.quantile(values, shares, method="nearest")
-    # Where many rows share a value, those coincide. Quantiles of the distinct values resolve what it hides.
-    n_coinciding = _KNOTS - len(np.unique(by_row))
-    by_value = np.quantile(distinct, np.linspace(0, 1, 2 * n_coinciding), method="nearest")
-    return np.union1d(by_row, by_value)
+        knots = choose_knots(ordinary, shared)
+        return Column(knots, special, categories=None, known_share=float(is_filled.mean()))
+    common = [categories[int(code)] for code in shared]
+    return Column(
+        np.empty(0), special=[], categories=common, known_share=float(np.isin(values, shared).mean())
+    )
 
 
 def place_rows(columns: list[Column], values: np.ndarray, categories: list[list[str] | None]) -> np.ndarray:

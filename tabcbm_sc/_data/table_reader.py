@@ -1,6 +1,7 @@
 """Read a table the way a model's training rows were read."""
 
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 
 import numpy as np
@@ -8,9 +9,14 @@ import pandas as pd
 
 from .._core.args import listing
 from .._core.features import DenseOrSparse
-from .._core.log import warn
+from .._core.log import announce
+from .._core.rows import scattered
 from . import table
 from .reader import Reader
+from .table_faults import find_fault
+
+_CHECKED_ROWS = 5000  # show a column's share of blanks to a point
+_MOST_FAULTS = 5  # keep a message readable
 
 
 @dataclass(frozen=True)
@@ -20,8 +26,7 @@ class TableReader(Reader):
     fitted: list[table.Column]
 
     def read(self, rows: np.ndarray, chunk: DenseOrSparse) -> tuple[np.ndarray, np.ndarray]:
-        values = table.checked(self.matrix, rows, chunk)[:, self.columns]
-        values = np.where(self.present, values, np.nan)
+        values = self._values(rows, chunk)
         return table.place_rows(self.fitted, values, self.categories), np.zeros(len(values), bool)
 
     @cached_property
@@ -33,9 +38,51 @@ class TableReader(Reader):
     def check(self, names: np.ndarray, listed: np.ndarray) -> None:
         """Refuse a query that the model cannot read. For each input: its name, and whether a list has it."""
         self._check_kinds_of_column()
-        absent = listed & ~self.present
-        if absent.any():
-            warn(f"These columns count as missing in every row: {listing(names[absent])}.")
+        faults = self._faults(names, np.flatnonzero(listed))
+        if faults:
+            named = [f"Column {name!r} {fault}." for name, fault in faults.items()]
+            raise ValueError(
+                f"{' '.join(named[:_MOST_FAULTS])} The model relies on {listing(faults)}. If the query is "
+                "right as it is, fit again with rows like it, or without such columns."
+            )
+        for position in np.flatnonzero(listed):
+            known = self.fitted[position].categories or ()
+            if new := sorted(set(self.categories[position] or ()).difference(known)):
+                announce(
+                    f"In column {names[position]!r}, these count as missing, since few or no training rows "
+                    f"had them: {listing(new, most=5)}."
+                )
+
+    def _values(self, rows: np.ndarray, chunk: DenseOrSparse) -> np.ndarray:
+        values = table.checked(self.matrix, rows, chunk)[:, self.columns]
+        values = np.where(self.present, values, np.nan)
+        for position, codes in self._new_special_values.items():
+            values[np.isin(values[:, position], codes), position] = np.nan
+        return values
+
+    @cached_property
+    def _new_special_values(self) -> dict[int, list[float]]:
+        """By input. The model has no state for them, and they are no quantities."""
+        every = table.listed(self.matrix.var, table.SPECIAL_VALUES)
+        new = {
+            int(position): list(set(every[self.columns[position]] or ()) - set(self.fitted[position].special))
+            for position in np.flatnonzero(self.present)
+        }
+        return {position: codes for position, codes in new.items() if codes}
+
+    def _faults(self, names: np.ndarray, inputs: np.ndarray) -> dict[str, str]:
+        rows = scattered(np.arange(len(self.matrix.obs_names)), _CHECKED_ROWS)
+        values = np.concatenate([self._values(*chunk) for chunk in self.matrix.chunks(rows)])
+        others = np.delete(self.matrix.names, self.columns[self.present]).tolist()
+        faults = {}
+        for position in inputs:
+            name = names[position]
+            fault = find_fault(self.fitted[position], values[:, position], self.categories[position])
+            if fault or not self.present[position]:
+                alike = get_close_matches(name, others)
+                hint = f", or rename {listing(alike)} if that holds its values" if alike else ""
+                faults[name] = f"{fault if self.present[position] else 'is absent. Add it'}{hint}"
+        return faults
 
     def _check_kinds_of_column(self) -> None:
         is_marked = table.is_marked_table(self.matrix.var)

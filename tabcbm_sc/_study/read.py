@@ -10,18 +10,17 @@ import pandas as pd
 from .._core.args import listing
 from .._core.codes import compact
 from .._core.log import announce, warn
-from .._data.conventions import SAMPLES, is_named
+from .._data.conventions import SAMPLES, is_named, names_codes
 from .._data.groups import Factor, read_batches, read_factor, read_strata
-from .._data.labels import Labels, read_labels
+from .._data.labels import MOST_GRADES, Labels, read_labels, warn_of_lone_cells
 from .._data.table import category_name
 from .._data.training import Source
 from .columns import CROSSED, Columns, is_called
+from .features import Features, follows_order
 from .replicates import Search
 from .study import Part, Study
 from .variables import Variable, has_level, main_codes, mixing, read_covariates
 
-# Whole numbers of donors are classes, such as grades or days, up to this many, if several donors have each.
-_MOST_GRADES = 12
 _LEAST_QUANTITY_VALUES = 4
 
 
@@ -48,6 +47,13 @@ def read_study(
 
     rows = np.flatnonzero(labels.labelled)
     columns = columns_of(obs, lambda: source, rows, labels.keys, strata)
+    features = Features(source, labels) if source.kind == "table" else None
+    if may_be_quantity and options.control is None and features and _is_ordered(obs, labels, features):
+        announce(
+            f"The features follow the order of the numbers in obs[{labels.keys[0]!r}]: fitting a regression. "
+            "Pass `regression=False` for classes."
+        )
+        labels = read_labels(obs, labels.keys, regression=True)
     variables = _label_variables(columns, labels)
     if may_be_quantity and options.control is None and options.group_key is not None:
         quantity = as_quantity(columns, labels.keys, given)
@@ -76,6 +82,9 @@ def read_study(
         groups=_held(parts, given) if tested_strata is strata else given,  # a stratum must be trained on
     )
     _check_covariates(study, rows)
+    if features and options.group_key is not None:
+        features.check(labels, has_groups=study.donors is not None)
+    warn_of_lone_cells(labels)
     hint = "" if given or options.group_key is None else " Pass `group_key` if the units are others."
     announce(study.described(is_table=source.kind == "table") + hint)
     return study, labels
@@ -104,7 +113,7 @@ def as_quantity(columns: Columns, keys: list[str], given: Factor | None) -> Vari
     replicates = Search(columns, quantity).replicates(given)
     if replicates is None or replicates.paired:
         return None
-    if n_values <= _MOST_GRADES and replicates.count >= 2 * n_values:
+    if n_values <= MOST_GRADES and replicates.count >= 2 * n_values:
         return None
     # Numbers that count up are the codes of classes, unless they are known to belong to samples.
     counts_up = column.max() - column.min() + 1 == n_values
@@ -112,6 +121,15 @@ def as_quantity(columns: Columns, keys: list[str], given: Factor | None) -> Vari
     if (counts_up and not are_samples) or Search(columns, Variable.classes(column)).are_kinds:
         return None
     return quantity
+
+
+def _is_ordered(obs: pd.DataFrame, labels: Labels, features: Features) -> bool:
+    """Whether classes are really many values of a quantity, which its name and spacing left open."""
+    column = obs[labels.keys[0]]
+    are_numbers = len(labels.keys) == 1 and column.dtype.kind in "iuf" and not names_codes(column.name)
+    if not are_numbers or len(labels.classes) <= MOST_GRADES:
+        return False
+    return follows_order(features.values, labels.codes[features.rows])
 
 
 def _is_auto(group_key: object) -> bool:

@@ -2,7 +2,6 @@
 
 import re
 from typing import NamedTuple
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -10,9 +9,11 @@ from pandas.api import types
 
 from .._core.args import listing
 from .._core.codes import look_up
-from .._core.log import announce, info
+from .._core.log import info
+from .._data.conventions import names_ids
 from .._data.table import category_name
 from . import _spellings as spellings
+from ._dates import parse_dates
 from ._spellings import SpellingError
 
 # Each category takes a weight and a name in the model.
@@ -28,8 +29,6 @@ _MOST_QUOTED_LETTERS = 30
 # That of spreadsheets, so that a date which one has saved as a number keeps its meaning.
 _DAY_ZERO = np.datetime64("1899-12-30", "us")
 
-# Such as patient_id, id_patient and patientId, and what pandas calls an index.
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|mrn)$|^id[\W_])|[a-z](Id|ID)$|^(Unnamed: \d+|index|)$")
 _WHOLE = re.compile(r"^(-?[0-9]+)\.0+$")
 _SET_ASIDE = "To set it aside, name it in `index` or `obs_keys`."
 _AS_CATEGORIES = "If these are categories, name the column in `categorical`."
@@ -39,6 +38,7 @@ class Encoded(NamedTuple):
     values: np.ndarray  # quantities or category codes, with NaN for missing
     categories: list[str] | None = None
     is_number: bool = False  # special values apply to numbers, not to dates or truth values
+    is_date: bool = False
 
 
 class _Text(NamedTuple):
@@ -92,7 +92,7 @@ def encode_column(column: pd.Series, *, categorical: bool) -> Encoded:
     if column.dtype.kind in "iuf":
         return _numbers(column)
     if column.dtype.kind in "Mm" or isinstance(column.dtype, pd.PeriodDtype):
-        return Encoded(_days(column))
+        return Encoded(_days(column), is_date=column.dtype.kind != "m")
     if column.dtype.kind == "c":
         raise ValueError(f"Column {column.name!r} holds complex numbers. Split it into two columns.")
     return _encode_text(column)
@@ -112,15 +112,15 @@ def _encode_text(column: pd.Series) -> Encoded:
         examples = listing(_start(spelling) for spelling in text.distinct[:2])
         raise ValueError(
             f"Column {column.name!r} looks like IDs or free text: it has {len(text.distinct)} different "
-            f"values in {len(column)} rows, such as {examples}. {_SET_ASIDE} {_AS_CATEGORIES}"
+            f"values in {len(column)} rows, such as {examples}. {_SET_ASIDE} {_AS_CATEGORIES} "
+            "If they name genes or measures, the table is transposed: make each of them a column."
         )
     return _categories(text)
 
 
 def _spelling(value: object) -> str:
-    trimmed = category_name(value).strip()
     # A file holds the code 3 as 3.0 whenever its column has a missing value.
-    return normalize("NFC", _WHOLE.sub(r"\1", trimmed))
+    return _WHOLE.sub(r"\1", category_name(value))
 
 
 def _start(text: str) -> str:
@@ -149,13 +149,11 @@ def _numbers(column: pd.Series) -> Encoded:
             f"Column {column.name!r} looks like IDs: it is named so, and holds {column.nunique()} different "
             f"whole numbers. {_SET_ASIDE} If it is a quantity, rename it."
         )
-    if column.dtype.kind in "iu" and len(values) > _FEW and (np.diff(values) == 1).all():
-        announce(f"Column {column.name!r} counts the rows. If it is an ID, name it in `index`.")
     return Encoded(values, is_number=True)
 
 
 def _looks_like_ids(numbers: pd.Series) -> bool:
-    if not _ID_NAME.search(str(numbers.name)):
+    if not names_ids(numbers.name):
         return False
     has_fractions = (numbers % 1).any()
     return not has_fractions and numbers.nunique() > _FEW
@@ -181,13 +179,16 @@ def _blank(text: _Text) -> Encoded | None:
 
 def _spelled_dates(text: _Text) -> Encoded | None:
     """``None`` unless the text is mostly dates."""
-    is_iso = text.matching(spellings.ISO_DATE)
-    if not text.is_mostly(is_iso | text.matching(spellings.OTHER_DATE)):
+    is_date = text.matching(spellings.DATE)
+    if not text.is_mostly(is_date):
         return None
-    iso_dates = pd.Series(text.distinct.where(is_iso))
-    dates = pd.to_datetime(iso_dates, format="ISO8601", errors="coerce", utc=True)
-    text.refuse(text.stated & dates.isna().to_numpy(), "dates", "Write every date as YYYY-MM-DD.")
-    return Encoded(look_up(_days(dates), text.codes, missing=np.nan))
+    dates = parse_dates(pd.Series(text.distinct.where(is_date, "")))
+    text.refuse(
+        text.stated & dates.isna().to_numpy(),
+        "dates",
+        "That is no date, lacks its century, or could be day or month first. Write dates as YYYY-MM-DD.",
+    )
+    return Encoded(look_up(_days(dates), text.codes, missing=np.nan), is_date=True)
 
 
 def _spelled_numbers(text: _Text) -> Encoded | None:

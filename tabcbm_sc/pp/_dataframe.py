@@ -11,8 +11,12 @@ from pandas.api.extensions import ExtensionArray
 
 from .._core.args import listing, number
 from .._core.rows import blocks
-from .._data.table import CATEGORIES, SPECIAL_VALUES, category_name
+from .._data.labels import is_continuous
+from .._data.table import CATEGORIES, DATES, SPECIAL_VALUES, category_name
+from .._data.table_codes import mark_codes
 from ._columns import Encoded, encode_column
+from ._layout import check_orientation, check_twins
+from ._summary_rows import check_headers, check_rows
 
 # The matrix is filled in blocks of rows that stay in the cache. Whole columns would each pass over all of it.
 _BLOCK_VALUES = 2**17
@@ -34,7 +38,7 @@ def from_dataframe(
 
     Numbers, truth values and dates become quantities. Text and pandas categoricals become categories,
     which are matched by name at prediction. Missing values are kept. A column of IDs or free text, or of
-    numbers or dates in an ambiguous spelling, is an error.
+    numbers or dates in an ambiguous spelling, is an error. So is a row of totals or means.
 
     Parameters
     ----------
@@ -49,7 +53,7 @@ def from_dataframe(
         10,000 categories.
     special_values
         Numeric codes, such as -9 for "no record": a list for all numeric columns, or a dict by column.
-        Each code is a state of its own, not a quantity.
+        Each code is a state of its own, not a quantity. In a quantity among ``obs_keys`` it is missing.
 
     Returns
     -------
@@ -62,6 +66,11 @@ def from_dataframe(
         The ``obs_keys`` columns. Text and dates are categorical, so that files can store them.
     ``var["table_categories"]``, ``var["table_special_values"]``
         For each feature, as JSON: the names that its codes stand for, or ``null``, and its special values.
+    ``var["table_dates"]``
+        Whether a feature holds dates.
+    ``var["table_codes"]``, ``obsm["table_codes"]``
+        If there are categories or special values, a digest of them. It shows when tables with different
+        codes were joined by :func:`anndata.concat`; join the DataFrames instead.
 
     Examples
     --------
@@ -70,6 +79,9 @@ def from_dataframe(
     """
     names = _column_names(df)
     columns = {name: df.iloc[:, position].rename(name) for position, name in enumerate(names)}
+    asked = [str(key) for key in _as_list(obs_keys) if key is not None]
+    check_orientation(df, [name for name in asked if name not in names])
+    check_headers(columns)
     obs_keys = _named("obs_keys", obs_keys, names)
     index_keys = _named("index", index, names)
     if len(index_keys) > 1:
@@ -83,10 +95,17 @@ def from_dataframe(
     special = _special_values_by_column(special_values, names)
 
     features = {name: encode_column(columns[name], categorical=name in categorical_keys) for name in kept}
+    check_twins({name: feature.values for name, feature in features.items()})
+    numbers = {name: pd.Series(one.values, copy=False) for name, one in features.items() if one.is_number}
+    check_rows(columns | numbers, df.index)
+    for name in set(obs_keys) - categorical_keys:
+        columns[name] = _without_special(columns[name], special.get(name, []))
     annotations = {name: _storable(columns[name], name in categorical_keys) for name in obs_keys}
     row_names = _row_names(columns[index_keys[0]] if index_keys else df.index, obs_keys)
     x = _matrix([feature.values for feature in features.values()])
-    return AnnData(x, obs=pd.DataFrame(annotations, index=row_names), var=_var(features, special))
+    adata = AnnData(x, obs=pd.DataFrame(annotations, index=row_names), var=_var(features, special))
+    mark_codes(adata)
+    return adata
 
 
 def _column_names(df: object) -> pd.Index:
@@ -129,6 +148,13 @@ def _special_values_by_column(given: object, names: pd.Index) -> dict[str, list[
     return dict(zip(keys, map(checked, given.values()), strict=True))
 
 
+def _without_special(column: pd.Series, special_values: list[float]) -> pd.Series:
+    """A special value can be a class, but not a value to regress on."""
+    if special_values and is_continuous(column):
+        return column.mask(column.isin(special_values))
+    return column
+
+
 def _var(features: Mapping[str, Encoded], special: Mapping[str, list[float]]) -> pd.DataFrame:
     categories = []
     special_values = []
@@ -136,7 +162,9 @@ def _var(features: Mapping[str, Encoded], special: Mapping[str, list[float]]) ->
         categories.append(json.dumps(feature.categories))
         special_values.append(json.dumps(_as_held(special.get(name, []), feature)))
     index = pd.Index(list(features), dtype=object)
-    return pd.DataFrame({CATEGORIES: categories, SPECIAL_VALUES: special_values}, index=index, dtype=object)
+    var = pd.DataFrame({CATEGORIES: categories, SPECIAL_VALUES: special_values}, index=index, dtype=object)
+    var[DATES] = [feature.is_date for feature in features.values()]
+    return var
 
 
 def _as_held(special_values: list[float], feature: Encoded) -> list[float]:
@@ -172,8 +200,7 @@ def _row_names(values: pd.Series | pd.Index, obs_keys: list[str]) -> pd.Index:
             f"`index`: column {values.name!r} is empty in row {values.isna().argmax() + 1}. "
             "Fill it, or name the column in `obs_keys` instead."
         )
-    spell = str if values.dtype.kind in "iu" else category_name
-    names = list(map(spell, values.tolist()))
+    names = [category_name(one) if isinstance(one, float) else str(one) for one in values.tolist()]
     # Files store the index under its name, beside the columns.
     name = values.name
     is_storable = isinstance(name, str) and name not in {"", *obs_keys} and "/" not in name

@@ -15,13 +15,14 @@ WITH_UNIT = r"[+-]?[0-9][0-9.,]*\s?[^0-9]{1,12}"
 # What comes before the unit.
 DIGITS = "+-0123456789., "
 
-ISO_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}.*)?"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _IN_DIGITS = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}"  # 31/01/2024
-_DAY_FIRST = rf"\d{{1,2}}[- ]{_MONTH}[- ,]+\d{{2,4}}"  # 31 Jan 2024
-_MONTH_FIRST = rf"{_MONTH} \d{{1,2}}\w*,? \d{{4}}"  # January 31st, 2024
+_DAY_FIRST = rf"\d{{1,2}}(?:st|nd|rd|th|\.)?[-/ ]?{_MONTH}[-/ ,]*\d{{2,4}}"  # 31 Jan 2024, 31JAN2024
+_MONTH_FIRST = rf"{_MONTH}[-/ ]\d{{1,2}}\w*[-/ ,]+\d{{4}}"  # January 31st, 2024
+_YEAR_FIRST = rf"\d{{4}}[-/ ]{_MONTH}[-/ ]\d{{1,2}}"  # 2024-Jan-31
 # A weekday may come before it, and a time after it.
-OTHER_DATE = rf"(?:\w+, )?(?:{_IN_DIGITS}|{_DAY_FIRST}|{_MONTH_FIRST})(?:[T ,].*)?"
+DATE = rf"(?:\w+, )?(?:{_IN_DIGITS}|{_DAY_FIRST}|{_MONTH_FIRST}|{_YEAR_FIRST})(?:[T ,].*)?"
+TIME = r"\d{1,2}:\d{2}.*"
 
 
 class SpellingError(ValueError):
