@@ -61,9 +61,19 @@ matrix_fit <- function(x, options, observations) {
 
 # Columns of a query that the model does not read, such as IDs, must not be judged as features.
 unused_columns <- function(query, result) {
-  used <- spelled_like(names(query), result$features) %in% result$features
-  if (!any(used)) abort("The query has none of the model's features, which are ", listing(result$features), ".")
+  used <- spelled_like(names(query), result$features) %in% c(result$features, result[["aliases"]])
+  if (!any(used)) {
+    check_orientation(query, result$features)
+    abort("The query has none of the model's features, which are ", listing(result$features), ".")
+  }
   names(query)[!used]
+}
+
+# Python says whether a table that lacks the `absent` columns is transposed.
+check_orientation <- function(x, absent) {
+  if (length(absent) && length(x) && is_column(x[[1]])) {
+    call_python("value", "pp._layout.check_orientation", list(as.data.frame(x)[1], as.list(absent)))
+  }
 }
 
 matrix_query <- function(x, options, result) {
@@ -94,8 +104,8 @@ aligned_metadata <- function(metadata, row_names) {
   if (!is.data.frame(metadata) || nrow(metadata) != length(row_names)) {
     abort("`metadata` must be a data frame with a row for each of the ", length(row_names), " observations.")
   }
-  is_named <- is.character(attr(metadata, "row.names")) && setequal(row.names(metadata), row_names)
-  as.list(if (is_named) metadata[row_names, , drop = FALSE] else metadata)
+  names <- if (is.character(attr(metadata, "row.names"))) row.names(metadata)
+  as.list(metadata[order_by_name(names, row_names, "metadata"), , drop = FALSE])
 }
 
 # Which side of a matrix has one entry for each label.

@@ -10,7 +10,7 @@
 #' * `n_concepts`: a number. By default it is estimated.
 #' * `sparsity`: larger than 1 gives shorter gene lists.
 #' * `mask_var`: the genes that may be used, as names, logicals or a column of the gene metadata.
-#' * `gene_symbols`: a column of the gene metadata with symbols.
+#' * `gene_symbols`: a column of the gene metadata with symbols, if it has no conventional name.
 #' * `preprocess`: `"counts"`, `"log"`, `"scaled"` or `"table"`. By default a message says which was chosen.
 #' * `regression`: whether the label is a quantity. By default it is if it is continuous, or is a number for
 #'   each donor with many values, such as age.
@@ -31,17 +31,23 @@
 #'
 #' In a data frame, the columns that `label` and these options name are set aside, and the others are
 #' features. `obs_keys` sets more aside, `index` is the column that names the rows, `categorical` marks
-#' numeric codes, and `special_values` lists codes such as -9 for "no record". Donors are looked for only
-#' among the columns that are set aside, so name theirs in `group_key` or `obs_keys`.
+#' numeric codes, and `special_values` lists codes such as -9 for "no record". Name a column of patients
+#' in `group_key`: among the features it is refused, as are a row counter and a row of totals.
 #'
 #' A matrix takes `metadata`, a data frame with a row for each observation. The observations are on the side
-#' whose length fits the label. For a square matrix, say `observations = "columns"` or `"rows"`.
+#' whose length fits the label. For a square matrix, say `observations = "columns"` or `"rows"`. Features without
+#' names are numbered from 0, as in Python.
+#'
+#' @section Genes:
+#' The conventional columns of `rowData()` or Seurat's feature metadata are read unasked: symbols, IDs, types of
+#' features and `feature_is_filtered`. Antibodies, guides and filtered genes stay out of the model and the totals.
+#' So does a gene that some of a Seurat object's layers lack, as after `merge()`: it was not measured in all cells.
 #'
 #' @param x A Seurat object, a SingleCellExperiment, a data frame, or a dense or sparse matrix.
 #' @param label Columns of the cell metadata or of the data frame, whose combinations are the classes; or a
 #'   vector of labels. Cells with `NA` are scored but not trained on. `"ident"` is Seurat's `Idents()`.
 #' @param ... Options, by name.
-#' @param assay,layer The matrix to read. By default the counts, or without any the normalised data, of
+#' @param assay,layer The matrix to read. By default the counts, or unless all cells have some the normalised data, of
 #'   Seurat's default assay. Layers that are split by sample are read as one.
 #' @param key The name of the result. One that would replace another tool's reduction or column is refused.
 #' @param seed The seed. `set.seed()` has no effect.

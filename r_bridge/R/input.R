@@ -31,6 +31,7 @@ training_input <- function(x, label, options, assay, layer, key) {
     x <- table_fit(x, options, if (names_columns(label, nrow(x), names(x))) label)
   } else if (is_matrix(x)) {
     x <- matrix_fit(x, options, side_with(x, NROW(options[["metadata"]] %||% label)))
+    if (length(unique(label)) > 1) check_label_is_no_feature(x, label)
   } else {
     container(x, also = "a data frame, a matrix, ")
     refuse_options(options, reading_options, "a data frame or a matrix")
@@ -54,28 +55,72 @@ names_columns <- function(label, n, columns) {
 table_label <- function(x, label) {
   if (is.null(label)) abort("Give `label`: one of the columns ", listing(names(x), 30), ".")
   if (names_columns(label, nrow(x), names(x))) {
+    check_orientation(x, setdiff(label, names(x)))
     for (name in label) check_choice(name, "label", names(x))
     return(label)
   }
-  kinds <- function(values) replace(match(values, unique(values)), is.na(label), NA)
-  is_recoding <- length(unique(label)) < nrow(x) / 2
-  holds_label <- function(column) {
-    is_column(column) && length(column) == length(label) &&
-      (identical(column, label) || (is_recoding && identical(kinds(column), kinds(label))))
+  if (length(label) != nrow(x) && length(label) %in% c(ncol(x), sum(vapply(x, is.numeric, NA)))) {
+    abort(
+      "The table seems transposed: `label` has a value for each of its columns, not for each row. ",
+      "Pass its numbers as a matrix, with the features as row names."
+    )
   }
-  same <- names(x)[vapply(x, holds_label, NA)]
+  same <- columns_holding(x, label)
   if (length(same) && !identical(x[[same[1]]], label)) {
     abort("`label` is a recoding of column ", listing(same[1]), ". Replace that column, and give its name.")
   }
   if (length(same)) same[1] else label
 }
 
+# The names of the columns that are the label, or a recoding of it.
+columns_holding <- function(columns, label) {
+  kinds <- function(values) replace(match(values, unique(values)), is.na(label), NA)
+  is_recoding <- length(unique(label)) < length(label) / 2
+  holds_label <- function(column) {
+    is_column(column) && length(column) == length(label) &&
+      (identical(column, label) || (is_recoding && identical(kinds(column), kinds(label))))
+  }
+  names(columns)[vapply(columns, holds_label, NA)]
+}
+
+# A wider matrix holds expression, and would take long to search.
+most_table_features <- 1000
+
+# data.matrix() turns the label's column into numbers like any other.
+check_label_is_no_feature <- function(fit, label) {
+  if (!is.matrix(fit$data) || length(fit$feature_names) > most_table_features) {
+    return()
+  }
+  features <- asplit(unname(fit$data), if (fit$observations == "rows") 2 else 1)
+  same <- columns_holding(stats::setNames(lapply(features, as.vector), fit$feature_names), unname(label))
+  if (length(same)) abort("The feature ", listing(same[1]), " is `label`, or a recoding of it. Remove it.")
+}
+
 label_values <- function(label, cells) {
   if (length(label) != length(cells)) {
     abort("`label` must name columns, or have ", length(cells), " values. It has ", length(label), ".")
   }
-  is_named <- !anyDuplicated(cells) && setequal(names(label), cells)
-  unname(if (is_named) label[cells] else label)
+  unname(label[order_by_name(names(label), cells, "label")])
+}
+
+# Indexes values that have these `names` in the order of the `cells`. Names of something else leave them as they are.
+order_by_name <- function(names, cells, argument) {
+  if (is.null(names) || anyDuplicated(cells) || anyDuplicated(names)) {
+    return(seq_along(cells))
+  }
+  positions <- match(cells, names)
+  if (!anyNA(positions)) {
+    return(positions)
+  }
+  # Numbers may be left from another table's rows.
+  is_misplaced <- !is.na(positions) & positions != seq_along(cells) & !grepl("^\\d+$", cells)
+  if (any(is_misplaced)) {
+    abort(
+      "`", argument, "` names the observations in another order, and lacks ", listing(cells[is.na(positions)], 3),
+      ". Give it the same names as the data."
+    )
+  }
+  seq_along(cells)
 }
 
 # Says in Python's terms what options mean in R's.

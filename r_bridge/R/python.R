@@ -43,41 +43,6 @@ call_python <- function(action, name, args, options = list(), ...) {
 
 entries <- function(node) stats::setNames(node$values, decode(node$names))
 
-# Python's messages name Python's functions and slots.
-r_terms <- c(
-  "`label_key`" = "`label`",
-  "`adata`" = "`x`",
-  "`tl\\.tabcbm`" = "`run_tabcbm()`",
-  "`tl\\.predict[^`]*`" = "`predict_tabcbm()`",
-  "`tl\\.enrich`" = "`enrich_concepts()`",
-  "`tl\\.explain`" = "`explain_predictions()`",
-  "`tl\\.align`" = "`align_concepts()`",
-  "`tl\\.(\\w+)`" = "`\\1()`",
-  "`io\\.write_model`" = "`write_tabcbm_model()`",
-  "`pp\\.from_dataframe`" = "a data frame",
-  "`(\\w+)=True`" = "`\\1 = TRUE`",
-  "`(\\w+)=False`" = "`\\1 = FALSE`",
-  "`(\\w+)=None`" = "`\\1 = NULL`",
-  "`(\\w+)=(?=['\"\\d])" = "`\\1 = ",
-  "^RuntimeError: (This process is a fork)" = "\\1",
-  "`multiprocessing\\.get_context[^`]*`" = "`parallel::makeCluster()`",
-  "`rng`" = "`seed`",
-  "`tabcbm_sc\\.Config`" = "named list",
-  "To make them unique, call `\\.(obs|var)_names_make_unique`" = "`make.unique()` makes them so",
-  "True or False" = "TRUE or FALSE",
-  "\\bobs has\\b" = "the metadata has",
-  "\\bobs\\[('[^']*')\\]" = "column \\1",
-  "\\bvar has\\b" = "the gene metadata has",
-  "^Reading X as" = "Reading the data as",
-  "^X has a bad value in row (.*), column " = "The data has a bad value in cell \\1, feature ",
-  "^[\\w.]+\\(\\) got an unexpected keyword argument" = "There is no option"
-)
-
-in_r_terms <- function(text) {
-  for (pattern in names(r_terms)) text <- gsub(pattern, r_terms[[pattern]], text, perl = TRUE)
-  text
-}
-
 #' Install the Python package
 #'
 #' Makes a virtual environment and installs `tabcbm-sc` in it, with TensorFlow and scanpy. After a restart, R

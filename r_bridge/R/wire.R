@@ -75,12 +75,18 @@ encode_column <- function(value) {
   } else if (inherits(value, c("Date", "POSIXt"))) {
     list(type = "time", seconds = encode_array(as.double(as.POSIXct(value))))
   } else if (is.double(value)) {
-    # A difftime may change its unit between a reference and a query.
-    encode_array(as.double(value, units = "days"))
+    encode_array(as_quantity(value))
   } else {
     node <- encode_array(replace(as.vector(value), is.na(value), FALSE))
     c(node, if (anyNA(value)) list(missing = as.raw(is.na(value))))
   }
+}
+
+as_quantity <- function(value) {
+  # Without its package, the bits of such an integer would be read as a fraction near 0.
+  if (inherits(value, "integer64")) needs("bit64")
+  # A difftime may change its unit between a reference and a query.
+  if (inherits(value, "difftime")) as.double(value, units = "days") else as.double(value)
 }
 
 encode_text <- function(value) {

@@ -24,7 +24,7 @@ vector of labels. Cells with \code{NA} are scored but not trained on. \code{"ide
 
 \item{n_folds}{The number of folds.}
 
-\item{assay, layer}{The matrix to read. By default the counts, or without any the normalised data, of
+\item{assay, layer}{The matrix to read. By default the counts, or unless all cells have some the normalised data, of
 Seurat's default assay. Layers that are split by sample are read as one.}
 
 \item{seed}{The seed. \code{set.seed()} has no effect.}

@@ -33,7 +33,7 @@ doubtful an error asks for this argument.}
 \code{tabcbm_proba} keeps the guess. Rows of a table are never rejected. R compares two factors only if they have
 the same levels, so write \code{as.character(query$tabcbm_pred) == query$cell_type}.}
 
-\item{assay, layer}{The matrix to read. By default the counts, or without any the normalised data, of
+\item{assay, layer}{The matrix to read. By default the counts, or unless all cells have some the normalised data, of
 Seurat's default assay. Layers that are split by sample are read as one.}
 
 \item{key}{The name of the fit in \code{reference}.}

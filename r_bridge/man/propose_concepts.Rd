@@ -31,7 +31,7 @@ vector of labels. Cells with \code{NA} are scored but not trained on. \code{"ide
 \code{\link[=run_tabcbm]{run_tabcbm()}} that describe the study (\code{group_key}, \code{covariates}, \code{control} and \code{fdr}), and those for reading
 a data frame or a matrix.}
 
-\item{assay, layer}{The matrix to read. By default the counts, or without any the normalised data, of
+\item{assay, layer}{The matrix to read. By default the counts, or unless all cells have some the normalised data, of
 Seurat's default assay. Layers that are split by sample are read as one.}
 
 \item{key}{The name of the result. One that would replace another tool's reduction or column is refused.}

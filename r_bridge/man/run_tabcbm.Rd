@@ -22,7 +22,7 @@ vector of labels. Cells with \code{NA} are scored but not trained on. \code{"ide
 
 \item{...}{Options, by name.}
 
-\item{assay, layer}{The matrix to read. By default the counts, or without any the normalised data, of
+\item{assay, layer}{The matrix to read. By default the counts, or unless all cells have some the normalised data, of
 Seurat's default assay. Layers that are split by sample are read as one.}
 
 \item{key}{The name of the result. One that would replace another tool's reduction or column is refused.}
@@ -52,7 +52,7 @@ Every option of Python's \code{tl.tabcbm} passes through \code{...}:
 \item \code{n_concepts}: a number. By default it is estimated.
 \item \code{sparsity}: larger than 1 gives shorter gene lists.
 \item \code{mask_var}: the genes that may be used, as names, logicals or a column of the gene metadata.
-\item \code{gene_symbols}: a column of the gene metadata with symbols.
+\item \code{gene_symbols}: a column of the gene metadata with symbols, if it has no conventional name.
 \item \code{preprocess}: \code{"counts"}, \code{"log"}, \code{"scaled"} or \code{"table"}. By default a message says which was chosen.
 \item \code{regression}: whether the label is a quantity. By default it is if it is continuous, or is a number for
 each donor with many values, such as age.
@@ -74,11 +74,19 @@ its name, and a message says which it is. \code{NULL} tests and splits by cell.
 
 In a data frame, the columns that \code{label} and these options name are set aside, and the others are
 features. \code{obs_keys} sets more aside, \code{index} is the column that names the rows, \code{categorical} marks
-numeric codes, and \code{special_values} lists codes such as -9 for "no record". Donors are looked for only
-among the columns that are set aside, so name theirs in \code{group_key} or \code{obs_keys}.
+numeric codes, and \code{special_values} lists codes such as -9 for "no record". Name a column of patients
+in \code{group_key}: among the features it is refused, as are a row counter and a row of totals.
 
 A matrix takes \code{metadata}, a data frame with a row for each observation. The observations are on the side
-whose length fits the label. For a square matrix, say \code{observations = "columns"} or \code{"rows"}.
+whose length fits the label. For a square matrix, say \code{observations = "columns"} or \code{"rows"}. Features without
+names are numbered from 0, as in Python.
+}
+
+\section{Genes}{
+
+The conventional columns of \code{rowData()} or Seurat's feature metadata are read unasked: symbols, IDs, types of
+features and \code{feature_is_filtered}. Antibodies, guides and filtered genes stay out of the model and the totals.
+So does a gene that some of a Seurat object's layers lack, as after \code{merge()}: it was not measured in all cells.
 }
 
 \examples{

@@ -123,3 +123,35 @@ through_python <- function(node) {
   wire <- reticulate::import("tabcbm_bridge.wire", convert = FALSE)
   reticulate::py_to_r(wire$encode(wire$decode(node)))
 }
+
+# The value of the code in a forked child, or NULL if the child hangs or dies.
+in_fork <- function(code, seconds = 120) {
+  testthat::skip_on_os(c("windows", "mac"))
+  job <- parallel::mcparallel(suppressMessages(code))
+  value <- parallel::mccollect(job, wait = FALSE, timeout = seconds)
+  if (is.null(value)) tools::pskill(job$pid, tools::SIGKILL)
+  value[[1]]
+}
+
+# Columns of gene metadata as DropletUtils and Seurat's converters leave them.
+with_genes <- function(kind, counts, genes, ...) {
+  needs_package(kind)
+  rownames(counts) <- genes
+  if (kind == "SingleCellExperiment") {
+    return(SingleCellExperiment::SingleCellExperiment(
+      list(counts = counts),
+      colData = cells()$metadata, rowData = data.frame(...)
+    ))
+  }
+  x <- SeuratObject::CreateSeuratObject(counts, meta.data = cells()$metadata)
+  x[["RNA"]] <- SeuratObject::AddMetaData(x[["RNA"]], data.frame(..., row.names = genes))
+  x
+}
+
+# Some of the cells, as an object of Seurat 5.
+sample_of <- function(counts, columns, genes = TRUE) {
+  needs_package("SeuratObject")
+  testthat::skip_if(utils::packageVersion("SeuratObject") < "5", "Needs SeuratObject 5")
+  rownames(counts) <- chartr("_", "-", rownames(counts))
+  SeuratObject::CreateSeuratObject(counts[genes, columns, drop = FALSE], meta.data = cells()$metadata[columns, ])
+}

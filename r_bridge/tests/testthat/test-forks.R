@@ -1,12 +1,3 @@
-# The value of the code in a forked child, or NULL if the child hangs or dies.
-in_fork <- function(code, seconds = 120) {
-  skip_on_os(c("windows", "mac"))
-  job <- parallel::mcparallel(suppressMessages(code))
-  value <- parallel::mccollect(job, wait = FALSE, timeout = seconds)
-  if (is.null(value)) tools::pskill(job$pid, tools::SIGKILL)
-  value[[1]]
-}
-
 test_that("a forked child predicts", {
   fit <- matrix_fitted()
   expect_scores(in_fork(predict_tabcbm(cells()$counts, fit)), tolerance = 1e-5)

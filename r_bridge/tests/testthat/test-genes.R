@@ -1,21 +1,6 @@
 ensembl <- sprintf("ENSG%011d", 1:300)
 symbols <- paste0("GENE", 1:300)
 
-# Columns of gene metadata as DropletUtils and Seurat's converters leave them.
-with_genes <- function(kind, counts, genes, ...) {
-  needs_package(kind)
-  rownames(counts) <- genes
-  if (kind == "SingleCellExperiment") {
-    return(SingleCellExperiment::SingleCellExperiment(
-      list(counts = counts),
-      colData = cells()$metadata, rowData = data.frame(...)
-    ))
-  }
-  x <- SeuratObject::CreateSeuratObject(counts, meta.data = cells()$metadata)
-  x[["RNA"]] <- SeuratObject::AddMetaData(x[["RNA"]], data.frame(..., row.names = genes))
-  x
-}
-
 for (kind in c("SeuratObject", "SingleCellExperiment")) {
   test_that(paste("the symbols, IDs and types of a", kind, "are read unasked"), {
     counts <- cells()$counts

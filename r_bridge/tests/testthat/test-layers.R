@@ -1,11 +1,3 @@
-# Two samples of the same cells, as objects of Seurat 5.
-sample_of <- function(counts, columns, genes = TRUE) {
-  needs_package("SeuratObject")
-  skip_if(utils::packageVersion("SeuratObject") < "5", "Needs SeuratObject 5")
-  rownames(counts) <- chartr("_", "-", rownames(counts))
-  SeuratObject::CreateSeuratObject(counts[genes, columns, drop = FALSE], meta.data = cells()$metadata[columns, ])
-}
-
 first <- rep(c(TRUE, FALSE), 180)
 # The first sample lacks 30 genes, and the second 20 others and has another order.
 merged <- function() merge(sample_of(cells()$counts, first, 31:300), sample_of(cells()$counts, !first, 280:1))

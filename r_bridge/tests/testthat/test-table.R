@@ -41,10 +41,10 @@ test_that("a label given as a vector does not stay among the features", {
 test_that("unusable tables are refused", {
   expect_refused(run_tabcbm(patients), "Give `label`")
   expect_refused(run_tabcbm(patients, ill ~ .), "not a formula")
-  expect_refused(run_tabcbm(patients, "il"), "not 'il'")
   expect_refused(run_tabcbm(cbind(patients, patients["dose"]), "ill"), "Several columns are named 'dose'")
   expect_refused(run_tabcbm(transform(patients, id = I(as.list(id))), "ill"), "one plain value.*'id'")
   needs_python()
+  expect_refused(run_tabcbm(patients, "il"), "not 'il'")
   expect_refused(run_tabcbm(patients, "ill"), "'id'.*obs_keys")
 })
 
@@ -55,4 +55,41 @@ test_that("a continuous label gives a regression", {
   expect_gt(cor(predict(fit, table[1:50, ]), table$outcome[1:50]), 0.9)
   expect_output(print(fit), "r2")
   expect_refused(predict(fit, type = "prob"), "no probabilities")
+})
+
+test_that("a column that gives the label away is refused, with advice that works", {
+  needs_python()
+  fit <- function(...) suppressWarnings(suppressMessages(run_tabcbm(..., config = quick)))
+  sorted <- data.frame(No = 1:400, dose = patients$dose, label = rep(c("NA", "EU"), each = 200))
+  expect_refused(fit(sorted, "label"), "'No' counts the rows.*`index`.*`mask_var`")
+  expect_identical(fit(sorted, "label", index = "No")$feature_names, "dose")
+  result <- tabcbm_result(fit(sorted, "label", mask_var = "dose"))
+  expect_false("No" %in% result$genes$feature)
+  expect_identical(as.vector(result$classes), c("EU", "NA"))
+
+  visits <- transform(sorted[-1], patient = factor(paste0("Name", rep(1:40, each = 10))))
+  expect_refused(fit(visits, "label"), "Pass the column of patients as `group_key`")
+  expect_match(tabcbm_result(fit(visits, "label", group_key = "patient"))$study, "40 levels of 'patient'")
+  expect_refused(fit(data.matrix(iris), iris$Species), "feature 'Species' is `label`")
+})
+
+test_that("a transposed table is named as such", {
+  fit <- table_fitted()
+  expect_refused(run_tabcbm(as.data.frame(t(iris)), "Species"), "transposed")
+  expect_refused(run_tabcbm(as.data.frame(t(iris[1:4])), iris$Species), "transposed")
+  expect_refused(predict(fit, as.data.frame(t(patients))), "transposed")
+})
+
+test_that("a query's column that the model cannot read is refused", {
+  fit <- table_fitted()
+  expect_refused(predict(fit, transform(patients, ward = as.integer(ward))), "'ward' has '1', '2', '3'")
+  expect_refused(predict(fit, transform(patients, ward = NA)), "'ward' is blank")
+})
+
+test_that("labels are never paired by position against their names", {
+  counts <- matrix(1:6, 2, dimnames = list(NULL, c("a", "b", "c")))
+  expect_refused(run_tabcbm(counts, c(b = "x", a = "y", d = "x")), "`label` names .* lacks 'c'")
+  metadata <- data.frame(label = 1:3, row.names = c("b", "a", "d"))
+  expect_refused(run_tabcbm(counts, "label", metadata = metadata), "`metadata` names .* lacks 'c'")
+  expect_identical(order_by_name(c("a", "b", "c.1"), c("a", "b", "c-1"), "label"), 1:3)
 })

@@ -83,6 +83,9 @@ def _answer(
     if isinstance(settings, dict):
         options["config"] = _config(**settings)
     genes = options.get("mask_var")
+    # R cannot tell a list of one gene from the name of a column.
+    if isinstance(genes, str) and genes not in args[0].var and genes in args[0].var_names:
+        genes = [genes]
     if isinstance(genes, list) and all(isinstance(gene, str) for gene in genes):
         options["mask_var"] = named_genes(args[0], genes)
     call = partial(attrgetter(function)(tcb), *args, **options)
