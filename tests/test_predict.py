@@ -217,7 +217,7 @@ def test_a_table_is_matched_by_column_and_category():
     )
     new, missing = (table[["job", "age"]].replace({"b": value}) for value in ("astronaut", None))
     assert_same_predictions(scored(new), scored(missing))
-    with pytest.warns(UserWarning, match="missing in every row: 'job'"):
+    with pytest.raises(ValueError, match="'job' is absent"):
         scored(table[["age"]])
     with pytest.raises(ValueError, match=r"'age' held numbers.*'old'"):
         scored(table.assign(age="old"))

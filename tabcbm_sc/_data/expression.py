@@ -9,7 +9,7 @@ from scipy import sparse
 from .._core.codes import indicator
 from .._core.features import DenseOrSparse
 from . import storage
-from .logs import detections, has_similar_totals, unlogged
+from .logs import Look, detections, even_steps, has_similar_totals, unlogged
 from .matrix import Matrix, as_csr
 
 # Its square still fits single precision.
@@ -121,14 +121,25 @@ def cell_totals(values: DenseOrSparse, counted: np.ndarray | None = None) -> np.
 
 
 def fit_normaliser(matrix: Matrix, kind: str, unit: float | None, rows: np.ndarray) -> Normaliser:
-    """Counts go to the median total of the given rows, and logs to the natural base."""
+    """Counts go to the median total of the given rows, in molecules, and logs to the natural base."""
     if kind != "counts":
         return Normaliser(kind, unit=unit)
     by_chunk = matrix.map(lambda _, chunk: cell_totals(unlogged(as_csr(chunk), unit) if unit else chunk))
     totals = np.concatenate(by_chunk)[rows]
     # Bad values are refused, by place, when they are read.
     totals = totals[np.isfinite(totals) & (totals > 0)]
-    return Normaliser(kind, target=float(np.median(totals)) if len(totals) else 1.0, unit=unit)
+    if not len(totals):
+        return Normaliser(kind, unit=unit)
+    return Normaliser(kind, target=float(np.median(totals)) / _molecule(matrix.look, unit), unit=unit)
+
+
+def _molecule(look: Look, unit: float | None) -> float:
+    """The typical value of one molecule, so that the total which a user chose does not change the logs."""
+    if look.is_whole:
+        return 1.0
+    linear = unlogged(look.values, unit or 0)
+    steps = even_steps(linear)
+    return float(np.median(steps) if len(steps) else min(np.median(linear.data), 1))
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ _VERY_SPARSE = 0.1
 # log2 of a million is 19.9, and of a mass spectrometer's intensities, which have no dropouts, up to 40.
 _LARGEST_LOG = 20.0
 _LARGEST_DENSE_LOG = 40.0
+_NEARLY_LINEAR = 0.5  # smaller values are nearly their own logs, as after normalising to a total of 1
 # Taken for logs, small fractional counts would make some cells this many times larger than others.
 _IMPLAUSIBLE_SPREAD = 100
 _TOP_GENES = 20  # only the highest genes have enough counts to show overdispersion
@@ -88,6 +89,8 @@ def expression_kind(matrix: Matrix) -> str:
     look = matrix.look
     if look.is_signed or _was_scaled(matrix):
         return "scaled"
+    if look.top < _NEARLY_LINEAR:
+        return "counts"
     if look.unit is not None:
         return "log" if look.unit else "counts"
     return "counts" if look.top > (_LARGEST_LOG if look.has_dropouts else _LARGEST_DENSE_LOG) else UNCLEAR

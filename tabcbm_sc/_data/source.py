@@ -14,6 +14,7 @@ from .expression import check_values
 from .identity import FeatureNames, filtered
 from .kinds import KINDS, check_one_kind, detect_kind, expression_kind
 from .matrix import Matrix, select_matrix, var_positions
+from .table_codes import check_codes
 from .training import Source
 from .unmeasured import unmeasured_in_part
 
@@ -32,6 +33,7 @@ def read_source(
     adata: AnnData, matrix: Matrix, chosen: Chosen, classes: np.ndarray, *, may_use_raw: bool
 ) -> tuple[Source, FeatureNames]:
     """``classes`` has a code for each row's label."""
+    check_codes(adata, matrix.var)
     stated = choice("preprocess", chosen.preprocess, ("auto", *KINDS))
     usable = _masked(adata, matrix, chosen.mask_var)
     wants_all = chosen.mask_var is not None and bool(usable.all())

@@ -16,7 +16,6 @@ from .reader import Reader
 from .table_faults import find_fault
 
 _CHECKED_ROWS = 5000  # show a column's share of blanks to a point
-_MOST_FAULTS = 5  # keep a message readable
 
 
 @dataclass(frozen=True)
@@ -35,23 +34,19 @@ class TableReader(Reader):
         every = table.listed(self.matrix.var, table.CATEGORIES)
         return [every[column] if column >= 0 else None for column in self.columns]
 
-    def check(self, names: np.ndarray, listed: np.ndarray) -> None:
-        """Refuse a query that the model cannot read. For each input: its name, and whether a list has it."""
+    def faults(self, names: np.ndarray, listed: np.ndarray) -> dict[int, str]:
+        """Say what is wrong with a query's inputs. For each input: its name, and whether a list has it."""
         self._check_kinds_of_column()
         faults = self._faults(names, np.flatnonzero(listed))
-        if faults:
-            named = [f"Column {name!r} {fault}." for name, fault in faults.items()]
-            raise ValueError(
-                f"{' '.join(named[:_MOST_FAULTS])} The model relies on {listing(faults)}. If the query is "
-                "right as it is, fit again with rows like it, or without such columns."
-            )
         for position in np.flatnonzero(listed):
             known = self.fitted[position].categories or ()
-            if new := sorted(set(self.categories[position] or ()).difference(known)):
+            new = sorted(set(self.categories[position] or ()).difference(known))
+            if new and position not in faults:
                 announce(
                     f"In column {names[position]!r}, these count as missing, since few or no training rows "
                     f"had them: {listing(new, most=5)}."
                 )
+        return faults
 
     def _values(self, rows: np.ndarray, chunk: DenseOrSparse) -> np.ndarray:
         values = table.checked(self.matrix, rows, chunk)[:, self.columns]
@@ -70,7 +65,7 @@ class TableReader(Reader):
         }
         return {position: codes for position, codes in new.items() if codes}
 
-    def _faults(self, names: np.ndarray, inputs: np.ndarray) -> dict[str, str]:
+    def _faults(self, names: np.ndarray, inputs: np.ndarray) -> dict[int, str]:
         rows = scattered(np.arange(len(self.matrix.obs_names)), _CHECKED_ROWS)
         values = np.concatenate([self._values(*chunk) for chunk in self.matrix.chunks(rows)])
         others = np.delete(self.matrix.names, self.columns[self.present]).tolist()
@@ -81,7 +76,7 @@ class TableReader(Reader):
             if fault or not self.present[position]:
                 alike = get_close_matches(name, others)
                 hint = f", or rename {listing(alike)} if that holds its values" if alike else ""
-                faults[name] = f"{fault if self.present[position] else 'is absent. Add it'}{hint}"
+                faults[int(position)] = f"{fault if self.present[position] else 'is absent. Add it'}{hint}"
         return faults
 
     def _check_kinds_of_column(self) -> None:

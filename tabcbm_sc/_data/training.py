@@ -147,7 +147,8 @@ def _read_table(
 ) -> TrainingData:
     usable = np.flatnonzero(source.usable)
     some = scattered(training, _MOST_KNOT_ROWS)
-    preprocessing = TablePreprocessing(table.fit_columns(source.matrix, rows[some], usable))
+    groups = design.take(some).groups
+    preprocessing = TablePreprocessing(table.fit_columns(source.matrix, rows[some], usable, groups))
     reader = training_reader(preprocessing, source.matrix, usable)
     places = np.concatenate(source.matrix.map(lambda *chunk: reader.read(*chunk)[0], rows))
     slots = slot_values(preprocessing.columns, places[some], design.take(some).targets)

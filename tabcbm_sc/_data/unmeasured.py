@@ -22,6 +22,10 @@ from .matrix import Matrix, as_csr
 _SURE = 15
 _SUSPECT = 3
 _NEARLY_SILENT = 0.2  # of the expected number
+# Wholly silent genes for each nearly silent one. Sorted populations give about 1, and cells of one type none.
+_PADDED_RATIO = 4
+_PADDED_RATIO_IN_TYPES = 1
+_MOSTLY = 0.8  # of a group's cells must be of types that other groups have
 _LEAST_GENES = 5  # a donor may lack a few, by a deletion
 # Genes above this quantile of detection that are wholly on or off are markers, such as those of a virus.
 _MARKER_RANK = 0.8
@@ -42,7 +46,7 @@ def unmeasured_in_all(
     """
     n_cells = matrix.glimpse.shape[0]
     found = n_detected(matrix.glimpse)[columns]
-    if not _is_padded(found, _at_depth(n_cells * everywhere, found)):
+    if not _is_padded(found, _at_depth(n_cells * everywhere, found), _PADDED_RATIO):
         return np.zeros(len(columns), bool)
     rows = scattered(np.arange(len(matrix.obs_names)), _MOST_ROWS)
     found = np.sum(matrix.map(lambda _, chunk: n_detected(as_csr(chunk))[columns], rows), axis=0)
@@ -52,14 +56,22 @@ def unmeasured_in_all(
 def unmeasured_in_part(
     obs: pd.DataFrame, matrix: Matrix, features: FeatureNames, classes: np.ndarray
 ) -> tuple[np.ndarray, str]:
-    """Mark the genes that some cells lack by padding, and say which cells. ``classes`` are codes of rows."""
+    """Mark the genes that some cells lack by padding, and say which cells.
+
+    Cells are compared inside their types if ``obs`` has any, and else inside the ``classes``.
+    """
     unmeasured = np.zeros(len(matrix.var), bool)
     places = []
     glimpsed = matrix.glimpsed_rows
     genes = np.flatnonzero(~in_families(features.symbols, SEX))
     seen = detections(matrix.glimpse[:, genes])
+    types = next((one for name, one in obs.items() if names_cells(name) and one.dtype.kind != "f"), None)
+    if types is not None:
+        classes, _ = pd.factorize(types, use_na_sentinel=False)
     for place, groups, is_study in _groupings(obs):
-        padded = _padded_groups(seen, groups[glimpsed], classes[glimpsed], is_study=is_study)
+        padded = _padded_groups(
+            seen, groups[glimpsed], classes[glimpsed], is_study=is_study, by_type=types is not None
+        )
         if not padded:
             continue
         rows = scattered(np.arange(len(obs)), _MOST_ROWS)
@@ -88,7 +100,7 @@ def _groupings(obs: pd.DataFrame) -> Iterator[tuple[str, np.ndarray, bool]]:
 
 
 def _padded_groups(
-    seen: sparse.csr_array, groups: np.ndarray, classes: np.ndarray, *, is_study: bool
+    seen: sparse.csr_array, groups: np.ndarray, classes: np.ndarray, *, is_study: bool, by_type: bool
 ) -> list[int]:
     levels, codes = np.unique_inverse(groups)
     sizes = np.bincount(codes)[:, None]
@@ -97,7 +109,9 @@ def _padded_groups(
     padded = []
     for code in np.flatnonzero(((found == 0) & (roughly >= _SURE)).sum(axis=1) >= _LEAST_GENES):
         own, expected = _beside_others(seen, codes == code, classes)
-        if _is_padded(own, expected) and (is_study or not _are_markers(own, expected)):
+        has_peers = by_type and np.isin(classes[codes == code], classes[codes != code]).mean() > _MOSTLY
+        ratio = _PADDED_RATIO_IN_TYPES if has_peers and is_study else _PADDED_RATIO
+        if _is_padded(own, expected, ratio) and (is_study or not _are_markers(own, expected)):
             padded.append(int(levels[code]))
     return padded
 
@@ -122,11 +136,11 @@ def _at_depth(expected: np.ndarray, found: np.ndarray) -> np.ndarray:
     return expected * min(np.median(found[telling] / expected[telling]), 1) if telling.any() else expected
 
 
-def _is_padded(found: np.ndarray, expected: np.ndarray) -> bool:
+def _is_padded(found: np.ndarray, expected: np.ndarray, ratio: float) -> bool:
     is_sure = expected >= _SURE
     n_silent = (is_sure & (found == 0)).sum()
     n_nearly = (is_sure & (found > 0) & (found < _NEARLY_SILENT * expected)).sum()
-    return bool(n_silent >= _LEAST_GENES and n_silent > n_nearly)
+    return bool(n_silent >= _LEAST_GENES and n_silent > ratio * n_nearly)
 
 
 def _are_markers(found: np.ndarray, expected: np.ndarray) -> bool:

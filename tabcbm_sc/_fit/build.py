@@ -9,6 +9,8 @@ from scipy.special import expit
 from .._core.codes import centred_within, compact, means_by
 from .._core.design import Design
 from .._core.features import Features
+from .._data.preprocessing import ExpressionPreprocessing
+from .._model.markers import Genes, Markers
 from .._model.model import ID_PREFIX, MEMBER, ON, Model
 from .._model.novelty import Novelty
 from .._model.parts import Batches
@@ -64,6 +66,14 @@ def build_model(request: Request, problem: Problem, draft: Draft, device: str) -
         frequency = for_all_features(draft.agreement.frequency * draft.predictable)
     profiles = _profiles(x, design)
     bins = means_by(design.targets, design.codes, design.n_codes) if design.is_regression else None
+    calibration = calibrate(held_outputs, outputs, design.codes, problem)
+    preprocessing = problem.preprocessing.take(draft.inputs)
+    markers = None
+    if isinstance(preprocessing, ExpressionPreprocessing) and not design.is_regression:
+        genes = Genes(request.features.symbols[inputs], preprocessing.scaling)
+        plain = _with_batches(x, problem, features, draft.inputs)
+        predicted = calibration.apply(outputs).argmax(axis=1)
+        markers = Markers.fit(plain, design.codes, predicted, design.n_codes, genes)
     model = Model(
         id=_identifier(weights, inputs, request.labels.classes),
         params=request.params,
@@ -79,15 +89,16 @@ def build_model(request: Request, problem: Problem, draft: Draft, device: str) -
         frequency=frequency,
         qvals=for_all_features(problem.evidence.q(draft.origins), 1),
         inputs=inputs,
-        preprocessing=problem.preprocessing.take(draft.inputs),
+        preprocessing=preprocessing,
         weights=weights,
-        calibration=calibrate(held_outputs, outputs, design.codes, problem),
+        calibration=calibration,
         profiles=profiles,
         input_means=_stratum_means(x, design),
         score_means=_stratum_means(scores, design),
         score_levels=score_levels(scores, scores > ON, is_published=request.params.is_published),
         bin_values=None if bins is None else bins.means[:, 0],
         novelty=Novelty.fit(profiles, x, design.stratum_classes, held_x, is_table=is_table),
+        markers=markers,
     )
     return model, FittedScores(rows, scores, held_scores)
 
@@ -137,6 +148,12 @@ def _stratum_means(values: np.ndarray, design: Design) -> np.ndarray:
     is_large = sizes >= LEAST_ROWS_IN_A_MEAN
     pooled = np.average(means, axis=0, weights=sizes * is_large if is_large.any() else sizes)
     return np.where(is_large[:, None], means, pooled.astype(means.dtype))
+
+
+def _with_batches(x: np.ndarray, problem: Problem, features: Features, inputs: np.ndarray) -> np.ndarray:
+    """Put the batches' offsets back, so that a gene's zeros are zeros again."""
+    offsets = problem.batch_offsets
+    return x if offsets is None else x + offsets[:, inputs][features.batches]
 
 
 def _batches(request: Request, problem: Problem, features: Features, inputs: np.ndarray) -> Batches | None:

@@ -1,6 +1,7 @@
 """A model set up for one matrix, which it scores one chunk of rows at a time."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,12 @@ from .._core.features import DenseOrSparse
 from .._core.rows import evenly_spaced
 from .._data.groups import Factor
 from .._data.matrix import Matrix
+from .._data.preprocessing import ExpressionPreprocessing
 from .._data.reader import Reader, warn_of_empty_cells
 from .._data.readers import training_reader
 from .._network import inference
+from .imputation import Imputation
+from .markers import Genes, MarkerCheck
 from .model import Model
 from .parts import Batches
 
@@ -23,6 +27,7 @@ _MOST_BATCH_ROWS = 2000
 _BATCH_PRIOR_ROWS = 10
 # Classes and shift are estimated in turn. Few cells change their class after the first round.
 _BATCH_ROUNDS = 3
+_SAME_BATCH = 2  # times one estimate's squared error, since the fitted offset is an estimate too
 
 
 class Scored(NamedTuple):
@@ -32,6 +37,7 @@ class Scored(NamedTuple):
     predictions: np.ndarray  # probabilities, or one column of values
     novelty: np.ndarray
     empty: np.ndarray  # the cells without counts
+    rejected: np.ndarray  # those that do not show their predicted class, if that was checked
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,7 @@ class BoundModel:
     batches: np.ndarray | None = None
     offsets: np.ndarray | None = None  # batches × inputs
     unmeasured: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # features that are padding
+    check: MarkerCheck | None = None
 
     @classmethod
     def to_training_matrix(
@@ -70,20 +77,41 @@ class BoundModel:
     def strata_of(self, rows: np.ndarray) -> np.ndarray | None:
         return None if self.strata is None else self.strata[rows]
 
+    def rejecting(self) -> "BoundModel":
+        """With a check of each cell's predicted class, where the model has markers."""
+        model = self.model
+        if model.markers is None or not isinstance(model.preprocessing, ExpressionPreprocessing):
+            return self
+        genes = Genes(model.features.symbols[model.inputs], model.preprocessing.scaling)
+        return replace(self, check=model.markers.check(genes, self.reader.present))
+
     def inputs(self, rows: np.ndarray, chunk: DenseOrSparse) -> tuple[np.ndarray, np.ndarray]:
         """Return rows × inputs as the gates see them, and which cells have no counts."""
         x, empty = self.reader.read(rows, chunk)
-        x = inference.transform(self.model.weights, x)
-        if self.offsets is not None and self.batches is not None:
-            x = x - self.offsets[self.batches[rows]] * self.reader.present
-        return x, empty
+        return self._prepared(rows, x), empty
 
     def score_chunk(self, rows: np.ndarray, chunk: DenseOrSparse) -> Scored:
-        x, empty = self.inputs(rows, chunk)
+        plain, empty = self.reader.read(rows, chunk)
+        x = self._prepared(rows, plain)
         strata = self.strata_of(rows)
         scores = self.model.scores(x, strata)
         predictions = self.model.predictions(scores, strata)
-        return Scored(scores, predictions, self.model.novelty(x, self.reader.present), empty)
+        rejected = np.zeros(len(rows), bool)
+        if self.check is not None:
+            rejected = empty | self.check.fails(plain, predictions.argmax(axis=1))
+        return Scored(scores, predictions, self.model.novelty(x, self.reader.present), empty, rejected)
+
+    def _prepared(self, rows: np.ndarray, x: np.ndarray) -> np.ndarray:
+        x = inference.transform(self.model.weights, x)
+        if self.offsets is not None and self.batches is not None:
+            x = x - self.offsets[self.batches[rows]] * self.reader.present
+        return x if self._imputation is None else self._imputation.filled(x)
+
+    @cached_property
+    def _imputation(self) -> Imputation | None:
+        if self.model.is_table or self.reader.present.all():
+            return None
+        return Imputation.of(self.model.novelty.profiles, self.model.novelty.noise, self.reader.present)
 
     def score_all(self) -> Scored:
         by_chunk = self.matrix.map(self.score_chunk)
@@ -94,14 +122,27 @@ class BoundModel:
     def with_batches(self, fitted: Batches, batches: Factor) -> "BoundModel":
         """Give each batch its fitted offsets. A new one's are estimated from its own cells."""
         # Rows without a level are one more new batch.
-        positions = np.append(pd.Index(fitted.names).get_indexer(batches.levels), -1)
+        positions = np.append(
+            pd.Index([] if fitted.names is None else fitted.names).get_indexer(batches.levels), -1
+        )
         is_new = positions < 0
         offsets = np.zeros((len(positions), len(self.model.inputs)), np.float32)
         offsets[~is_new] = fitted.offsets[positions[~is_new]]
         for batch in np.intersect1d(np.flatnonzero(is_new), batches.codes):
-            rows = np.flatnonzero(batches.codes == batch)
-            offsets[batch] = self._estimated_offset(evenly_spaced(rows, _MOST_BATCH_ROWS))
+            rows = evenly_spaced(np.flatnonzero(batches.codes == batch), _MOST_BATCH_ROWS)
+            offsets[batch] = self._estimated_offset(rows)
+            if fitted.names is None:
+                offsets[batch] = self._recognised(offsets[batch], len(rows), fitted.offsets)
         return replace(self, batches=batches.codes, offsets=offsets)
+
+    def _recognised(self, estimate: np.ndarray, n_rows: int, fitted: np.ndarray) -> np.ndarray:
+        """A model file names no batch, so a fitted offset is taken if the estimate cannot be told from it."""
+        present = self.reader.present
+        shrunk = fitted * present * n_rows / (n_rows + _BATCH_PRIOR_ROWS)
+        distances = np.square(shrunk - estimate).sum(axis=1)
+        by_chance = self.model.novelty.noise @ present / n_rows
+        is_known = len(fitted) and distances.min() < _SAME_BATCH * by_chance
+        return fitted[distances.argmin()] if is_known else estimate
 
     def _estimated_offset(self, rows: np.ndarray) -> np.ndarray:
         """The mean difference of these rows from the profiles of their predicted classes."""

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,7 @@ from .._network import inference
 from .._network.schema import CONCEPTS, INPUTS, LARGEST, OUTPUTS, SLOTS, STRATA
 from .._network.weights import Weights
 from .entries import Entries
+from .markers import Markers
 from .novelty import MAX_AXES, Novelty
 from .parts import Batches, Calibration, Params
 
@@ -65,6 +66,7 @@ class Model:
     score_levels: np.ndarray  # 2 × concepts: off and on
     bin_values: np.ndarray | None  # in a regression, the mean standardised label of each class-like bin
     novelty: Novelty
+    markers: Markers | None  # None for a table, a regression, and a fit of version 1
 
     @property
     def is_regression(self) -> bool:
@@ -135,6 +137,7 @@ class Model:
             "strata": self.strata,
             "batches": self.batches and {"names": self.batches.names, "offsets": self.batches.offsets},
             "novelty": _stored_novelty(self.novelty),
+            "markers": self.markers and vars(self.markers),
         }
         params = asdict(self.params) | {"n_concepts": self.masks.shape[1], "device": self.device}
         return {
@@ -207,6 +210,7 @@ class Model:
             score_levels=model.numbers("score_levels", 2, CONCEPTS),
             bin_values=bin_values,
             novelty=_read_novelty(model.part("novelty"), profiles, is_table=is_table),
+            markers=_read_markers(model.part("markers")) if "markers" in model else None,
         )
 
 
@@ -324,11 +328,13 @@ def _stored_columns(columns: list[Column]) -> dict[str, np.ndarray]:
     knots = np.full((len(columns), most_knots), np.nan)
     for row, column in zip(knots, columns, strict=True):
         row[: len(column.knots)] = column.knots
-    return {
+    stored = {
         "knots": knots,
         "special_values": np.array([json.dumps(column.special) for column in columns], object),
         "categories": np.array([json.dumps(column.categories) for column in columns], object),
     }
+    shares = [column.known_share for column in columns]
+    return stored if None in shares else stored | {"known_shares": np.array(shares)}
 
 
 def _read_columns(stored: Entries) -> list[Column]:
@@ -339,6 +345,9 @@ def _read_columns(stored: Entries) -> list[Column]:
         strict=True,
     )
     columns = [Column(padded[~np.isnan(padded)], special, names) for padded, special, names in described]
+    if "known_shares" in stored:
+        shares = stored.numbers("known_shares", INPUTS, low=0, high=1).tolist()
+        columns = [replace(column, known_share=share) for column, share in zip(columns, shares, strict=True)]
     for column in columns if stored.checked else ():
         knots = column.knots
         names = [] if column.categories is None else column.categories
@@ -367,7 +376,14 @@ def _read_calibration(output: Entries) -> Calibration:
 def _read_batches(batches: Entries) -> Batches:
     offsets = batches.array("offsets", "f", "batches", INPUTS)  # there may be none
     batches.require((np.abs(offsets) <= LARGEST).all(), "offsets")
-    return Batches(batches.names("names", "batches"), offsets)
+    return Batches(batches.names("names", "batches") if "names" in batches else None, offsets)
+
+
+def _read_markers(stored: Entries) -> Markers:
+    means = stored.array("means", "f", OUTPUTS, INPUTS)
+    stored.require(not ((means < 0) | (means > _HUGE)).any(), "means")
+    stored.require((np.isnan(means) == np.isnan(means[:, :1])).all(), "means")
+    return Markers(means, stored.array("thresholds", "f", OUTPUTS))
 
 
 def _stored_novelty(novelty: Novelty) -> dict[str, np.ndarray]:

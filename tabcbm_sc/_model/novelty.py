@@ -99,8 +99,8 @@ class Novelty:
 
         This runs on every chunk of a query, so it passes over ``x`` only twice, and does not copy genes.
         """
-        if self.is_table:
-            x = x * present  # a missing gene is 0 already
+        if not present.all():
+            x = x * present
         origin = self.profiles.mean(axis=0)
         products = x @ np.column_stack([self.axes, origin])
         points = products[:, :-1]

@@ -55,5 +55,5 @@ class Calibration(NamedTuple):
 class Batches(NamedTuple):
     """The shift that each training batch gave to each input."""
 
-    names: np.ndarray
+    names: np.ndarray | None  # a model file has none
     offsets: np.ndarray  # batches × inputs

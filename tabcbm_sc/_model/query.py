@@ -17,9 +17,11 @@ from .._data.reader import Reader
 from .._data.readers import ExpressionReader
 from .._data.rescale import query_kind, query_normaliser
 from .._data.scaled import check_same_scaling
+from .._data.table_codes import check_codes
 from .._data.table_reader import TableReader
 from .bound import BoundModel
 from .model import Model
+from .query_columns import check_columns
 from .query_features import Found, find_features
 
 
@@ -45,9 +47,12 @@ def bind(
     """``is_own`` says that the model has scored these cells, and ``unmeasured`` what they lacked then."""
     stated = choice("preprocess", options.preprocess, ("auto", *KINDS))
     matrix = _query_matrix(model, adata, options, stated)
+    check_codes(adata, matrix.var)
     found = find_features(model, adata, matrix, options.gene_symbols, unmeasured)
     reader = _reader(model, found, stated, is_own=is_own)
     strata = query_strata(model, adata.obs, options.within)
+    if isinstance(reader, TableReader) and unmeasured is None:
+        check_columns(model, reader, strata)
     bound = BoundModel(model, reader, found.columns, strata, unmeasured=found.unmeasured)
     if model.batches is not None:
         return bound.with_batches(model.batches, _query_batches(model, adata.obs, options.batch_key))
@@ -64,9 +69,7 @@ def _reader(model: Model, found: Found, stated: str, *, is_own: bool) -> Reader:
         trained = "a table" if model.is_table else "expression"
         raise ValueError(f"`preprocess={stated!r}` does not suit a model of {trained}. Leave it out.")
     if isinstance(fitted, TablePreprocessing):
-        reader = TableReader(matrix, columns, fitted.columns)
-        reader.check(model.features.names[model.inputs], model.listed[model.inputs])
-        return reader
+        return TableReader(matrix, columns, fitted.columns)
     normaliser = query_normaliser(fitted, matrix, found.columns, model.members, stated)
     if stated == "auto" and normaliser.kind == "scaled":
         check_same_scaling(fitted.floors, matrix, columns, is_own=is_own)

@@ -9,6 +9,7 @@ from anndata import AnnData
 from .._core.args import listing
 from .._core.codes import look_up
 from .._core.log import announce, warn
+from .._data.conventions import TRANSPOSE
 from .._data.identity import FeatureNames, filtered, unversioned
 from .._data.logs import n_detected
 from .._data.matching import has_only_numbers, likely_cause, match_features
@@ -136,6 +137,7 @@ def _elsewhere(model: Model, adata: AnnData, matrix: Matrix) -> str | None:
         f"var[{name!r}] has them: pass it as `gene_symbols`.": [unversioned(column.astype(str).to_numpy())]
         for name, column in matrix.var.items()
     }
+    places[f"features are its rows. {TRANSPOSE}"] = [unversioned(adata.obs_names.to_numpy())]
     if adata.raw is not None and matrix.source != RAW:
         raw = FeatureNames.of(adata.raw.var)
         places["`raw` has them: pass `use_raw=True`."] = [raw.ids, *raw.spellings()]

@@ -1,12 +1,15 @@
-"""The model file: what ``uns[key]`` holds about a model, without anything about single rows."""
+"""The model file: what ``uns[key]`` holds about a model, without anything about rows or samples."""
 
 import os
 import zipfile
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import cast
 
 from .._core.files import replacing
+from .._data.labels import SEPARATOR
+from .._data.preprocessing import TablePreprocessing
 from .._model.model import FORMAT_VERSION, Model
 from .archive import MAX_BYTES, Packer, Unpacker
 from .slots import Uns
@@ -14,6 +17,7 @@ from .slots import Uns
 _FORMAT = "tabcbm-model"
 # What a reference holds about its own cells only.
 _NOT_CARRIED = ("obs_scores", "intervention", "intervention_curve", "source")
+_BY_PROGRAM = ("alignment", "program_levels")
 # zipfile reports encryption and unknown features as RuntimeError, and json deep nesting as a subclass.
 _DAMAGE = (ValueError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, OverflowError)
 
@@ -23,9 +27,42 @@ def carried(uns: Uns) -> Uns:
     return {name: value for name, value in uns.items() if name not in _NOT_CARRIED}
 
 
+def shareable(uns: Uns, model: Model, names: Iterable[str]) -> Uns:
+    """A fit without any value of an ``obs`` column but its classes and strata.
+
+    Known programs may be the categories of such a column, so they stay only if they are among the ``names``.
+    """
+    if (
+        isinstance(model.preprocessing, TablePreprocessing)
+        and model.preprocessing.columns[0].known_share is None
+    ):
+        raise ValueError(
+            "This fit is from release 0.1.0, and holds exact values of single rows. Fit again to share it. "
+            "`write_h5ad` stores it as it is."
+        )
+    stored = {name: value for name, value in uns["model"].items() if name != "seen"}  # version 1's digests
+    if "batches" in stored:
+        stored["batches"] = {"offsets": stored["batches"]["offsets"]}
+    parts = [part for name in model.classes for part in name.split(SEPARATOR)]
+    parts += [f"{key}={part}" for key in model.params.label_key for part in parts]
+    public = {
+        *names,
+        *parts,
+        *model.classes,
+        *uns["concepts"]["name"],
+        *(() if model.strata is None else model.strata),
+    }
+    programs = {
+        name: uns[name][uns[name]["program"].isin(public)].reset_index(drop=True)
+        for name in _BY_PROGRAM
+        if name in uns
+    }
+    return {**carried(uns), **programs, "model": stored, "format_version": FORMAT_VERSION}
+
+
 def save_model(uns: Uns, path: Path) -> None:
     packer = Packer()
-    content = packer.describe(carried(uns), "uns[key]")
+    content = packer.describe(uns, "uns[key]")
     manifest = {"format": _FORMAT, "format_version": int(uns["format_version"]), "content": content}
     with replacing(path) as draft:
         try:

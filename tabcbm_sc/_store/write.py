@@ -73,7 +73,10 @@ def update(adata: AnnData, key: str, **entries: object) -> None:
 
 
 def labelled(
-    model: Model, predictions: np.ndarray, min_confidence: float | None = None
+    model: Model,
+    predictions: np.ndarray,
+    min_confidence: float | None = None,
+    rejected: np.ndarray | None = None,
 ) -> tuple[pd.Categorical | np.ndarray, np.ndarray | None]:
     """The predicted label of each row and its confidence, which a regression does not have."""
     if model.is_regression:
@@ -81,10 +84,13 @@ def labelled(
     codes = predictions.argmax(axis=1)
     confidence = predictions.max(axis=1)
     names = [str(name) for name in model.classes]
-    if min_confidence is not None:
+    unassigned = confidence < (min_confidence or 0)
+    if rejected is not None:
+        unassigned |= rejected
+    if min_confidence is not None or unassigned.any():
         if UNASSIGNED not in names:
             names.append(UNASSIGNED)
-        codes[confidence < min_confidence] = names.index(UNASSIGNED)
+        codes[unassigned] = names.index(UNASSIGNED)
     return pd.Categorical.from_codes(codes, names), confidence
 
 
@@ -106,7 +112,7 @@ def write(
     ``features`` has each ``var`` row's feature in the model, or -1. ``options`` say how the matrix was read.
     """
     slots = Slots(key)
-    predicted, confidence = labelled(model, scored.predictions, min_confidence)
+    predicted, confidence = labelled(model, scored.predictions, min_confidence, scored.rejected)
     fit = pd.Categorical.from_codes(np.zeros(adata.n_obs, np.int8), [model.id])
     obs = {"pred": predicted, "confidence": confidence, "novelty": scored.novelty, "split": split, "fit": fit}
     obsm = {"proba": None if model.is_regression else scored.predictions}

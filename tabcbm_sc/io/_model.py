@@ -2,12 +2,13 @@ from __future__ import annotations
 
 from os import PathLike
 
+import pandas as pd
 from anndata import AnnData
 
 from .._core.args import flag
 from .._core.files import check_target
-from .._store.model_file import save_model
-from .._store.read import read_uns
+from .._store.model_file import save_model, shareable
+from .._store.read import model_in, read_uns
 from .._store.slots import DEFAULT_KEY
 
 
@@ -16,8 +17,9 @@ def write_model(
 ) -> None:
     """Save a fit as a small file that :func:`~tabcbm_sc.tl.predict` and ``tabcbm predict`` can use.
 
-    The file holds weights, feature names and summaries, but no row of the data and no row name. It is a
-    zip of JSON and plain arrays, of at most 256 MiB unpacked, and loading it runs no code.
+    The file holds weights, feature names and summaries, but no row's value or name, and no value of an
+    ``obs`` column but the classes and strata. It is a zip of JSON and plain arrays, of at most 256 MiB
+    unpacked, and loading it runs no code.
 
     Parameters
     ----------
@@ -32,4 +34,13 @@ def write_model(
     """
     uns = read_uns(adata, key)
     target = check_target(path, overwrite=flag("overwrite", overwrite))
-    save_model(uns, target)
+    save_model(shareable(uns, model_in(uns, key), _column_names(adata)), target)
+
+
+def _column_names(adata: AnnData) -> list[str]:
+    """Those under which a column of numbers can be a known program."""
+    names = [*adata.obs, *adata.uns.get("concept_names", ())]
+    for key, values in adata.obsm.items():
+        is_named = isinstance(values, pd.DataFrame)
+        names += list(values) if is_named else [f"{key}_{at}" for at in range(values.shape[-1])]
+    return [str(name) for name in names]

@@ -129,9 +129,7 @@ def _query_facts(result: Result) -> list[str]:
     unassigned = (result.adata.obs[result.slots("pred")] == UNASSIGNED).to_numpy()
     if unassigned.any():
         ending = ", which count as errors." if quality else "."
-        facts.append(
-            f"{UNASSIGNED} for low confidence: {unassigned.sum():,} ({unassigned.mean():.1%}){ending}"
-        )
+        facts.append(f"{UNASSIGNED}: {unassigned.sum():,} ({unassigned.mean():.1%}){ending}")
     return facts
 
 

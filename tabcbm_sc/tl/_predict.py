@@ -11,6 +11,7 @@ from anndata import AnnData
 
 from .._core.args import flag, number
 from .._core.codes import look_up
+from .._core.log import announce
 from .._data.matrix import var_positions
 from .._model.bound import BoundModel
 from .._model.model import Model
@@ -18,7 +19,7 @@ from .._model.query import QueryOptions, bind
 from .._store.model_file import carried, read_model
 from .._store.read import model_in, read, read_uns
 from .._store.slots import DEFAULT_KEY, Slots, Uns, check_key
-from .._store.write import check_free, check_writable, write
+from .._store.write import UNASSIGNED, check_free, check_writable, write
 
 
 def predict(
@@ -89,7 +90,11 @@ def predict(
     check_free(query, "key_added", key)
     if not copy:
         _check_no_own_fit(query, key, model)
-    scored = bound.score_all()
+    scored = (bound.rejecting() if flag("reject", reject) else bound).score_all()
+    if scored.rejected.any():
+        announce(f"{scored.rejected.sum()} cells do not show their predicted class, and are {UNASSIGNED}.")
+    elif reject and model.markers is None and not (model.is_table or model.is_regression):
+        announce(f"A fit of release 0.1.0 has no markers, so no cell is {UNASSIGNED}. Fit again for that.")
 
     query = query.copy() if copy else query
     write(
