@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from fast_array_utils.conv import to_dense
 from scipy import sparse
 
 from .codes import Means, indicator
+from .dense import to_dense
 
 # Rows × columns, in memory.
 type DenseOrSparse = np.ndarray | sparse.csr_array

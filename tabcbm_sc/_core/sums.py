@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from fast_array_utils.conv import to_dense
 
 from .codes import indicator
+from .dense import to_dense
 from .features import DenseOrSparse
 
 _TINY = 1e-12

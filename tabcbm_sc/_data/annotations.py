@@ -6,10 +6,10 @@ from typing import NamedTuple, cast
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from fast_array_utils.conv import to_dense
 from numpy.typing import ArrayLike
 
 from .._core.args import listing
+from .._core.dense import to_dense
 from .labels import LISTED_COLUMNS, MAX_CLASSES, as_categories, obs_columns
 from .storage import loaded
 
@@ -83,7 +83,7 @@ def _from_obsm(adata: AnnData, key: str) -> pd.DataFrame:
     values = loaded(adata.obsm[key])
     if isinstance(values, pd.DataFrame):
         return values
-    values = to_dense(values, to_cpu_memory=True).reshape(adata.n_obs, -1)
+    values = to_dense(values).reshape(adata.n_obs, -1)
     names = adata.uns.get("concept_names", ()) if key == "concepts" else ()
     if len(names) != values.shape[1]:
         names = [f"{key}_{position}" for position in range(values.shape[1])]

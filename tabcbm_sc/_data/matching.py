@@ -26,8 +26,8 @@ def match_features(
     ``needed`` feature stays unmatched because its name is ambiguous.
     """
     with_numbers = trust_numbers and (has_only_numbers(ours) or has_only_numbers(theirs))
-    spellings = product(*(side.spellings(with_numbers=with_numbers) for side in (ours, theirs)))
-    by_name, ambiguous = _by_words(list(spellings))
+    our_words, their_words = (side.spellings(with_numbers=with_numbers) for side in (ours, theirs))
+    by_name, ambiguous = _by_words(list(product(our_words, their_words)))
     by_id, _ = _by_words([(ours.ids, theirs.ids)])
 
     contradicted = _are_other_genes(ours.ids, np.where(by_name >= 0, theirs.ids[by_name], ""))

@@ -1,9 +1,9 @@
 """Tell whether a scaled query was scaled together with its reference."""
 
 import numpy as np
-from fast_array_utils.conv import to_dense
 from scipy import sparse
 
+from .._core.dense import to_dense
 from .._core.features import DenseOrSparse
 from .._core.rows import evenly_spaced
 from .matrix import Matrix

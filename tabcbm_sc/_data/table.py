@@ -13,9 +13,9 @@ from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
-from fast_array_utils.conv import to_dense
 
 from .._core.codes import look_up
+from .._core.dense import to_dense
 from .._core.features import DenseOrSparse
 from .knots import choose_knots, shared_values
 from .matrix import Matrix

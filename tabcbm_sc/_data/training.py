@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from fast_array_utils.conv import to_dense
 from scipy import sparse
 
+from .._core.dense import to_dense
 from .._core.design import Design
 from .._core.features import Features
 from .._core.rows import scattered

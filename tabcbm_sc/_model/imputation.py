@@ -1,7 +1,7 @@
 """Estimate the genes that a query did not measure from those that it did, cell by cell.
 
-A cell is taken to be a blend of the classes' profiles B plus independent noise Ψ. The missing genes then have
-the mean Bₘᵀ (I + Bₚ Ψ⁻¹ Bₚᵀ)⁻¹ Bₚ Ψ⁻¹ xₚ, given the present ones. Their training mean would dilute every score.
+A cell is taken to be a blend of the classes' profiles B plus independent noise Ψ. Given the others,
+missing genes have the mean Bₘᵀ (I + Bₚ Ψ⁻¹ Bₚᵀ)⁻¹ Bₚ Ψ⁻¹ xₚ. Their training mean would dilute every score.
 """
 
 from typing import NamedTuple

@@ -4,24 +4,28 @@ A classifier picks the nearest class, however far. So the class is set against e
 the genes that are most specifically higher in it, and the cell must lie some way from every one of them (0)
 towards its own (1). Close classes are no yardstick, since two studies differ by more than they do.
 
-Levels are fourth roots of expression, in which being detected counts for most and a protocol's bias for little.
+That is measured on two roots of expression, and averaged. In the fourth root being detected counts for most,
+which suits shallow cells. The square root tells a deep cell's own RNA from what has leaked into it.
 """
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from .._core.codes import means_by
 from .._data.expression import Scaling
 from .._data.families import MITOCHONDRIAL, RIBOSOMAL, in_families
 
+POWERS = (0.25, 0.5)
 _LEAST_SHOWN = 0.25
 _MARKERS = 12  # the best ones hold in other studies, and the next fifty often do not
 _DISTANT = 0.6  # of the distance to the farthest class
 _MOST_RIVALS = 8  # the nearest distant classes, which are the hardest to be told from
 # A class's threshold is lowered until no larger share of the training cells that it is given would fail.
 _MOST_FAILING = 0.05
+_MOST_CLASS_ROWS = 500  # enough for its means and that quantile
 _LEAST_CLASS_ROWS = 3  # a mean of fewer would give a cell away
 _ROUNDING = 1e-4  # standardising leaves this much of a 0, which a root would magnify
 _LARGEST_LOG = 60  # its exponential fits single precision
@@ -39,7 +43,7 @@ class _Contrasts(NamedTuple):
 class Markers:
     """What a model keeps."""
 
-    means: np.ndarray  # classes × inputs: mean levels, or NaN
+    means: np.ndarray  # powers × classes × inputs: mean levels, or NaN
     thresholds: np.ndarray  # for each class the least that a cell must show; NaN if it cannot be checked
 
     @classmethod
@@ -47,8 +51,12 @@ class Markers:
         cls, x: np.ndarray, classes: np.ndarray, predicted: np.ndarray, n_classes: int, genes: "Genes"
     ) -> "Markers":
         """From standardised training rows, with their true and predicted classes."""
-        means, sizes = means_by(genes.levels(x, slice(None)), classes, n_classes)
-        means = np.where(sizes[:, None] >= _LEAST_CLASS_ROWS, means, np.nan).astype(np.float32)
+        shuffled = pd.Series(classes).sample(frac=1, random_state=0)
+        rows = np.sort(shuffled.groupby(shuffled).head(_MOST_CLASS_ROWS).index)
+        x, classes, predicted = x[rows], classes[rows], predicted[rows]
+        linear = genes.linear(x, slice(None))
+        means = np.stack([means_by(linear**power, classes, n_classes).means for power in POWERS])
+        means[:, np.bincount(classes, minlength=n_classes) < _LEAST_CLASS_ROWS] = np.nan
         shown = cls(means, np.zeros(n_classes)).check(genes, np.ones(x.shape[1], bool)).shown(x, predicted)
         thresholds = np.full(n_classes, np.nan, np.float32)
         for code in np.unique(predicted[np.isfinite(shown)]):
@@ -61,17 +69,8 @@ class Markers:
         """For data with the ``present`` inputs."""
         # The share of these families changes severalfold between protocols.
         usable = np.flatnonzero(present & ~in_families(genes.symbols, RIBOSOMAL, MITOCHONDRIAL))
-        known = np.flatnonzero(~np.isnan(self.means[:, 0]))
-        means = self.means[np.ix_(known, usable)].astype(float)
-        squares = np.square(means).sum(axis=1)
-        distances = np.sqrt((squares[:, None] + squares - 2 * means @ means.T).clip(0))
-        contrasts = {}
-        for position, code in enumerate(known):
-            own = distances[position]
-            distant = np.flatnonzero((own >= _DISTANT * own.max()) & (np.arange(len(own)) != position))
-            rivals = distant[np.argsort(own[distant])[:_MOST_RIVALS]]
-            if not np.isnan(self.thresholds[code]) and (found := _contrasts(means[position], means[rivals])):
-                contrasts[int(code)] = found._replace(inputs=usable[found.inputs])
+        checked = ~np.isnan(self.thresholds)
+        contrasts = [_of_classes(means, usable, checked) for means in self.means]
         return MarkerCheck(genes, contrasts, self.thresholds)
 
 
@@ -81,31 +80,49 @@ class Genes(NamedTuple):
     symbols: np.ndarray
     scaling: Scaling
 
-    def levels(self, x: np.ndarray, inputs: np.ndarray | slice) -> np.ndarray:
-        """Of standardised values of some inputs. A constant gene has an infinite scale, and the level 0."""
+    def linear(self, x: np.ndarray, inputs: np.ndarray | slice) -> np.ndarray:
+        """Undo standardising and the log. A constant gene has an infinite scale, and stays constant."""
         logs = x * np.nan_to_num(self.scaling.scale[inputs], posinf=0) + self.scaling.mean[inputs]
         logs = np.where(logs > _ROUNDING, logs.clip(max=_LARGEST_LOG), 0)
-        return np.sqrt(np.sqrt(np.expm1(logs)))
+        return np.expm1(logs)
 
 
 @dataclass(frozen=True)
 class MarkerCheck:
     genes: Genes
-    contrasts: dict[int, _Contrasts]
+    contrasts: list[dict[int, _Contrasts]]  # for each power, by class
     thresholds: np.ndarray
 
     def shown(self, x: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         """How far each row lies towards its predicted class, or NaN if that cannot be checked."""
-        shown = np.full(len(x), np.nan)
-        for code in self.contrasts.keys() & np.unique(predicted).tolist():
-            inputs, weights, offsets = self.contrasts[code]
+        shown = np.full((len(POWERS), len(x)), np.nan)
+        for code in np.unique(predicted).tolist():
             rows = np.flatnonzero(predicted == code)
-            levels = self.genes.levels(x[np.ix_(rows, inputs)], inputs)
-            shown[rows] = (levels @ weights - offsets).min(axis=1)
-        return shown
+            for power, by_class, by_row in zip(POWERS, self.contrasts, shown, strict=True):
+                if code in by_class:
+                    inputs, weights, offsets = by_class[code]
+                    levels = self.genes.linear(x[np.ix_(rows, inputs)], inputs) ** power
+                    by_row[rows] = (levels @ weights - offsets).min(axis=1)
+        return shown.mean(axis=0)
 
     def fails(self, x: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         return np.asarray(self.shown(x, predicted) < self.thresholds[predicted])
+
+
+def _of_classes(means: np.ndarray, usable: np.ndarray, checked: np.ndarray) -> dict[int, _Contrasts]:
+    """Set each ``checked`` class against its rivals, on the ``usable`` inputs."""
+    known = np.flatnonzero(~np.isnan(means[:, 0]))
+    means = means[np.ix_(known, usable)].astype(float)
+    squares = np.square(means).sum(axis=1)
+    distances = np.sqrt((squares[:, None] + squares - 2 * means @ means.T).clip(0))
+    contrasts = {}
+    for position in np.flatnonzero(checked[known]):
+        own = distances[position]
+        distant = np.flatnonzero(own >= _DISTANT * own.max())
+        rivals = distant[np.argsort(own[distant])[:_MOST_RIVALS]]
+        if found := _contrasts(means[position], means[rivals]):
+            contrasts[int(known[position])] = found._replace(inputs=usable[found.inputs])
+    return contrasts
 
 
 def _contrasts(own: np.ndarray, rivals: np.ndarray) -> _Contrasts | None:

@@ -18,7 +18,7 @@ from .._network import inference
 from .._network.schema import CONCEPTS, INPUTS, LARGEST, OUTPUTS, SLOTS, STRATA
 from .._network.weights import Weights
 from .entries import Entries
-from .markers import Markers
+from .markers import POWERS, Markers
 from .novelty import MAX_AXES, Novelty
 from .parts import Batches, Calibration, Params
 
@@ -380,9 +380,9 @@ def _read_batches(batches: Entries) -> Batches:
 
 
 def _read_markers(stored: Entries) -> Markers:
-    means = stored.array("means", "f", OUTPUTS, INPUTS)
+    means = stored.array("means", "f", len(POWERS), OUTPUTS, INPUTS)
     stored.require(not ((means < 0) | (means > _HUGE)).any(), "means")
-    stored.require((np.isnan(means) == np.isnan(means[:, :1])).all(), "means")
+    stored.require((np.isnan(means) == np.isnan(means[..., :1])).all(), "means")
     return Markers(means, stored.array("thresholds", "f", OUTPUTS))
 
 

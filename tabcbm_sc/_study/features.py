@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from fast_array_utils.conv import to_dense
 from scipy import stats
 
 from .._core.codes import compact, means_by
+from .._core.dense import to_dense
 from .._data import table
 from .._data.conventions import JOIN_SUFFIX, SAMPLES, is_named, names_quantity
 from .._data.labels import Labels, quantile_bins

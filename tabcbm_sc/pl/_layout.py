@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.args import listing
+from .._core.forks import avoid_inherited_openmp
 from .._store.read import Result
 from ._grouping import choose_grouping, shown_rows
 from ._text import shorten
@@ -90,6 +91,7 @@ def _among_landmarks(scores: np.ndarray, landmarks: np.ndarray, places: np.ndarr
     """
     from sklearn.neighbors import NearestNeighbors
 
+    avoid_inherited_openmp()
     distances, nearest = NearestNeighbors(n_neighbors=_NEIGHBOURS).fit(landmarks).kneighbors(scores)
     around = places[nearest]  # rows × neighbours × 2
     apart = np.linalg.norm(around - around[:, :1], axis=2) / (_ISLAND * np.ptp(places))

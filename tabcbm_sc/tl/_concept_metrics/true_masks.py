@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from fast_array_utils.conv import to_dense
 
 from ..._core.args import listing
+from ..._core.dense import to_dense
 from ..._data.annotations import read_annotations
 from ..._data.identity import FeatureNames
 from ..._data.matching import likely_cause, match_features

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from fast_array_utils.conv import to_dense
 from scipy import linalg, sparse
 
 from ..._core.codes import indicator
+from ..._core.dense import to_dense
 from ..._core.design import Design
 from ..._core.features import DenseOrSparse
 from ..._data.labels import Labels
