@@ -139,15 +139,18 @@ SAME = {
     "reordered": (lambda df: saved(df.iloc[:, ::-1].assign(note="call\nagain")), ()),
     "spaces-only": (lambda df: saved(df).replace("\n", "\n  \n", 2), ()),
     "upper-header": (lambda df: saved(df.rename(columns=str.upper)), ()),
+    "blank-lines-above": (lambda df: "\r\n \r\n" + saved(df, sep=";", lineterminator="\r\n"), ()),
     "upper-truth": (lambda df: saved(df).replace("True", "TRUE").replace("False", "FALSE"), ()),
     "decimal-commas": (lambda df: saved(df, sep=";", decimal=","), ("--decimal", ",")),
     "semicolons": (lambda df: saved(df, sep=";"), ()),
     "tabs": (lambda df: saved(df, sep="\t"), ()),
     "sep-line": (lambda df: ("sep=;\r\n" + saved(df, sep=";")).encode("utf-8-sig"), ()),
     "commas-in-names": (lambda df: saved(df.assign(**{"weight, kg": 1}), sep=";"), ()),
+    "quoted-notes": (lambda df: saved(df.assign(note="['a','b','c']"), sep=";"), ()),
     "colons": (lambda df: saved(df, sep=":"), ("--sep", ":")),
     "two-headers": (lambda df: "a,b,c,d,e,f\n" + saved(df), ("--skip-rows", "1")),
     "title": (lambda df: "Loans, 2024\n" + saved(df), ("--skip-rows", "1")),
+    "title-and-gap": (lambda df: '5" loans\n\n' + saved(df, sep=";"), ("--skip-rows", "2")),
     "padded-title": (lambda df: "Loans,,,,,\n" + saved(df), ("--skip-rows", "1")),
     "windows": (lambda df: saved(df).encode("cp1252"), ("--encoding", "cp1252")),
     "utf-16": (lambda df: saved(df).encode("utf-16"), ("--encoding", "utf-16")),
@@ -313,7 +316,11 @@ def test_na_is_missing_where_the_file_or_an_option_says_so(asked):
 
 @pytest.mark.parametrize(
     ("content", "advice"),
-    [("x,label\n1,B cell\n2,NA\n", "--missing NA"), ("x;label\n1;0,5\n2;1,5\n4;2\n", "--decimal ','")],
+    [
+        ("x,label\n1,B cell\n2,NA\n", "--missing NA"),
+        ("x;label\n1;0,5\n2;1,5\n4;2\n", "--decimal ','"),
+        ("x,label\n" + "".join(f"1,{n} kg\n" for n in range(20)), "numbers as text, such as '0 kg'"),
+    ],
 )
 def test_a_doubtful_label_is_refused(content, advice, tmp_path, capsys):
     assert run("fit", written(content, tmp_path), "--out", tmp_path / "a.h5ad") == 1
@@ -346,6 +353,16 @@ def test_rows_of_one_id_are_held_out_together(loans, asked):
 def test_only_a_wide_table_can_be_counts(width, is_table, asked):
     counts = pd.DataFrame(np.random.default_rng(0).poisson(1, (20, width))).assign(label="a")
     assert ("table_categories" in asked(saved(counts))["adata"].var) == is_table
+
+
+def test_counts_of_a_panel_are_not_fitted_as_a_table_unasked(asked, tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    counts = pd.DataFrame(rng.poisson(rng.gamma(2, 1, (40, 1)), (40, 100))).assign(label="a")
+    assert run("fit", written(saved(counts), tmp_path), "--out", tmp_path / "a.h5ad", "--quiet") == 1
+    assert "--preprocess counts" in error_of(capsys)
+    assert asked(saved(counts), "--preprocess", "counts")["preprocess"] == "counts"
+    genes = counts.rename(columns={0: "ACTB", 1: "LYZ"})
+    assert "table_categories" not in asked(saved(genes))["adata"].var
 
 
 @pytest.mark.parametrize("level", ["feature", "concept"])

@@ -32,10 +32,11 @@ _FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAME} | {
     "tl.tabcbm": "tabcbm fit",
     "tl.predict": "tabcbm predict",
 }
-# Advice that Python follows with an array.
+# Advice that is followed in another way than in Python.
 _PHRASES = {
     "a `mask_var` that is True for every feature": "--mask-var all",
     "a `mask_var` of them alone": "--mask-var COLUMN=VALUE, such as 'feature_types=Antibody Capture'",
+    ", or leave it out by `mask_var`": " (in an .h5ad file, leave it out by --mask-var)",
 }
 
 

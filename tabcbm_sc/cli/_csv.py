@@ -2,6 +2,8 @@
 
 import csv
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import TextIOWrapper
 from itertools import islice
 from pathlib import Path
@@ -18,6 +20,7 @@ from ._source import Source
 
 # By the kind of file. The first is that of a file whose lines show none.
 _SEPARATORS = {".csv": ",;\t|", ".tsv": "\t,;|", ".txt": "\t,;| "}
+_BYTE_ORDER_MARK = "\ufeff"
 # Excel's way to name the separator, on a line above the header.
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*')
 # The sniffer wants nine lines in ten to agree, and R's header does not agree with its rows.
@@ -53,12 +56,14 @@ def read_csv(source: Source) -> pa.Table:
     return _below_short_header(table, layout, source) if layout.has_row_names else table
 
 
-def _open_text(source: Source) -> TextIOWrapper:
-    return TextIOWrapper(open_bytes(source.path), source.encoding or "utf-8-sig")
+@contextmanager
+def _opened_lines(source: Source) -> Iterator[Iterator[str]]:
+    with TextIOWrapper(open_bytes(source.path), source.encoding or "utf-8") as file:
+        yield (line.removeprefix(_BYTE_ORDER_MARK) for line in file)
 
 
 def _layout(source: Source) -> _Layout:
-    with _open_text(source) as file:
+    with _opened_lines(source) as file:
         numbered = islice(enumerate(file), source.skip_rows, None)
         lines = dict(islice(((n, line) for n, line in numbered if line.strip()), _SNIFFED_LINES))
     separator = source.sep
@@ -67,7 +72,7 @@ def _layout(source: Source) -> _Layout:
         del lines[min(lines)]
     if not lines:
         raise ValueError("Empty CSV file")
-    separator = separator or _sniff("".join(lines.values()), _SEPARATORS[input_kind(source.path)])
+    separator = separator or _sniff(list(lines.values()), _SEPARATORS[input_kind(source.path)])
 
     records = csv.reader(lines.values(), delimiter=separator)
     header = next(records)
@@ -78,11 +83,13 @@ def _layout(source: Source) -> _Layout:
     return _Layout(separator, min(lines), header, has_row_names, quotes_text)
 
 
-def _sniff(sample: str, separators: str) -> str:
+def _sniff(lines: list[str], separators: str) -> str:
+    """Only those of the header can be the separator. The sniffer would take one from a note below it."""
+    possible = "".join(one for one in separators if one in lines[0]) or separators[0]
     try:
-        return csv.Sniffer().sniff(sample, separators).delimiter
+        return possible if len(possible) == 1 else csv.Sniffer().sniff("".join(lines), possible).delimiter
     except csv.Error:
-        return separators[0]
+        return possible[0]
 
 
 def _read_rows(source: Source, layout: _Layout) -> pa.Table:
@@ -116,8 +123,8 @@ def _has_line_break(column: pa.ChunkedArray) -> bool:
 
 def _check_quotes(source: Source, layout: _Layout) -> None:
     """pyarrow lets a quote that is never closed swallow the rows below it."""
-    with _open_text(source) as file:
-        records = csv.reader(islice(file, layout.n_above, None), delimiter=layout.separator, strict=True)
+    with _opened_lines(source) as lines:
+        records = csv.reader(islice(lines, layout.n_above, None), delimiter=layout.separator, strict=True)
         start = layout.n_above + 1
         try:
             for _ in records:

@@ -18,7 +18,8 @@ from .._data.identity import FeatureNames, unversioned
 from .._data.kinds import KINDS, detect_kind, guessed_kind
 from .._data.matrix import select_matrix
 from ..pp._spellings import DRESSED_NUMBER, NUMBER
-from ._values import as_numbers, matches, missing_spellings, trimmed
+from ._fields import ROW_NAMES
+from ._values import matches
 
 # Enough rows to tell a column of names from one of numbers.
 _PROBE_ROWS = 100
@@ -26,6 +27,8 @@ _PROBE_ROWS = 100
 _ABOUT_GENES = re.compile(r"(?i)chr|chrom(osome)?|start|end|strand|(gene.?)?(length|id)|entrez.*")
 # The tallies that HTSeq and STAR list among the genes, and a spreadsheet's sum.
 _NOT_GENES = r"__.*|N_(?:unmapped|multimapping|noFeature|ambiguous)|(?i:(?:grand )?totals?)"
+# Making a scalar anew for each cell would take longer than comparing with it.
+_ZERO = pa.scalar("0")
 
 
 def n_gene_columns(fields: pa.Table) -> int:
@@ -39,7 +42,9 @@ def n_gene_columns(fields: pa.Table) -> int:
 def is_numbers_by_name(fields: pa.Table) -> bool:
     """Whether rows have names, and then only numbers, as in such a matrix."""
     values = fields.columns[n_gene_columns(fields) :][:_PROBE_ROWS]
-    return len(values) > 1 and not _holds_numbers(fields.column(0)) and all(map(_holds_numbers, values))
+    first = fields.column_names[0]
+    has_names = first == ROW_NAMES or _ABOUT_GENES.fullmatch(first) or not _holds_numbers(fields.column(0))
+    return bool(has_names) and len(values) > 1 and all(map(_holds_numbers, values))
 
 
 def has_rows_of(fields: pa.Table, features: FeatureNames) -> bool:
@@ -109,19 +114,23 @@ def _expressed(
     cell: str, text: pa.ChunkedArray, genes: pd.Index, args: Namespace
 ) -> tuple[np.ndarray, np.ndarray]:
     """The positions and values of a cell's genes that are not zero."""
-    is_written = pc.not_equal(text, "0")  # most are "0", and need no parsing
+    is_written = pc.not_equal(text, _ZERO)  # most are "0", and need no parsing
     positions = np.flatnonzero(is_written.to_numpy()).astype(np.int32)
-    written = trimmed(text.filter(is_written), missing_spellings(args))
-    numbers = None if written.null_count else as_numbers(cell, written, args.decimal or ".")
-    if numbers is None:
-        with_points = pc.replace_substring(written, args.decimal or ".", ".").fill_null("")
-        row = int(positions[matches(with_points, NUMBER).to_numpy().argmin()])
+    written = text.filter(is_written)
+    if args.decimal == ",":
+        written = pc.replace_substring(written, ".", "?")  # it may group thousands, so it must not parse
+        written = pc.replace_substring(written, ",", ".")
+    written = pc.utf8_trim_whitespace(written)
+    try:
+        numbers = pc.cast(written, pa.float32())
+    except pa.ArrowInvalid:
+        row = int(positions[matches(written, NUMBER).to_numpy().argmin()])
         raise ValueError(
             f"{args.input} has {text[row].as_py()!r} for {genes[row]!r} in column {cell!r}, where a matrix "
             "with genes in rows needs a plain number. Pass --decimal ',' for a decimal comma, delete genes "
             "that were not measured, and move labels to the --metadata table."
-        )
-    values = numbers.to_numpy().astype(np.float32)
+        ) from None
+    values = numbers.to_numpy()
     return positions[values != 0], values[values != 0]
 
 

@@ -28,7 +28,7 @@ def named_columns(args: Namespace) -> dict[str, list[str]]:
 
 
 def column_names(path: Path, header: Iterable[object], wanted: set[str]) -> list[str]:
-    """A name that differs from an absent wanted one only in case, or in an accent's encoding, becomes it."""
+    """A name that differs from an absent wanted one only in its spelling becomes that one."""
     written = pd.Index([str(name) or ROW_NAMES for name in header])
     absent = {_folded(name): name for name in sorted(wanted) if name not in written}
     names = pd.Index([name if name in wanted else absent.get(_folded(name), name) for name in written])
@@ -42,7 +42,8 @@ def column_names(path: Path, header: Iterable[object], wanted: set[str]) -> list
 
 
 def _folded(name: str) -> str:
-    return normalize("NFC", name).casefold()
+    """Letter case, the encoding of an accent and a space for "_" make no difference."""
+    return normalize("NFC", name).casefold().replace(" ", "_")
 
 
 def refuse_absent(named: Mapping[str, list[str]], header: Collection[str], source: Source) -> None:
@@ -55,7 +56,10 @@ def refuse_absent(named: Mapping[str, list[str]], header: Collection[str], sourc
 
 def header_hint(header: Collection[str], source: Source) -> str:
     names = listing((name[:_MOST_NAME_LETTERS] for name in header), most=LISTED_COLUMNS)
-    return f"Its header has {names}." if len(header) > 1 else f"Its only column is {names}. {source.hint}"
+    if len(header) == 1:
+        return f"Its only column is {names}. {source.hint}"
+    has_separator = any(";" in name or "\t" in name for name in header)
+    return f"Its header has {names}. {source.hint}" if has_separator else f"Its header has {names}."
 
 
 def rename_for_h5ad(obs: pd.DataFrame, args: Namespace) -> pd.DataFrame:

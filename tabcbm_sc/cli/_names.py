@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from .._core.args import listing
 from .._core.log import announce
-from .._data.labels import CONVENTIONAL
-from ..pp._spellings import DRESSED_NUMBER, NUMBER, WITH_UNIT
+from .._data.labels import CONVENTIONAL, MOST_GRADES
+from ..pp._spellings import DIGITS, DRESSED_NUMBER, NUMBER, WITH_UNIT
 from ._values import trimmed
 
 # These mean missing in some files and are a class in others: North America, not applicable, a null allele.
@@ -29,7 +29,7 @@ def keep_names(table: pd.DataFrame, fields: pa.Table, args: Namespace, groups: C
     for name in table.columns.intersection([*labels, *groups]):
         if name in (*args.id, *args.ignore):  # they are as written already
             continue
-        written = pd.Series(trimmed(fields[name], ["", *args.missing]).to_numpy(), name=name)
+        written = pd.Series(trimmed(fields[name], pa.array(["", *args.missing])).to_numpy(), name=name)
         if table[name].dtype.kind == "f":
             written = written.mask(table[name].isna())
             is_sure = name not in labels or len(labels) > 1 or args.regression is False
@@ -105,17 +105,22 @@ def refuse_numbers_as_text(table: pd.DataFrame, args: Namespace) -> None:
             continue
         spellings = pd.Series(table[name].dropna().unique())
         is_plain = spellings.str.fullmatch(NUMBER)
-        is_dressed = spellings.str.fullmatch(DRESSED_NUMBER) & ~is_plain
-        is_number = is_plain | is_dressed
-        if len(spellings) > _MOST_NUMBERED_CLASSES:
-            is_number |= spellings.str.fullmatch(WITH_UNIT)
-        if is_plain.all() or len(spellings) <= 2 or is_number.mean() <= 0.5:
-            continue
-        # A few whole numbers and a word are classes, such as clusters and "doublet".
-        has_fractions = spellings[is_number].str.contains(r"[.,]\d").any()
-        if name in quantities or has_fractions or len(spellings) > _MOST_NUMBERED_CLASSES:
+        if not is_plain.all() and _are_quantities(spellings, is_plain, is_likely=name in quantities):
             raise ValueError(
                 f"Column {name!r} holds numbers as text, such as {spellings[~is_plain].iloc[0]!r}. Pass "
                 "--decimal ',' for a decimal comma or --missing for a word that means missing, or write "
                 f"plain numbers. If these are categories, pass --categorical {name!r}."
             )
+
+
+def _are_quantities(spellings: pd.Series, is_plain: pd.Series, *, is_likely: bool) -> bool:
+    """Whole numbers and a word may be clusters and "doublet", and a few with a unit may be time points."""
+    has_unit = spellings.str.fullmatch(WITH_UNIT) & ~is_plain
+    if has_unit.sum() > MOST_GRADES * spellings[has_unit].str.lstrip(DIGITS).nunique():
+        return True
+    is_number = is_plain | spellings.str.fullmatch(DRESSED_NUMBER)
+    if len(spellings) <= 2 or is_number.mean() <= 0.5:
+        return False
+    has_fractions = spellings[is_number].str.contains(r"[.,]\d").any()
+    are_many = len(spellings) > _MOST_NUMBERED_CLASSES or (is_number & ~is_plain).sum() > MOST_GRADES
+    return bool(is_likely or has_fractions or are_many)

@@ -62,7 +62,8 @@ def read_table(
         table = _with_metadata(table, file.metadata, args, file.groups)
     elif args.command == "fit" and file.fields is not None:
         _refuse_matrix_without_labels(file.fields, list(table), args)
-    check_orientation(table, [name for name in named["label"] if name not in table])
+    if args.command == "fit" and table.columns.intersection(labels := list(args.label or CONVENTIONAL)).empty:
+        check_orientation(table, labels)
     refuse_absent(named, table.columns, file.source)
     return table
 

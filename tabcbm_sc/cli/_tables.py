@@ -13,6 +13,7 @@ from anndata import AnnData
 
 from .._core.args import listing
 from .._core.log import announce
+from .._data.conventions import are_genes
 from .._data.kinds import TRANSCRIPTOME
 from .._data.labels import CONVENTIONAL, is_continuous
 from .._data.preprocessing import TablePreprocessing
@@ -30,6 +31,12 @@ type _SpecialValues = Mapping[str, list[float]]  # by column
 # IDs are groups if there are enough to hold some out, and they repeat more than a few duplicated rows would.
 _LEAST_GROUPS = 20
 _MOST_GROUPS_PER_ROW = 0.9
+# Targeted panels start at about this many genes.
+_PANEL = 100
+# Few genes reach the largest count of a matrix, and depth makes two halves of the genes correlate.
+_AT_CEILING = 0.1
+_SHARED_DEPTH = 0.5
+_PROBE_ROWS = 5000  # are enough to show both
 _ADVICE_ON_CATEGORIES = r" [^.]*`categorical`\."
 
 
@@ -53,7 +60,7 @@ def table_to_fit(file: TableFile, args: Namespace) -> AnnData:
     if args.id and not args.group_key and _are_groups(adata.obs[args.id[0]]):
         args.group_key = args.id[:1]
         announce(f"{args.id[0]!r} repeats, so all rows of an ID are held out together. See --group-key.")
-    if not args.special_values and _may_be_expression(adata):
+    if not args.special_values and _may_be_expression(adata, args):
         adata.var = adata.var[[]]  # without the marks of a table, the fit decides by the values
     return adata
 
@@ -82,10 +89,26 @@ def _are_groups(ids: pd.Series) -> bool:
     return _LEAST_GROUPS <= ids.nunique() <= _MOST_GROUPS_PER_ROW * len(ids)
 
 
-def _may_be_expression(adata: AnnData) -> bool:
-    if adata.n_vars < TRANSCRIPTOME or any(listed(adata.var, CATEGORIES)):
+def _may_be_expression(adata: AnnData, args: Namespace) -> bool:
+    if any(listed(adata.var, CATEGORIES)) or np.isnan(adata.X).any():
         return False
-    return not np.isnan(adata.X).any()
+    if adata.n_vars >= TRANSCRIPTOME or (adata.n_vars >= _PANEL and are_genes(adata.var_names)):
+        return True
+    if args.preprocess in (None, "auto") and adata.n_vars >= _PANEL and _are_like_counts(adata.X):
+        raise ValueError(
+            f"{args.input} holds only whole numbers that rise and fall together, as the counts of a gene "
+            "panel do with depth. Pass --preprocess counts if it is one, or else --preprocess table."
+        )
+    return False
+
+
+def _are_like_counts(values: np.ndarray) -> bool:
+    """Ratings and pixels go together too, but many of their columns reach one ceiling."""
+    values = values[:: max(len(values) // _PROBE_ROWS, 1)]
+    if values.min() < 0 or (values % 1).any() or (values.max(axis=0) == values.max()).mean() > _AT_CEILING:
+        return False
+    halves = pd.DataFrame({start: values[:, start::2].sum(axis=1) for start in (0, 1)})
+    return bool(halves.corr().iat[0, 1] > _SHARED_DEPTH)
 
 
 def table_to_score(file: TableFile, args: Namespace, model: Model) -> AnnData:

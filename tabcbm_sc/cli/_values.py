@@ -9,6 +9,9 @@ import pyarrow.compute as pc
 
 from ..pp._spellings import MISSING, NUMBER, PADDED
 
+# Made once, since making it for each of 20,000 columns takes seconds.
+_NO_TEXT = pa.scalar(None, pa.string())
+
 
 def typed(
     fields: pa.Table, args: Namespace, *, verbatim: Collection[str], categorical: Collection[str]
@@ -25,13 +28,13 @@ def typed(
     return pd.DataFrame(columns, copy=False)
 
 
-def missing_spellings(args: Namespace) -> list[str]:
-    return ["", *MISSING, *args.missing]
+def missing_spellings(args: Namespace) -> pa.Array:
+    return pa.array(["", *MISSING, *args.missing])
 
 
-def trimmed(text: pa.ChunkedArray, missing: list[str]) -> pa.ChunkedArray:
+def trimmed(text: pa.ChunkedArray, missing: pa.Array) -> pa.ChunkedArray:
     text = pc.utf8_trim_whitespace(text)
-    return pc.if_else(pc.is_in(text, pa.array(missing)), None, text)
+    return pc.if_else(pc.is_in(text, missing), _NO_TEXT, text)
 
 
 def matches(text: pa.Array, pattern: str) -> pa.BooleanArray:
