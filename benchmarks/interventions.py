@@ -14,7 +14,7 @@ from .common import SEEDS, accuracy, hold_out, paper_filters, report
 def corrected(adata: AnnData, seed: int, **options: Any) -> AnnData:
     training, held = hold_out(adata, seed)
     tcb.tl.tabcbm(training, "label", rng=seed, **options)
-    tcb.tl.predict(held, training)
+    tcb.tl.predict(held, training, reject=False)
     tcb.tl.intervene(held, "concepts")
     return held
 

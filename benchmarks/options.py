@@ -160,7 +160,8 @@ def missing_genes(seed: int) -> Row:
         kept = np.random.default_rng([seed, fold]).permutation(adata.n_vars) >= adata.n_vars // 5
         with warnings.catch_warnings(action="ignore"):
             queries = [
-                tcb.tl.predict(adata[held, genes], reference, copy=True) for genes in (slice(None), kept)
+                tcb.tl.predict(adata[held, genes], reference, reject=False, copy=True)
+                for genes in (slice(None), kept)
             ]
         rows.append([accuracy(query) * held.mean() for query in queries])
     return dict(zip(("all_genes", "a_fifth_removed"), np.sum(rows, axis=0), strict=True))

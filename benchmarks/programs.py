@@ -35,7 +35,7 @@ def counts(source: str, seed: int) -> AnnData:
 def recovery(adata: AnnData, n_concepts: Any, seed: int) -> dict[str, Any]:
     train, test = hold_out(adata, seed)
     tcb.tl.tabcbm(train, "label", n_concepts=n_concepts, rng=seed)
-    tcb.tl.predict(test, train)
+    tcb.tl.predict(test, train, reject=False)
     scores, truth, true_masks = (
         test.obsm["X_tabcbm"],
         np.asarray(test.obsm["concepts"]),

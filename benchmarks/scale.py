@@ -47,7 +47,7 @@ def table(n_obs: int) -> dict[str, Any]:
 
     train, test = tanh_table(n_obs, 1), tanh_table(200_000, 2)
     cost = timed(tcb.tl.tabcbm, train, "label")[1]
-    tcb.tl.predict(test, train)
+    tcb.tl.predict(test, train, reject=False)
     return {"work": f"{n_obs} rows × 28", "accuracy": accuracy(test)} | cost
 
 

@@ -79,7 +79,7 @@ def ours(adata: AnnData, seed: int) -> Pooled:
         train = adata[~held].copy()
         test = adata[held].copy()
         _, cost = timed(tcb.tl.tabcbm, train, "label", batch_key=batch_key, rng=seed)
-        tcb.tl.predict(test, train)
+        tcb.tl.predict(test, train, reject=False)
         classes = read(train, "tabcbm").model.classes
         parts.append(pd.DataFrame(test.obsm["tabcbm_proba"], test.obs_names, classes))
         by_fold.append(describe_concepts(train) | {"seconds": cost["seconds"]} | find_condition(train, test))

@@ -106,7 +106,9 @@ def main() -> None:
             **known.groupby("genes")["right"].mean().add_prefix("accuracy, "),
             **known.groupby("genes")["unassigned"].mean().add_prefix("familiar unassigned, "),
         }
-        rows += [{"task": task, "label": label, "figure": name, "value": one} for name, one in figures.items()]
+        rows += [
+            {"task": task, "label": label, "figure": name, "value": one} for name, one in figures.items()
+        ]
     report("transfer", rows, ["task", "label", "figure"])
 
 

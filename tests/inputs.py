@@ -48,7 +48,7 @@ def scaled(adata):
 
 
 def predicted(query, reference, **options):
-    return tcb.tl.predict(query, reference, copy=True, **options)
+    return tcb.tl.predict(query, reference, copy=True, **{"reject": False} | options)
 
 
 def agreement(adata, expected):

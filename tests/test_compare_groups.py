@@ -119,7 +119,7 @@ def test_what_a_fit_learnt_by_heart_is_no_finding(overfitted):
         assert compare(adata, groupby)["pval"].min() > 0.05
 
 
-def test_a_model_file_remembers_its_donors_under_any_column_name(overfitted, tmp_path):
+def test_a_model_file_may_have_seen_any_donor(overfitted, tmp_path):
     tcb.io.write_model(overfitted, tmp_path / "model")
     query = tcb.tl.predict(donors(n_donors=16), tmp_path / "model", copy=True)
     query.obs = query.obs.rename(columns={"donor": "who", "status": "arm"})
@@ -130,6 +130,14 @@ def test_a_new_sample_of_a_seen_donor_counts_as_seen(overfitted):
     query = tcb.tl.predict(donors(n_donors=16), overfitted, copy=True)
     query.obs["tube"] = "tube of " + query.obs["donor"].astype(str)
     assert compare(query, "status", sample_key="tube")["pval"].min() > 0.05
+
+
+def test_samples_that_are_said_to_be_new_get_the_plain_test(overfitted):
+    query = tcb.tl.predict(donors(n_donors=16), overfitted, copy=True)
+    plain = compare(query, "status", new_samples=True)["pval"]
+    assert plain.min() < 0.05 < compare(query, "status")["pval"].min()
+    with pytest.raises(ValueError, match="were in the fit"):
+        compare(overfitted, "status", new_samples=True)
 
 
 def test_without_the_matrix_only_the_trained_label_is_refused(adata):

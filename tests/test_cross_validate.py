@@ -217,7 +217,7 @@ def test_the_rotation_of_wide_data_keeps_the_baselines_predictions():
     [
         ({"n_folds": 1}, ValueError, "`n_folds`"),
         ({"n_folds": 17}, ValueError, "only 16 groups in 'donor'"),
-        ({"n_folds": 2, "group_key": "status"}, ValueError, "has one class"),
+        ({"n_folds": 2, "group_key": "status"}, ValueError, "too few levels to replicate"),
         ({"n_folds": 2, "group_key": ["status", "run"]}, ValueError, "more folds leave it more groups"),
         ({"n_concepts": []}, ValueError, "empty list"),
         ({"n_concepts": [2, 2.5]}, ValueError, "not 2.5"),
@@ -225,7 +225,6 @@ def test_the_rotation_of_wide_data_keeps_the_baselines_predictions():
         ({"layers": "counts"}, TypeError, "no option 'layers'"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:`group_key` .* has too few levels")
 def test_bad_input_fails_before_any_fit(adata, jobs, options, error, message):
     with pytest.raises(error, match=message):
         tcb.tl.cross_validate(adata, "status", **options)

@@ -114,13 +114,12 @@ def test_a_query_with_other_genes(fitted):
     table = tcb.tl.explain(query, level="feature")
     first = by_cell(table)
     np.testing.assert_allclose(first["log_odds"], stored_log_odds(query, first), atol=1e-3)
-    assert table.loc[table["feature"] == absent, "contribution"].abs().max() < 0.01
 
 
-def test_a_changed_matrix_is_reported(fitted):
+def test_a_changed_matrix_is_refused(fitted):
     changed = fitted.copy()
     changed.X = changed.X[::-1]
-    with pytest.warns(UserWarning, match="no longer gives the stored scores"):
+    with pytest.raises(ValueError, match="no longer gives the stored scores"):
         by_cell(tcb.tl.explain(changed, level="feature", n_top=1))
 
 

@@ -114,7 +114,7 @@ def test_fit_survives_h5ad_and_predicts_the_same_in_a_new_process(fitted, tmp_pa
         import anndata as ad, numpy as np, tabcbm_sc as tcb
         reference = ad.read_h5ad("fit.h5ad")
         query = ad.AnnData(reference.X, var=reference.var[[]])
-        tcb.tl.predict(query, reference)
+        tcb.tl.predict(query, reference, reject=False)
         np.save("proba.npy", query.obsm["tabcbm_proba"])
     """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)

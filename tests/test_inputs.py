@@ -109,6 +109,11 @@ def census(rng, shape):
     return np.choose(np.minimum(np.arange(shape[1]) % 4, 2) * (np.arange(shape[1]) % 8 < 4), parts)
 
 
+def antibodies(rng, shape):
+    levels = rng.lognormal(4, 1, shape[1]) * rng.gamma(3, 1 / 3, shape)
+    return rng.poisson(levels * rng.lognormal(0, 0.5, (shape[0], 1)))
+
+
 def shallow(adata):
     return with_values(adata, np.random.default_rng(0).binomial(dense(adata.X).astype(int), 0.1))
 
@@ -133,6 +138,14 @@ KINDS = {
     "pixels": (table(lambda rng, shape: rng.normal(0, 200, shape).clip(0, 255).round(), 784), "table"),
     "census": (table(census, 120), "table"),
     "measurements": (table(lambda rng, shape: rng.normal(size=shape), 200), "table"),
+    "antibodies": (table(antibodies, 40), "counts"),
+    "counts by volume": (
+        lambda one: with_values(one, dense(one.X) / np.linspace(300, 900, 600)[:, None]),
+        "counts",
+    ),
+    "logs of a total of 1": (lambda one: logged(one, 1), "counts"),
+    "rounded logs": (lambda one: with_values(one, dense(logged(one).X).round(2)), "log"),
+    "arrays": (table(lambda rng, shape: rng.normal(np.linspace(4, 21, shape[1]), 0.5, shape), 2000), "log"),
     "open peaks": (table(lambda rng, shape: rng.random(shape) < 0.03, 2000), "counts"),
 }
 
@@ -141,6 +154,24 @@ KINDS = {
 def test_kind_is_detected(name):
     make, kind = KINDS[name]
     assert detect_kind(select_matrix(make(small_counts()), layer=None, use_raw=False)) == kind
+
+
+def test_doubtful_values_are_refused():
+    measurements = table(lambda rng, shape: rng.lognormal(np.linspace(-5, 9, shape[1]), 1, shape), 1200)(None)
+    with pytest.raises(ValueError, match="`preprocess='table'`"):
+        detect_kind(select_matrix(measurements, layer=None, use_raw=False))
+
+
+@pytest.mark.parametrize("n_logged", [10, 590])
+def test_counts_beside_logs_are_refused(n_logged, fitted):
+    mixed = ad.concat([logged(fitted[:n_logged]), bare(fitted[n_logged:])])
+    for tool in (fit, lambda query: tcb.tl.predict(query, fitted)):
+        with refused(mixed, "counts in some cells and logs in others"):
+            tool(mixed)
+
+
+def test_a_total_of_one_gives_the_fit_of_counts(fitted):
+    assert_same_predictions(fit(normalised(fitted, 1)), fitted, atol=0.05)
 
 
 @pytest.mark.parametrize("base", [np.e, 2])
@@ -180,7 +211,7 @@ def test_a_fit_and_raw_are_read_from_a_lazy_file(fitted, tmp_path):
     lazy = ad.experimental.read_lazy(tmp_path / "cells.h5ad")
     np.testing.assert_array_equal(tcb.get.scores_df(lazy), fitted.obsm["X_tabcbm"])
     assert tcb.get.features_df(lazy).equals(tcb.get.features_df(fitted))
-    tcb.tl.predict(lazy, lazy, use_raw=True)
+    tcb.tl.predict(lazy, lazy, use_raw=True, reject=False)
     assert_same_predictions(lazy, fitted)
 
 

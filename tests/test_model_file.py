@@ -79,7 +79,7 @@ def packed(contents, method=zipfile.ZIP_STORED):
 
 def assert_same(loaded, original):
     if isinstance(original, dict):
-        assert list(loaded) == list(original)
+        assert set(loaded) == set(original)
         for name in original:
             assert_same(loaded[name], original[name])
     elif isinstance(original, pd.DataFrame):
@@ -89,7 +89,9 @@ def assert_same(loaded, original):
 
 
 def test_round_trip(fitted, saved):
-    assert_same(read_model(saved), carried(fitted.uns["tabcbm"]))
+    expected = deepcopy(carried(fitted.uns["tabcbm"]))
+    expected["model"].get("batches", {}).pop("names", None)
+    assert_same(read_model(saved), expected)
     query = tcb.tl.predict(fitted, saved, copy=True)
     np.testing.assert_allclose(query.obsm["X_tabcbm"], fitted.obsm["X_tabcbm"], atol=1e-4)
 

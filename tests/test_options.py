@@ -52,7 +52,7 @@ def test_batch_genes_stay_out_and_a_new_batch_is_predicted():
     assert adata.uns["tabcbm"]["concepts"]["batch_r2"].max() < 0.05
     query = adata[batch].copy()
     query.obs["batch"] = "new"
-    tcb.tl.predict(query, adata)
+    tcb.tl.predict(query, adata, reject=False)
     assert (query.obs["tabcbm_pred"] == adata.obs["tabcbm_pred"][batch]).mean() > 0.9
 
 

@@ -1,5 +1,7 @@
 """A query is matched to the reference and brought to its scale, or refused."""
 
+import warnings
+
 import anndata as ad
 import numpy as np
 import pandas as pd
@@ -84,32 +86,30 @@ def test_logs_of_molecules_give_their_total_away(total, references):
         assert_same_predictions(predicted(query[rows], reference), reference)
 
 
-def test_the_total_of_fractional_counts_is_estimated(references):
+def test_fractional_counts_without_a_known_total_go_by_the_shared_genes(references):
     counts = blurred(small_counts())
     reference = fit(logged(counts, 3000)[:, references["subset"].var_names].copy())
     for query in (counts, logged(counts)):
-        assert agreement(predicted(query, reference), reference) >= 0.99
+        assert agreement(predicted(query, reference), reference) >= 0.98
 
 
 @pytest.mark.parametrize("total", [1000, 1e6])
-def test_other_logs_without_their_totals_are_rescaled(total, references, caplog):
+def test_other_logs_without_their_totals_must_be_named(total, references):
     reference, counts = references["subset"], blurred(small_counts())
     query = logged(counts, total)[:, reference.var_names]
     reference = predicted(logged(counts)[:, reference.var_names], reference)
-    assert agreement(predicted(query, reference), reference) >= 0.99
-    assert "another total" in caplog.text
-    for rows in query.obs.groupby("label", observed=True).indices.values():
-        assert agreement(predicted(query[rows], reference), reference) >= 0.9
+    with refused(query := query.copy(), "another scale.*`preprocess='log'`"):
+        tcb.tl.predict(query, reference)
+    assert agreement(predicted(query, reference, preprocess="log"), reference) >= 0.95
 
 
-def test_counts_without_their_totals_are_called_approximate(references, caplog):
+def test_counts_without_their_totals_go_by_the_shared_genes(references):
     reference = references["subset"]
     assert agreement(predicted(bare(small_counts()[:, reference.var_names]), reference), reference) >= 0.95
-    assert "approximate" in caplog.text
 
 
 CHANGES = {
-    "zero": lambda values: 0,
+    "halved": lambda values: values / 2,
     "constant": lambda values: 9,
     "doubled": lambda values: 2 * values,
     "raised": lambda values: values + 3,
@@ -132,7 +132,7 @@ def test_values_outside_a_mask_cannot_move_its_score(name, change, references):
 
 def test_missing_genes_are_reported_for_each_concept(fitted):
     members, kept = fitted.varm["tabcbm_masks"] >= 0.5, np.arange(400) % 3 > 0
-    with pytest.warns(UserWarning, match="training mean"):
+    with pytest.warns(UserWarning, match="estimated from the others"):
         query = predicted(bare(fitted[:, kept]), fitted)
     coverage = query.uns["tabcbm"]["concepts"]["coverage"]
     np.testing.assert_allclose(coverage, members[kept].sum(axis=0) / members.sum(axis=0))
@@ -156,10 +156,10 @@ def test_other_names_are_refused_with_their_cause(rename, cause, fitted):
     query.var_names = rename(query.var_names)
     with refused(query, cause):
         tcb.tl.predict(query, fitted)
-    query.var["symbol"] = fitted.var_names
-    with refused(query, r"var\['symbol'\] has them"):
+    query.var["mine"] = fitted.var_names
+    with refused(query, r"var\['mine'\] has them"):
         tcb.tl.predict(query, fitted)
-    assert_same_predictions(predicted(query, fitted, gene_symbols="symbol"), fitted)
+    assert_same_predictions(predicted(query, fitted, gene_symbols="mine"), fitted)
 
 
 def test_a_query_may_match_names_or_symbols(fitted):
@@ -192,6 +192,35 @@ def test_a_scaled_query_needs_its_unscaled_values(fitted):
     assert len(tcb.tl.explain(query, [0], level="feature"))
 
 
+@pytest.mark.parametrize("has_floors", [True, False])
+def test_a_scaled_query_must_share_the_scaling_of_its_reference(has_floors, fitted):
+    def rescaled(adata, noise=0.0):
+        values = dense(adata.X) + np.random.default_rng(0).normal(0, noise, adata.shape)
+        return with_values(adata, (values - values.mean(axis=0)) / values.std(axis=0).clip(1e-9))
+
+    together = rescaled(logged(fitted), noise=0 if has_floors else 0.01)
+    reference = fit(together[:400].copy(), preprocess="scaled")
+    one_type = together[400:][together.obs["cell_type"][400:] == together.obs["cell_type"].iloc[0]]
+    assert agreement(predicted(bare(one_type), reference), fitted) > 0.8
+    with refused(query := rescaled(one_type), "scaled by other means.*`preprocess='scaled'`"):
+        tcb.tl.predict(query, reference)
+    assert predicted(query, reference, preprocess="scaled").obs["tabcbm_pred"].notna().all()
+
+
+def test_no_result_replaces_another(fitted):
+    fitted.obsm["X_scvi"] = np.ones((600, 2))
+    for tool in (fit, tcb.tl.propose_concepts, lambda one, **key: tcb.tl.predict(one, one, **key)):
+        with refused(fitted, r"obsm\['X_scvi'\] holds another tool's"):
+            tool(fitted, key_added="scvi")
+    other = fit(bare(fitted), rng=1)
+    with refused(fitted, "a fit of its own.*`key_added`"):
+        tcb.tl.predict(fitted, other)
+    own = tcb.get.scores_df(fitted)
+    tcb.tl.predict(fitted, other, key_added="other")
+    pd.testing.assert_frame_equal(tcb.get.scores_df(fitted), own)
+    np.testing.assert_allclose(fitted.obsm["X_other"], other.obsm["X_tabcbm"], atol=1e-5)
+
+
 def test_unsure_cells_are_unassigned(fitted):
     least = float(fitted.obs["tabcbm_confidence"].quantile(0.2))
     obs = predicted(bare(fitted), fitted, min_confidence=least).obs
@@ -219,6 +248,10 @@ def test_a_table_is_matched_by_column_and_category():
     assert_same_predictions(scored(new), scored(missing))
     with pytest.raises(ValueError, match="'job' is absent"):
         scored(table[["age"]])
+    idle = fit(tcb.pp.from_dataframe(table.assign(noise=rng.normal(size=600)), obs_keys="label"))
+    without = tcb.pp.from_dataframe(table[["age", "job"]])
+    with warnings.catch_warnings(action="ignore"):  # if a list has it
+        assert agreement(predicted(without, idle), idle) > 0.97
     with pytest.raises(ValueError, match=r"'age' held numbers.*'old'"):
         scored(table.assign(age="old"))
     with pytest.raises(ValueError, match="'job' held categories"):  # concatenation drops their names

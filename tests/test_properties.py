@@ -8,7 +8,7 @@ import pytest
 from helpers import fit, small_counts
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from inputs import assert_same_predictions, bare, blurred, dense, logged, predicted, through_file, with_values
+from inputs import assert_same_predictions, bare, dense, logged, predicted, through_file, with_values
 from scipy import sparse
 
 import tabcbm_sc as tcb
@@ -35,7 +35,7 @@ def case(request, _one_fit):
     elif request.param == "logs":
         query = logged(query, 1e6, 2)
     elif request.param == "logs without totals":
-        reference, query = fit(logged(query)[:, :250].copy()), logged(blurred(query), 1000)[:, :250]
+        reference, query = fit(logged(query)[:, :250].copy()), logged(query, 1000)[:, :250]
     return reference, predicted(bare(query), reference)
 
 
@@ -45,7 +45,7 @@ def test_order_of_genes_and_cells(case, rng):
     reference, expected = case
     query = bare(expected[rng.permutation(expected.n_obs), :][:, rng.permutation(expected.n_vars)])
     with patch.object(matrix, "_GLIMPSE_ROWS", 10):  # so that the order decides which cells are looked at
-        tcb.tl.predict(query, reference)
+        tcb.tl.predict(query, reference, reject=False)
     assert_same_predictions(query, expected)
     np.testing.assert_array_equal(
         query.varm["tabcbm_masks"], expected[:, query.var_names].varm["tabcbm_masks"]

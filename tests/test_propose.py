@@ -193,7 +193,7 @@ def pool_of(n_obs, cutoff, cuts, **options):
     """Judge one-concept bottlenecks on a table whose label is 1 above a cutoff."""
     x = np.linspace(-1, 1, n_obs)
     adata = AnnData(x[:, None], pd.DataFrame({"label": x > cutoff}).rename(index=str))
-    inputs = inputs_of(adata, n_concepts=1, **options)
+    inputs = inputs_of(adata, n_concepts=1, group_key=None, **options)
     weights = np.array([[[1, -np.interp(cut, x[inputs.drawn.rows], inputs.x[:, 0])]] for cut in cuts])
     chains = pd.DataFrame(1, range(len(cuts)), ["acceptance", "divergences", "ess"])
     return propose.accurate_pool(inputs, Sample(Bottlenecks(weights, np.zeros((len(cuts), 2, 2))), chains))
@@ -210,9 +210,10 @@ def test_a_rare_class_must_be_predicted():
     assert pool_of(8000, 0.98, [0.98, 0.99, 0]).accuracy.tolist() == [1]
 
 
-def test_too_few_cells_for_a_test_give_a_warning():
-    with pytest.warns(UserWarning, match="cannot be told from chance"):
-        assert len(pool_of(16, 0, [0]).weights) == 1
+def test_too_few_cells_for_a_test_need_a_bar_of_their_own():
+    with pytest.raises(ValueError, match=r"better than chance.*`min_accuracy`"):
+        pool_of(16, 0, [0])
+    assert len(pool_of(16, 0, [0], min_accuracy=0.9).weights) == 1
 
 
 def test_thinning_a_large_class_keeps_its_weight(monkeypatch):

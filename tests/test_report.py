@@ -154,8 +154,7 @@ def test_a_query_has_its_own_accuracy_and_warns_of_low_coverage(open_report):
     query.obs["tabcbm_pred"] = pd.Categorical(["Unassigned"] * 9 + list(query.obs["label"][9:]))
     page = open_report(query)
     assert read(page, "#query") == [
-        "Accuracy is 90.0% on 90 query cells. "
-        "Unassigned for low confidence: 9 (10.0%), which count as errors."
+        "Accuracy is 90.0% on 90 query cells. Unassigned: 9 (10.0%), which count as errors."
     ]
     assert "Validation of the reference" in read(page, "h2")
     assert "Low coverage" in page.inner_text("#warnings")

@@ -72,7 +72,7 @@ def test_lazy_store(form, suffix, tmp_path, fitted):
     assert hasattr(adata.X, "dask")
     assert tcb.get.scores_df(adata).shape == fitted.obsm["X_tabcbm"].shape
     query = ad.experimental.read_lazy(path)
-    tcb.tl.predict(query, fitted)
+    tcb.tl.predict(query, fitted, reject=False)
     assert_same_fit(query, fitted)
 
 

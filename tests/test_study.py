@@ -136,8 +136,8 @@ def test_donors_that_one_class_lacks_are_an_error():
     assert units(adata, group_key=None) == {"status": ("cell", False)}
 
 
-def test_a_given_column_that_replicates_nothing_gives_a_warning():
-    with pytest.warns(UserWarning, match="too few levels to replicate 'status'"):
+def test_a_given_column_that_replicates_nothing_is_refused():
+    with pytest.raises(ValueError, match=r"too few levels to replicate 'status'.*group_key=None"):
         units(donors(n_donors=3), group_key="donor")
 
 

@@ -40,7 +40,7 @@ def fit_half(cells: AnnData, rows: np.ndarray, label: list[str], seed: int) -> H
     logged = log_normalised(half)
     tcb.tl.tabcbm(half, label, rng=seed)
     query = cells.copy()
-    tcb.tl.predict(query, half)
+    tcb.tl.predict(query, half, reject=False)
     lists = genes_by_concept(half)
     scores = tcb.get.scores_df(query)[list(lists)]
     return Half(rows, logged, list(lists.values()), scores.to_numpy())

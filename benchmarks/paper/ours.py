@@ -14,14 +14,14 @@ def run(job: Job, split: Split) -> Result:
     train, test = split.train.copy(), split.held_out.copy()
     if not split.task.supervised:
         tcb.tl.tabcbm(train, "label", rng=job.seed)
-        tcb.tl.predict(test, train)
+        tcb.tl.predict(test, train, reject=False)
         return {"accuracy": accuracy(test), "n_concepts": len(train.uns["tabcbm"]["concepts"])}
 
     truth = train.obsm["concepts"]
     known = list(truth.columns[split.annotated(job.n_supervised)])
     annotations = truth[known] if known else None
     tcb.tl.tabcbm(train, "label", n_concepts=truth.shape[1], known_concepts=annotations, rng=job.seed)
-    tcb.tl.predict(test, train)
+    tcb.tl.predict(test, train, reject=False)
     if known:
         auc = concept_auc(test.obsm["X_tabcbm"], test.obsm["concepts"][known], supervised=True)
         metrics = {"concept_auc": 100 * auc}

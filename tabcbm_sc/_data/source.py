@@ -16,7 +16,7 @@ from .kinds import KINDS, check_one_kind, detect_kind, expression_kind
 from .matrix import Matrix, select_matrix, var_positions
 from .table_codes import check_codes
 from .training import Source
-from .unmeasured import unmeasured_in_part
+from .unmeasured import unmeasured_in_reference
 
 _ASK_FOR_ALL = "a `mask_var` that is True for every feature"
 
@@ -45,7 +45,7 @@ def read_source(
 
     kind = _kind(matrix, stated)
     if kind in {"counts", "log"} and not wants_all:
-        unmeasured, where = unmeasured_in_part(adata.obs, matrix, features, classes)
+        unmeasured, where = unmeasured_in_reference(adata.obs, matrix, features.symbols, classes)
         if unmeasured.any():
             announce(
                 f"Leaving out {unmeasured.sum()} genes that were not measured in {where}, as after an outer "

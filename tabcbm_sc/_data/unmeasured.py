@@ -1,10 +1,11 @@
 """Find genes whose zeros mean "not measured", as padding and outer joins leave them.
 
 Such a gene is 0 in every cell of a group where many should have it. Biology silences genes too, but for each
-one that it silences wholly it leaves several with a few counts, which padding never does.
+one that it silences wholly it leaves others with a few counts, which padding never does.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,8 @@ from .._core.codes import indicator
 from .._core.rows import scattered
 from .conventions import SAMPLES, is_named, names_cells
 from .families import SEX, in_families
-from .identity import FeatureNames
-from .logs import detections, n_detected
+from .labels import CONVENTIONAL
+from .logs import detections
 from .matrix import Matrix, as_csr
 
 # In numbers of cells that should have a gene. None having it is then no chance, or in a padded group suspect.
@@ -25,109 +26,150 @@ _NEARLY_SILENT = 0.2  # of the expected number
 # Wholly silent genes for each nearly silent one. Sorted populations give about 1, and cells of one type none.
 _PADDED_RATIO = 4
 _PADDED_RATIO_IN_TYPES = 1
-_MOSTLY = 0.8  # of a group's cells must be of types that other groups have
 _LEAST_GENES = 5  # a donor may lack a few, by a deletion
 # Genes above this quantile of detection that are wholly on or off are markers, such as those of a virus.
 _MARKER_RANK = 0.8
+_MOSTLY = 0.8  # the share of a group's cells that must have peers, of their class in other groups
+_LEAST_PEERS = 10
 _STUDIES = (*SAMPLES, "study", "dataset", "batch", "source", "cohort", "assay", "tech", "platform")
 _MOST_LEVELS = 100  # with more, a glimpse has too few cells of each
+_LEAST_RUN = 25  # the mean number of consecutive rows with one level
 _BLOCKS = 5  # of consecutive rows, which stand in for a join that left no column
-_LEAST_CLASS_ROWS = 10
 _MOST_ROWS = 10_000
 
 
-def unmeasured_in_all(
-    matrix: Matrix, columns: np.ndarray, everywhere: np.ndarray, pooled: np.ndarray
+class _Grouping(NamedTuple):
+    """A way in which cells may have been joined."""
+
+    place: str  # for messages
+    codes: np.ndarray
+    is_study: bool = False  # by its name
+    is_in_runs: bool = False  # as a join leaves its parts
+
+
+class _Detected(NamedTuple):
+    rows: np.ndarray
+    genes: sparse.csr_array  # 1 where a row has a gene
+
+    @classmethod
+    def glimpsed(cls, matrix: Matrix, columns: np.ndarray) -> "_Detected":
+        return cls(matrix.glimpsed_rows, detections(matrix.glimpse[:, columns]))
+
+    @classmethod
+    def in_many(cls, matrix: Matrix, columns: np.ndarray) -> "_Detected":
+        rows = scattered(np.arange(len(matrix.obs_names)), _MOST_ROWS)
+        return cls(rows, detections(as_csr(matrix.load(rows).values)[:, columns]))
+
+
+def unmeasured_in_query(
+    obs: pd.DataFrame, matrix: Matrix, columns: np.ndarray, everywhere: np.ndarray, pooled: np.ndarray
 ) -> np.ndarray:
-    """Mark which of a query's ``columns`` are padding.
+    """Mark which of a query's ``columns`` are padding, in all of its cells or in a group.
 
     For each, ``everywhere`` and ``pooled`` are the shares of the reference's cells that have the gene: in
-    the class with the fewest, and in all. Only the first tells of padding, whatever types the query holds.
+    the class with the fewest, and in all. Only the first tells of padding, whatever types a group holds.
     """
-    n_cells = matrix.glimpse.shape[0]
-    found = n_detected(matrix.glimpse)[columns]
-    if not _is_padded(found, _at_depth(n_cells * everywhere, found), _PADDED_RATIO):
-        return np.zeros(len(columns), bool)
-    rows = scattered(np.arange(len(matrix.obs_names)), _MOST_ROWS)
-    found = np.sum(matrix.map(lambda _, chunk: n_detected(as_csr(chunk))[columns], rows), axis=0)
-    return (found == 0) & (_at_depth(len(rows) * pooled, found) >= _SUSPECT)
+    glimpsed = _Detected.glimpsed(matrix, columns)
+    padded = []
+    for codes in (np.zeros(len(obs), np.intp), *(grouping.codes for grouping in _groupings(obs))):
+        sizes = np.bincount(codes[glimpsed.rows])
+        found = (indicator(codes[glimpsed.rows]) @ glimpsed.genes).toarray()
+        for code in _with_silent_genes(found, sizes[:, None] * everywhere):
+            if _is_padded(found[code], _at_depth(sizes[code] * everywhere, found[code]), _PADDED_RATIO):
+                padded.append(codes == code)
+    unmeasured = np.zeros(len(columns), bool)
+    many = _Detected.in_many(matrix, columns) if padded else glimpsed
+    for group in padded:
+        inside = group[many.rows]
+        found = inside @ many.genes
+        unmeasured |= (found == 0) & (_at_depth(inside.sum() * pooled, found) >= _SUSPECT)
+    return unmeasured
 
 
-def unmeasured_in_part(
-    obs: pd.DataFrame, matrix: Matrix, features: FeatureNames, classes: np.ndarray
+def unmeasured_in_reference(
+    obs: pd.DataFrame, matrix: Matrix, symbols: np.ndarray, classes: np.ndarray
 ) -> tuple[np.ndarray, str]:
     """Mark the genes that some cells lack by padding, and say which cells.
 
-    Cells are compared inside their types if ``obs`` has any, and else inside the ``classes``.
+    Cells are compared inside their types if ``obs`` has any, and else inside the label's ``classes``.
     """
-    unmeasured = np.zeros(len(matrix.var), bool)
-    places = []
-    glimpsed = matrix.glimpsed_rows
-    genes = np.flatnonzero(~in_families(features.symbols, SEX))
-    seen = detections(matrix.glimpse[:, genes])
     types = next((one for name, one in obs.items() if names_cells(name) and one.dtype.kind != "f"), None)
-    if types is not None:
-        classes, _ = pd.factorize(types, use_na_sentinel=False)
-    for place, groups, is_study in _groupings(obs):
-        padded = _padded_groups(
-            seen, groups[glimpsed], classes[glimpsed], is_study=is_study, by_type=types is not None
-        )
-        if not padded:
-            continue
-        rows = scattered(np.arange(len(obs)), _MOST_ROWS)
-        many = detections(as_csr(matrix.load(rows).values)[:, genes])
-        for group in padded:
-            found, expected = _beside_others(many, groups[rows] == group, classes[rows])
-            lacking = genes[(found == 0) & (expected >= _SUSPECT)]
-            places += [place] * (not unmeasured[lacking].all())
-            unmeasured[lacking] = True
-    return unmeasured, next(iter(places), "")
+    classes, _ = pd.factorize(classes if types is None else types, use_na_sentinel=False)
+    genes = np.flatnonzero(~in_families(symbols, SEX))
+    glimpsed = _Detected.glimpsed(matrix, genes)
+    padded = [
+        (grouping, code)
+        for grouping in _groupings(obs)
+        for code in _padded_groups(glimpsed, grouping, classes, are_types=types is not None)
+    ]
+    unmeasured = np.zeros(len(symbols), bool)
+    if not padded:
+        return unmeasured, ""
+    many = _Detected.in_many(matrix, genes)
+    for grouping, code in padded:
+        found, expected = _beside_others(many.genes, grouping.codes[many.rows] == code, classes[many.rows])
+        unmeasured[genes[(found == 0) & (expected >= _SUSPECT)]] = True
+    return unmeasured, padded[0][0].place
 
 
-def _groupings(obs: pd.DataFrame) -> Iterator[tuple[str, np.ndarray, bool]]:
-    """Each way in which cells may have been joined: its name, its codes, and whether it is named so."""
+def _groupings(obs: pd.DataFrame) -> Iterator[_Grouping]:
+    some = scattered(np.arange(len(obs)), _MOST_ROWS)
     for name, column in obs.items():
-        if column.dtype.kind == "f" or names_cells(name):
+        if column.dtype.kind == "f" or names_cells(name) or name in CONVENTIONAL:
             continue
         try:
-            if column.iloc[scattered(np.arange(len(obs)), _MOST_ROWS)].nunique() > _MOST_LEVELS:
+            if not 1 < column.iloc[some].nunique(dropna=False) <= _MOST_LEVELS:
                 continue
         except TypeError:  # lists and the like
             continue
-        codes, _ = pd.factorize(column, use_na_sentinel=False)
-        yield f"every level of obs[{name!r}]", codes, is_named(name, _STUDIES)
-    yield "all rows", np.arange(len(obs)) * _BLOCKS // len(obs), False
+        codes, levels = pd.factorize(column, use_na_sentinel=False)
+        is_in_runs = int(np.count_nonzero(np.diff(codes))) < len(codes) / _LEAST_RUN
+        if len(levels) <= 2 * _MOST_LEVELS:
+            yield _Grouping(f"every level of obs[{name!r}]", codes, is_named(name, _STUDIES), is_in_runs)
+    yield _Grouping("all rows", np.arange(len(obs)) * _BLOCKS // len(obs))
+
+
+def _with_silent_genes(found: np.ndarray, expected: np.ndarray) -> list[int]:
+    """The groups that are worth a closer look."""
+    return np.flatnonzero(((found == 0) & (expected >= _SURE)).sum(axis=1) >= _LEAST_GENES).tolist()
 
 
 def _padded_groups(
-    seen: sparse.csr_array, groups: np.ndarray, classes: np.ndarray, *, is_study: bool, by_type: bool
-) -> list[int]:
-    levels, codes = np.unique_inverse(groups)
+    cells: _Detected, grouping: _Grouping, classes: np.ndarray, *, are_types: bool
+) -> Iterator[int]:
+    codes = grouping.codes[cells.rows]
+    classes = classes[cells.rows]
     sizes = np.bincount(codes)[:, None]
-    found = (indicator(codes) @ seen).toarray()
-    roughly = found.sum(axis=0) * sizes / (len(codes) - sizes).clip(1)
-    padded = []
-    for code in np.flatnonzero(((found == 0) & (roughly >= _SURE)).sum(axis=1) >= _LEAST_GENES):
-        own, expected = _beside_others(seen, codes == code, classes)
-        has_peers = by_type and np.isin(classes[codes == code], classes[codes != code]).mean() > _MOSTLY
-        ratio = _PADDED_RATIO_IN_TYPES if has_peers and is_study else _PADDED_RATIO
-        if _is_padded(own, expected, ratio) and (is_study or not _are_markers(own, expected)):
-            padded.append(int(levels[code]))
-    return padded
+    by_group = (indicator(codes) @ cells.genes).toarray()
+    for code in _with_silent_genes(by_group, by_group.sum(axis=0) * sizes / (len(codes) - sizes).clip(1)):
+        inside = codes == code
+        found, expected = _beside_others(cells.genes, inside, classes)
+        has_peers = _have_peers(inside, classes)[classes[inside]].mean() > _MOSTLY
+        ratio = _PADDED_RATIO_IN_TYPES if are_types and has_peers and grouping.is_study else _PADDED_RATIO
+        if not _is_padded(found, expected, ratio):
+            continue
+        # Without peers, what the group lacks may be the very effect that is sought.
+        may_be_joined = has_peers or grouping.is_in_runs
+        if grouping.is_study or (may_be_joined and not _are_markers(found, expected)):
+            yield code
+
+
+def _have_peers(inside: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """For each class, whether it has enough cells outside a group."""
+    return np.bincount(classes, ~inside) >= _LEAST_PEERS
 
 
 def _beside_others(
-    seen: sparse.csr_array, inside: np.ndarray, classes: np.ndarray
+    genes: sparse.csr_array, inside: np.ndarray, classes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """How many cells ``inside`` have each gene, and how many would, going by other cells of their classes."""
-    classes = np.unique_inverse(classes).inverse_indices
     n_inside = np.bincount(classes, inside)
     n_outside = np.bincount(classes, ~inside)
-    is_shared = n_outside >= _LEAST_CLASS_ROWS
-    weights = (n_inside * is_shared / n_outside.clip(1))[classes]
-    weights += n_inside[~is_shared].sum() / max(n_outside.sum(), 1)  # these go by all other cells
-    found = inside @ seen
-    return found, _at_depth((weights * ~inside) @ seen, found)
+    have_peers = _have_peers(inside, classes)
+    weights = (n_inside * have_peers / n_outside.clip(1))[classes]
+    weights += n_inside[~have_peers].sum() / max(n_outside.sum(), 1)  # these go by all other cells
+    found = inside @ genes
+    return found, _at_depth((weights * ~inside) @ genes, found)
 
 
 def _at_depth(expected: np.ndarray, found: np.ndarray) -> np.ndarray:

@@ -13,13 +13,13 @@ from .._data.preprocessing import ExpressionPreprocessing
 from .._model.markers import Genes, Markers
 from .._model.model import ID_PREFIX, MEMBER, ON, Model
 from .._model.novelty import Novelty
-from .._model.parts import Batches
+from .._model.parts import LEAST_ROWS_IN_A_MEAN, Batches
 from .._network import inference
 from .._network.weights import Weights, each_weight, gate_logits, with_arrays
 from .._stats.score_levels import score_levels
 from .calibration import calibrate
 from .draft import Draft
-from .problem import LEAST_ROWS_IN_A_MEAN, Problem
+from .problem import Problem
 from .request import Request
 
 _MOST_SUMMARISED_ROWS = 50_000  # bounds the dense inputs in memory; means gain nothing from more

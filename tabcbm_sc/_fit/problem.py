@@ -18,12 +18,11 @@ from .._data.splits import TRAIN, USUAL_FRACTION, DrawnRows, draw_rows
 from .._data.training import PlacedTable, read_training
 from .._evidence.evidence import Evidence, PartEvidence, Rows, gather
 from .._evidence.measured import Measured
+from .._model.parts import LEAST_ROWS_IN_A_MEAN
 from .._network.weights import Arrays
 from .discover.contrasts import batch_offsets
 from .request import Request
 
-# A stored mean of fewer rows would give a row of the data away.
-LEAST_ROWS_IN_A_MEAN = 3
 # With so many validation rows, an accuracy is known to a third of a point.
 _MOST_VALIDATION_ROWS = 20_000
 _LEAST_VALIDATION_ROWS = 1000  # however few rows `max_rows` lets train

@@ -19,7 +19,7 @@ from .._network import inference
 from .imputation import Imputation
 from .markers import Genes, MarkerCheck
 from .model import Model
-from .parts import Batches
+from .parts import LEAST_ROWS_IN_A_MEAN, Batches
 
 # A new batch's shift is a mean, for which these rows are enough.
 _MOST_BATCH_ROWS = 2000
@@ -98,7 +98,7 @@ class BoundModel:
         predictions = self.model.predictions(scores, strata)
         rejected = np.zeros(len(rows), bool)
         if self.check is not None:
-            rejected = empty | self.check.fails(plain, predictions.argmax(axis=1))
+            rejected = self.check.fails(plain, predictions.argmax(axis=1))
         return Scored(scores, predictions, self.model.novelty(x, self.reader.present), empty, rejected)
 
     def _prepared(self, rows: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -131,7 +131,7 @@ class BoundModel:
         for batch in np.intersect1d(np.flatnonzero(is_new), batches.codes):
             rows = evenly_spaced(np.flatnonzero(batches.codes == batch), _MOST_BATCH_ROWS)
             offsets[batch] = self._estimated_offset(rows)
-            if fitted.names is None:
+            if fitted.names is None and len(rows) >= LEAST_ROWS_IN_A_MEAN:
                 offsets[batch] = self._recognised(offsets[batch], len(rows), fitted.offsets)
         return replace(self, batches=batches.codes, offsets=offsets)
 

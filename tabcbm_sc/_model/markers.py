@@ -17,6 +17,7 @@ import pandas as pd
 from .._core.codes import means_by
 from .._data.expression import Scaling
 from .._data.families import MITOCHONDRIAL, RIBOSOMAL, in_families
+from .parts import LEAST_ROWS_IN_A_MEAN
 
 POWERS = (0.25, 0.5)
 _LEAST_SHOWN = 0.25
@@ -26,7 +27,6 @@ _MOST_RIVALS = 8  # the nearest distant classes, which are the hardest to be tol
 # A class's threshold is lowered until no larger share of the training cells that it is given would fail.
 _MOST_FAILING = 0.05
 _MOST_CLASS_ROWS = 500  # enough for its means and that quantile
-_LEAST_CLASS_ROWS = 3  # a mean of fewer would give a cell away
 _ROUNDING = 1e-4  # standardising leaves this much of a 0, which a root would magnify
 _LARGEST_LOG = 60  # its exponential fits single precision
 
@@ -56,7 +56,7 @@ class Markers:
         x, classes, predicted = x[rows], classes[rows], predicted[rows]
         linear = genes.linear(x, slice(None))
         means = np.stack([means_by(linear**power, classes, n_classes).means for power in POWERS])
-        means[:, np.bincount(classes, minlength=n_classes) < _LEAST_CLASS_ROWS] = np.nan
+        means[:, np.bincount(classes, minlength=n_classes) < LEAST_ROWS_IN_A_MEAN] = np.nan
         shown = cls(means, np.zeros(n_classes)).check(genes, np.ones(x.shape[1], bool)).shown(x, predicted)
         thresholds = np.full(n_classes, np.nan, np.float32)
         for code in np.unique(predicted[np.isfinite(shown)]):

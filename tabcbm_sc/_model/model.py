@@ -99,6 +99,9 @@ class Model:
         predictions = self.calibration.predictions(self.outputs(scores, strata))
         return predictions if self.is_regression else predictions.astype(np.float32)
 
+    def without_names_of_batches(self) -> "Model":
+        return replace(self, batches=self.batches and self.batches._replace(names=None))
+
     @staticmethod
     def is_in(uns: Mapping[str, object]) -> bool:
         """Concatenation keeps only those entries in which two fits agree, and so drops the identifier."""

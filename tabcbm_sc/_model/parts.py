@@ -7,6 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+# A stored mean of fewer rows would give a row of the data away.
+LEAST_ROWS_IN_A_MEAN = 3
+
 
 @dataclass(frozen=True, kw_only=True)
 class Params:

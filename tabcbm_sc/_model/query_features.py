@@ -16,7 +16,7 @@ from .._data.matching import has_only_numbers, likely_cause, match_features
 from .._data.matrix import RAW, Matrix
 from .._data.preprocessing import ExpressionPreprocessing
 from .._data.table import is_marked_table
-from .._data.unmeasured import unmeasured_in_all, unmeasured_in_part
+from .._data.unmeasured import unmeasured_in_query
 from .model import Model
 
 # Shares of the listed features: what a query must have, and what most do.
@@ -60,7 +60,7 @@ def find_features(
     if unmeasured is None:
         if has_only_numbers(model.features) or has_only_numbers(offered):
             _check_same_genes(model, matrix, columns, offered)
-        unmeasured = _padding(model, adata.obs, matrix, columns, offered)
+        unmeasured = _padding(model, adata.obs, matrix, columns)
     columns[unmeasured] = -1
     if _coverage(model, columns) < _LEAST_COVERAGE:
         cause = (
@@ -84,16 +84,13 @@ def _of_other_type(model: Model, offered: FeatureNames) -> np.ndarray:
     return is_foreign & (not is_foreign.all())
 
 
-def _padding(
-    model: Model, obs: pd.DataFrame, matrix: Matrix, columns: np.ndarray, offered: FeatureNames
-) -> np.ndarray:
+def _padding(model: Model, obs: pd.DataFrame, matrix: Matrix, columns: np.ndarray) -> np.ndarray:
     shared = np.flatnonzero(columns >= 0)
     is_padding = ~matrix.counted[columns[shared]]
     fitted = model.preprocessing
     if isinstance(fitted, ExpressionPreprocessing) and fitted.genes is not None:
         shares = fitted.genes.everywhere[shared], fitted.genes.detected[shared]
-        is_padding |= unmeasured_in_all(matrix, columns[shared], *shares)
-        is_padding |= unmeasured_in_part(obs, matrix, offered, np.zeros(len(obs), int))[0][columns[shared]]
+        is_padding |= unmeasured_in_query(obs, matrix, columns[shared], *shares)
     return shared[is_padding]
 
 

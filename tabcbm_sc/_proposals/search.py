@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from .._core.log import warn
 from .._data.splits import bounded_sample
 from .bottleneck import with_ones_last
 from .diversity import select, without_copies
@@ -30,8 +29,6 @@ _TOLERANCE = 0.01
 _MOST_GAIN_LOST = 0.2
 # The share of labels that are pure noise and still get proposals.
 _SIGNIFICANCE = 0.01
-# With fewer held-out rows the test has little power, so failing it gives only a warning.
-_FEWEST_TESTED = 30
 _NOTE = (
     "The chains explore separate modes and need not mix between them. ESS is that of the log posterior "
     "within one chain, and how many chains found a proposal is not its posterior probability."
@@ -114,15 +111,12 @@ def _threshold(asked: float | None, judged: Hardened, baseline: float, n_held: i
             f"No proposal passes `min_accuracy={asked:g}`: {reached}. "
             "Lower it, leave it out, or raise `n_concepts`."
         )
-    may_be_chance = judged.p_value > _SIGNIFICANCE
-    test_decides = asked is None and n_held >= _FEWEST_TESTED
-    if not has_concepts.any() or (may_be_chance and test_decides):
+    if not has_concepts.any() or (asked is None and judged.p_value > _SIGNIFICANCE):
         raise ValueError(
             f"No proposal passes, since none is clearly better than chance: {reached}. "
-            "Try other features, another label or a larger `n_concepts`."
+            "Try other features, another label or a larger `n_concepts`, "
+            "or set your own bar in `min_accuracy`."
         )
-    if may_be_chance:
-        warn(f"The proposals cannot be told from chance, and may all be noise: {reached}.")
     if asked is not None:
         return asked
     standard_error = float(np.sqrt(best * (1 - best) / n_held))

@@ -30,34 +30,29 @@ def carried(uns: Uns) -> Uns:
 def shareable(uns: Uns, model: Model, names: Iterable[str]) -> Uns:
     """A fit without any value of an ``obs`` column but its classes and strata.
 
-    Known programs may be the categories of such a column, so they stay only if they are among the ``names``.
+    Known programs may be the categories of such a column, so others stay only if ``names`` has them.
     """
-    if (
-        isinstance(model.preprocessing, TablePreprocessing)
-        and model.preprocessing.columns[0].known_share is None
-    ):
+    fitted = model.preprocessing
+    if isinstance(fitted, TablePreprocessing) and fitted.columns[0].known_share is None:
         raise ValueError(
             "This fit is from release 0.1.0, and holds exact values of single rows. Fit again to share it. "
             "`write_h5ad` stores it as it is."
         )
-    stored = {name: value for name, value in uns["model"].items() if name != "seen"}  # version 1's digests
-    if "batches" in stored:
-        stored["batches"] = {"offsets": stored["batches"]["offsets"]}
-    parts = [part for name in model.classes for part in name.split(SEPARATOR)]
-    parts += [f"{key}={part}" for key in model.params.label_key for part in parts]
-    public = {
-        *names,
-        *parts,
-        *model.classes,
-        *uns["concepts"]["name"],
-        *(() if model.strata is None else model.strata),
-    }
+    public = {*names, *uns["concepts"]["name"], *_classes_and_strata(model)}
+    programs = {name: uns[name] for name in _BY_PROGRAM if name in uns}
     programs = {
-        name: uns[name][uns[name]["program"].isin(public)].reset_index(drop=True)
-        for name in _BY_PROGRAM
-        if name in uns
+        name: one[one["program"].isin(public)].reset_index(drop=True) for name, one in programs.items()
     }
-    return {**carried(uns), **programs, "model": stored, "format_version": FORMAT_VERSION}
+    # Writing the model anew also drops the digests of obs that version 1 kept.
+    return {**carried(uns), **programs, **model.without_names_of_batches().to_uns()}
+
+
+def _classes_and_strata(model: Model) -> list[str]:
+    """In each spelling that a known program may have."""
+    joined = [*model.classes, *(() if model.strata is None else model.strata)]
+    parts = [part for name in joined for part in name.split(SEPARATOR)]
+    keys = [*model.params.label_key, *model.params.within]
+    return [*joined, *parts, *(f"{key}={part}" for key in keys for part in parts)]
 
 
 def save_model(uns: Uns, path: Path) -> None:

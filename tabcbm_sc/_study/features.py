@@ -6,7 +6,6 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from .._core.codes import compact, means_by
 from .._core.dense import to_dense
@@ -146,6 +145,8 @@ def _are_regular(steps: np.ndarray) -> bool:
 
 def _tells(values: np.ndarray, codes: np.ndarray) -> bool:
     """Whether rows with near values have the same label more often than others."""
+    from scipy import stats  # slow to import
+
     counts = stats.contingency.crosstab(quantile_bins(values), codes).count
     return bool(stats.chi2_contingency(counts).pvalue < _CHANCE)
 
@@ -191,5 +192,7 @@ def follows_order(features: np.ndarray, label: np.ndarray) -> bool:
     means = means[:, np.ptp(means, axis=0) > _LEAST_RANGE]
     if not means.size:
         return False
+    from scipy import stats  # slow to import
+
     trends = stats.pearsonr(means, np.arange(len(means))[:, None], axis=0)
     return bool(trends.pvalue.min() * means.shape[1] < _CHANCE)

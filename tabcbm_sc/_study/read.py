@@ -9,7 +9,7 @@ import pandas as pd
 
 from .._core.args import listing
 from .._core.codes import compact
-from .._core.log import announce, warn
+from .._core.log import announce
 from .._data.conventions import SAMPLES, is_named, names_codes
 from .._data.groups import Factor, read_batches, read_factor, read_strata
 from .._data.labels import MOST_GRADES, Labels, read_labels, warn_of_lone_cells
@@ -191,9 +191,10 @@ def _check_by_cell(label: Variable, given: Factor | None, columns: Columns) -> N
                 "to count each cell as independent."
             )
     if given:
-        warn(
+        raise ValueError(
             f"`group_key` ({listing(given.keys)}) has too few levels to replicate {label.key!r}: it takes "
-            "two in each of two classes. The evidence is by cell, and says nothing of other samples."
+            "two in each of two classes. Pass `group_key=None` for evidence by cell, which says nothing of "
+            "other samples."
         )
 
 

@@ -13,7 +13,7 @@ from .._core.args import flag, number
 from .._core.codes import look_up
 from .._core.log import announce
 from .._data.matrix import var_positions
-from .._model.bound import BoundModel
+from .._model.bound import BoundModel, Scored
 from .._model.model import Model
 from .._model.query import QueryOptions, bind
 from .._store.model_file import carried, read_model
@@ -90,11 +90,8 @@ def predict(
     check_free(query, "key_added", key)
     if not copy:
         _check_no_own_fit(query, key, model)
-    scored = (bound.rejecting() if flag("reject", reject) else bound).score_all()
-    if scored.rejected.any():
-        announce(f"{scored.rejected.sum()} cells do not show their predicted class, and are {UNASSIGNED}.")
-    elif reject and model.markers is None and not (model.is_table or model.is_regression):
-        announce(f"A fit of release 0.1.0 has no markers, so no cell is {UNASSIGNED}. Fit again for that.")
+    can_reject = flag("reject", reject) and not (model.is_table or model.is_regression)
+    scored = _with_rejections(bound) if can_reject else bound.score_all()
 
     query = query.copy() if copy else query
     write(
@@ -118,6 +115,16 @@ def _read_reference(reference: object, key: str) -> Uns:
     if isinstance(reference, str | PathLike):
         return read_model(reference)
     raise TypeError(f"`reference` must be a fitted AnnData or a model file, not {type(reference).__name__}.")
+
+
+def _with_rejections(bound: BoundModel) -> Scored:
+    scored = bound.rejecting().score_all()
+    rejected = scored.rejected | scored.empty
+    if bound.model.markers is None:
+        announce(f"A fit of release 0.1.0 has no markers to call a cell {UNASSIGNED} by. Fit again for that.")
+    elif rejected.any():
+        announce(f"{rejected.sum()} cells do not show their predicted class, and are {UNASSIGNED}.")
+    return scored._replace(rejected=rejected)
 
 
 def _were_scored(query: object, slots: Slots, model: Model) -> bool:

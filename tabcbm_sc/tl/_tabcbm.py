@@ -71,16 +71,18 @@ def tabcbm(
     layer, use_raw
         Read a layer or ``adata.raw`` in place of ``X``.
     mask_var
-        The genes that the model may use, as booleans or a ``var`` column. By default all.
+        The genes that the model may use, as booleans or a ``var`` column. By default all that were measured
+        in every cell. Antibodies and guides stay out, unless the mask has them alone or has every feature.
     gene_symbols
-        A ``var`` column of symbols, for gene sets, plots, tables and matching a query.
+        A ``var`` column of symbols, for gene sets, plots, tables and matching a query. Where ``var_names``
+        are IDs or numbers, a conventional one such as ``feature_name`` is read unasked.
     preprocess
         What the values are: ``"counts"`` (to be normalised and logged), ``"log"``, ``"scaled"`` or
-        ``"table"``. ``"auto"`` decides, and says so. If ``X`` is scaled and ``raw`` has its genes
-        unscaled, ``"auto"`` reads those.
+        ``"table"``. ``"auto"`` decides and says so, or refuses where it cannot.
+        If ``X`` is scaled and ``raw`` has its genes unscaled, ``"auto"`` reads those.
     regression
-        Whether the label is a quantity. By default it is if the column is continuous, or is a number for
-        each donor with many values, such as age.
+        Whether the label is a quantity. By default it is if the column is continuous, or holds whole
+        numbers that measure something, such as age.
     known_concepts
         Annotations to supervise concepts with: an ``obsm`` key, ``obs`` columns or a DataFrame, holding
         0, 1 or missing values. These concepts come first and keep their names.
@@ -184,7 +186,7 @@ def tabcbm(
         adata,
         key,
         model,
-        scored,
+        scored._replace(rejected=scored.empty),
         uns={**model.to_uns(), **report.to_uns(), **alignment},
         features=var_positions(adata, matrix),
         options=QueryOptions(model.params.layer, model.params.use_raw),

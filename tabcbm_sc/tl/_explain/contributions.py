@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.log import warn
 from ..._core.rows import blocks
 from ..._model.parts import Calibration
 from ..._network.weights import is_hard
@@ -93,10 +92,10 @@ def _paths_of_inputs(result: Result, rows: np.ndarray) -> Iterator[tuple[np.ndar
         n_drifted += (drift > _DRIFT).any(axis=1).sum()
         yield some, _from_means(result.model.input_means, x, strata)
     if n_drifted:
-        warn(
+        raise ValueError(
             f"{bound.matrix.source} no longer gives the stored scores for {n_drifted} of these "
-            "cells, as happens when genes are removed or values changed. The log-odds are those of the "
-            "matrix as it is now. `tl.predict(adata, adata)` brings the stored results up to date."
+            "cells, as happens when genes are removed or values changed. `tl.predict(adata, adata)` "
+            "brings the stored results up to date."
         )
 
 

@@ -99,7 +99,8 @@ def readable(adata: AnnData, key: str) -> dict[str, object]:
 
 def outline(uns: Uns) -> dict[str, object]:
     """The entries of :func:`readable` that R needs to prepare a query for a model file."""
-    return {**_feature_names(model_in(uns, DEFAULT_KEY)), "params": uns["params"]}
+    model = model_in(uns, DEFAULT_KEY)
+    return {**_feature_names(model), "params": {"label_key": np.array(model.params.label_key, object)}}
 
 
 def _feature_names(model: Model) -> dict[str, object]:
