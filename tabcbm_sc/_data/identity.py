@@ -8,6 +8,8 @@ import pandas as pd
 
 from .._core.args import listing
 
+# The column of `var` that marks a table from `pp.from_dataframe`.
+CATEGORIES = "table_categories"
 # Names of `var` columns, in lower case and letters alone, in the order of preference.
 _SYMBOL_COLUMNS = (
     *("featurename", "genesymbol", "genesymbols", "symbol", "symbols", "genename", "genenames"),
@@ -22,14 +24,19 @@ _TYPE_COLUMNS = ("featuretypes", "featuretype", "type", "modality", "featurebiot
 # As 10x, muon and CELLxGENE spell the type of genes, and the types that may fill a matrix by themselves.
 _GENE_TYPES = r"gene[ _]?expression|gex|rna|gene"
 _OTHER_TYPES = r"antibody.*|antigen.*|crispr.*|multiplexing.*|adt|hto"
+# The names that BioLegend, BD, Signac, NanoString, 10x and Vizgen give to such features.
+_OTHER_NAMES = (
+    r"(?i:total.?seq)|\|pAbO$|^(?:HTO|ADT)[-_\d]"
+    r"|^chr\w+[-:_]\d+[-_]\d+$|^Neg(?:Prb|Control)|^Blank-\d|^ERCC-0"
+)
 # CELLxGENE's mark for a gene whose values were set to 0.
 _FILTERED = "feature_is_filtered"
 
 # The IDs of Ensembl, FlyBase, WormBase and TAIR.
 _GENE_ID = r"ENS[A-Z]*G\d|FBgn\d|WBGene\d|AT[1-5CM]G\d{5}"
 _VERSION = r"^(ENS[A-Z]*G\d+)\.\d+"
-# No annotation has this many genes, while any sizeable list of Entrez IDs has a larger one.
-_ROW_NUMBER = r"\d{1,5}"
+# No annotation has this many genes, while any sizeable list of Entrez IDs has a larger one. R adds a V.
+_ROW_NUMBER = r"V?\d{1,5}"
 
 
 @dataclass(frozen=True)
@@ -80,8 +87,10 @@ def are_gene_ids(words: np.ndarray) -> bool:
 
 
 def other_types(var: pd.DataFrame) -> np.ndarray:
-    """Mark the features that ``var`` calls something else than genes."""
-    marked = np.zeros(len(var), bool)
+    """Mark the features that ``var`` calls something else than genes. A table's columns are all alike."""
+    if CATEGORIES in var:
+        return np.zeros(len(var), bool)
+    marked = np.array(var.index.astype(str).str.contains(_OTHER_NAMES, na=False), bool)
     for types in _columns(var, _TYPE_COLUMNS):
         spelled = pd.Index(types, dtype=str).str
         is_gene = spelled.fullmatch(_GENE_TYPES, case=False)
@@ -111,7 +120,8 @@ def _columns(var: pd.DataFrame, wanted: tuple[str, ...]) -> list[np.ndarray]:
 def _conventional_symbols(var: pd.DataFrame, names: np.ndarray) -> np.ndarray:
     """Names that are symbols already stay, since their owner has made them unique."""
     repeats_ids = any(np.array_equal(names, ids) for ids in _columns(var, _ID_COLUMNS))
-    if not (repeats_ids or are_gene_ids(names) or pd.Index(names, dtype=str).str.isdigit().all()):
+    is_numbered = pd.Index(names, dtype=str).str.fullmatch(r"V?\d+").all()
+    if not (repeats_ids or are_gene_ids(names) or is_numbered):
         return names
     for words in _columns(var, _SYMBOL_COLUMNS):
         if not (are_gene_ids(words) or are_row_numbers(words)):

@@ -1,9 +1,11 @@
 """Tell counts, logs, scaled expression and plain tables apart, or refuse to guess."""
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from . import storage
+from .conventions import are_genes
 from .expression import column_statistics
 from .identity import FeatureNames
 from .logs import Look, by_cell, n_detected, spread_of_totals, unlogged
@@ -68,11 +70,10 @@ def detect_kind(matrix: Matrix) -> str:
     width = look.values.shape[1]
     if is_marked_table(matrix.var) or width < _SMALL_PANEL:
         return "table"
-    if look.is_signed:
-        is_scaled = width >= _PANEL and (_shows_dropout(look.values) or _was_scaled(matrix))
-        return "scaled" if is_scaled else "table"
     features = FeatureNames.of(matrix.var)
-    is_declared = (features.ids != "").any() or features.is_other.any()
+    is_declared = bool((features.ids != "").any() or features.is_other.any())
+    if look.is_signed:
+        return _signed_kind(matrix, has_genes=is_declared or are_genes(pd.Index(features.symbols)))
     if not is_declared and not _may_be_expression(look):
         return "table"
     kind = guessed_kind(matrix)
@@ -132,6 +133,18 @@ def check_one_kind(matrix: Matrix, kind: str) -> None:
         )
 
 
+def _signed_kind(matrix: Matrix, *, has_genes: bool) -> str:
+    """Centred columns are scaled genes or a table's. Others may be logs, such as log-CPM."""
+    look = matrix.look
+    width = look.values.shape[1]
+    if width < _PANEL:
+        return "table"
+    dense = look.values[:, :: max(width // _DROPOUT_COLUMNS, 1)].toarray().astype(float)
+    if _was_scaled(matrix) or np.median(np.abs(dense.mean(axis=0)) - dense.std(axis=0)) <= 0:
+        return "scaled" if has_genes or _was_scaled(matrix) or _shows_dropout(dense) else "table"
+    return "log" if (has_genes or width >= TRANSCRIPTOME) and look.top <= _LARGEST_DENSE_LOG else "table"
+
+
 def _may_be_expression(look: Look) -> bool:
     values = look.values
     width = values.shape[1]
@@ -161,13 +174,16 @@ def _share_a_depth(values: sparse.csr_array) -> bool:
     return bool(rise_together and is_like_counts.mean() > _SHARE_LIKE_COUNTS)
 
 
+def _share_at_ceiling(values: sparse.csr_array) -> float:
+    return len(np.unique(values.indices[values.data == values.data.max(initial=0)])) / values.shape[1]
+
+
 def _are_codes(values: sparse.csr_array) -> bool:
     """Ratings, flags and pixels share a ceiling, and they and ages or years vary less than counts can."""
     if not values.nnz:
         return False
     n_columns = values.shape[1]
-    at_ceiling = np.unique(values.indices[values.data == values.data.max()])
-    if len(at_ceiling) > _SHARE_AT_CEILING * n_columns:
+    if _share_at_ceiling(values) > _SHARE_AT_CEILING:
         return True
     mean, deviation = column_statistics(values)
     common = mean > _COMMON_MEAN
@@ -176,10 +192,13 @@ def _are_codes(values: sparse.csr_array) -> bool:
 
 
 def _was_scaled(matrix: Matrix) -> bool:
-    """Whether scanpy's scaling, which need not centre, has left its column and spreads of 1."""
-    if "std" not in matrix.var:
+    """Whether scaling, which need not centre, has given the genes spreads of 1, or one highest value."""
+    look = matrix.look
+    if "std" not in matrix.var and (look.is_signed or look.unit is not None or not look.has_dropouts):
         return False
-    values = matrix.look.values
+    values = look.values
+    if look.unit is None and _share_at_ceiling(values) > _SHARE_AT_CEILING and values.data.max() == 1:
+        return True
     seen = n_detected(values) > _SEEN_SHARE * values.shape[0]
     if not seen.any():
         return False
@@ -188,14 +207,9 @@ def _was_scaled(matrix: Matrix) -> bool:
     return bool(near_one.mean() > _SHARE_NEAR_ONE)
 
 
-def _shows_dropout(values: sparse.csr_array) -> bool:
+def _shows_dropout(dense: np.ndarray) -> bool:
     """Scaling keeps the marks of dropout: most cells lie below the mean, or many share the lowest value."""
-    stride = max(values.shape[1] // _DROPOUT_COLUMNS, 1)
-    dense = values[:, ::stride].toarray().astype(float)
     mean = dense.mean(axis=0)
-    is_centred = np.median(np.abs(mean) - dense.std(axis=0)) <= 0
-    if not is_centred:
-        return False
     share_below_mean = (dense <= mean).mean(axis=0)
     return bool(np.median(share_below_mean) > _SHARE_BELOW_MEAN or _floored(dense).mean() > _SHARE_FLOORED)
 

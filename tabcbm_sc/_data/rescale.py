@@ -85,7 +85,7 @@ def query_normaliser(
         raise ValueError(
             f"The model was trained on {_in_words(fitted.kind)}, but the query's {matrix.source} "
             f"holds {_in_words(kind)}, and scaling cannot be undone. Use `layer` or `use_raw`, "
-            "in the fit or here, so that both see counts or logs."
+            "in the fit or here, so that both see counts, or logs that were prepared alike."
         )
     unit = None if kind == "counts" else matrix.look.unit or fitted.unit or 1.0
     comparison = _Comparison(fitted, fitted.genes, matrix, columns, unit)

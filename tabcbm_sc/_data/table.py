@@ -17,11 +17,11 @@ import pandas as pd
 from .._core.codes import look_up
 from .._core.dense import to_dense
 from .._core.features import DenseOrSparse
+from .identity import CATEGORIES as CATEGORIES
 from .knots import choose_knots, shared_values
 from .matrix import Matrix
 
 # Columns of `var`, each a JSON list, so that they follow their feature through subsetting and files.
-CATEGORIES = "table_categories"
 SPECIAL_VALUES = "table_special_values"
 # A column of `var` that is true for dates.
 DATES = "table_dates"

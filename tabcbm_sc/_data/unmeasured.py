@@ -13,7 +13,7 @@ from scipy import sparse
 
 from .._core.codes import indicator
 from .._core.rows import scattered
-from .conventions import SAMPLES, is_named, names_cells
+from .conventions import is_named, names_cells
 from .families import SEX, in_families
 from .labels import CONVENTIONAL
 from .logs import detections
@@ -22,16 +22,20 @@ from .matrix import Matrix, as_csr
 # In numbers of cells that should have a gene. None having it is then no chance, or in a padded group suspect.
 _SURE = 15
 _SUSPECT = 3
+_BURSTS = 1.5  # genes come in bursts, so chance leaves more of them silent than Poisson would
 _NEARLY_SILENT = 0.2  # of the expected number
 # Wholly silent genes for each nearly silent one. Sorted populations give about 1, and cells of one type none.
 _PADDED_RATIO = 4
 _PADDED_RATIO_IN_TYPES = 1
 _LEAST_GENES = 5  # a donor may lack a few, by a deletion
 # Genes above this quantile of detection that are wholly on or off are markers, such as those of a virus.
-_MARKER_RANK = 0.8
+_MARKER_RANK = 0.75
 _MOSTLY = 0.8  # the share of a group's cells that must have peers, of their class in other groups
 _LEAST_PEERS = 10
-_STUDIES = (*SAMPLES, "study", "dataset", "batch", "source", "cohort", "assay", "tech", "platform")
+_RARE_IN_GROUP = (
+    10  # a class that is this many times rarer in a group says little of what the group should have
+)
+_STUDIES = ("study", "dataset", "batch", "source", "cohort", "assay", "tech", "platform")
 _MOST_LEVELS = 100  # with more, a glimpse has too few cells of each
 _LEAST_RUN = 25  # the mean number of consecutive rows with one level
 _BLOCKS = 5  # of consecutive rows, which stand in for a join that left no column
@@ -43,7 +47,7 @@ class _Grouping(NamedTuple):
 
     place: str  # for messages
     codes: np.ndarray
-    is_study: bool = False  # by its name
+    is_study: bool = False  # by its name; donors and samples differ by biology too
     is_in_runs: bool = False  # as a join leaves its parts
 
 
@@ -82,7 +86,7 @@ def unmeasured_in_query(
     for group in padded:
         inside = group[many.rows]
         found = inside @ many.genes
-        unmeasured |= (found == 0) & (_at_depth(inside.sum() * pooled, found) >= _SUSPECT)
+        unmeasured |= _suspects(found, _at_depth(inside.sum() * pooled, found))
     return unmeasured
 
 
@@ -94,21 +98,22 @@ def unmeasured_in_reference(
     Cells are compared inside their types if ``obs`` has any, and else inside the label's ``classes``.
     """
     types = next((one for name, one in obs.items() if names_cells(name) and one.dtype.kind != "f"), None)
-    classes, _ = pd.factorize(classes if types is None else types, use_na_sentinel=False)
+    classes, _ = pd.factorize(classes)
+    kinds = classes if types is None else pd.factorize(types, use_na_sentinel=False)[0]
     genes = np.flatnonzero(~in_families(symbols, SEX))
     glimpsed = _Detected.glimpsed(matrix, genes)
     padded = [
         (grouping, code)
         for grouping in _groupings(obs)
-        for code in _padded_groups(glimpsed, grouping, classes, are_types=types is not None)
+        for code in _padded_groups(glimpsed, grouping, classes, None if types is None else kinds)
     ]
     unmeasured = np.zeros(len(symbols), bool)
     if not padded:
         return unmeasured, ""
-    many = _Detected.in_many(matrix, genes)
+    many = _Detected.in_many(matrix, np.arange(len(symbols)))
     for grouping, code in padded:
-        found, expected = _beside_others(many.genes, grouping.codes[many.rows] == code, classes[many.rows])
-        unmeasured[genes[(found == 0) & (expected >= _SUSPECT)]] = True
+        found, expected = _beside_others(many.genes, grouping.codes[many.rows] == code, kinds[many.rows])
+        unmeasured |= _suspects(found, expected)
     return unmeasured, padded[0][0].place
 
 
@@ -135,23 +140,29 @@ def _with_silent_genes(found: np.ndarray, expected: np.ndarray) -> list[int]:
 
 
 def _padded_groups(
-    cells: _Detected, grouping: _Grouping, classes: np.ndarray, *, are_types: bool
+    cells: _Detected, grouping: _Grouping, classes: np.ndarray, types: np.ndarray | None
 ) -> Iterator[int]:
     codes = grouping.codes[cells.rows]
     classes = classes[cells.rows]
+    kinds = classes if types is None else types[cells.rows]
     sizes = np.bincount(codes)[:, None]
     by_group = (indicator(codes) @ cells.genes).toarray()
     for code in _with_silent_genes(by_group, by_group.sum(axis=0) * sizes / (len(codes) - sizes).clip(1)):
         inside = codes == code
-        found, expected = _beside_others(cells.genes, inside, classes)
-        has_peers = _have_peers(inside, classes)[classes[inside]].mean() > _MOSTLY
-        ratio = _PADDED_RATIO_IN_TYPES if are_types and has_peers and grouping.is_study else _PADDED_RATIO
-        if not _is_padded(found, expected, ratio):
+        found, expected = _beside_others(cells.genes, inside, kinds)
+        is_of_same_types = grouping.is_study and types is not None and _mostly_has_peers(inside, kinds)
+        if not _is_padded(found, expected, _PADDED_RATIO_IN_TYPES if is_of_same_types else _PADDED_RATIO):
             continue
-        # Without peers, what the group lacks may be the very effect that is sought.
-        may_be_joined = has_peers or grouping.is_in_runs
+        # If the label follows the group, what the group lacks may be the very effect that is sought.
+        may_be_joined = grouping.is_in_runs
+        if _mostly_has_peers(inside, classes):
+            may_be_joined = _is_padded(*_beside_others(cells.genes, inside, classes), _PADDED_RATIO)
         if grouping.is_study or (may_be_joined and not _are_markers(found, expected)):
             yield code
+
+
+def _mostly_has_peers(inside: np.ndarray, classes: np.ndarray) -> bool:
+    return bool(_have_peers(inside, classes)[classes[inside]].mean() > _MOSTLY)
 
 
 def _have_peers(inside: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -166,8 +177,10 @@ def _beside_others(
     n_inside = np.bincount(classes, inside)
     n_outside = np.bincount(classes, ~inside)
     have_peers = _have_peers(inside, classes)
-    weights = (n_inside * have_peers / n_outside.clip(1))[classes]
-    weights += n_inside[~have_peers].sum() / max(n_outside.sum(), 1)  # these go by all other cells
+    n_others = max(n_outside.sum(), 1)
+    by_class = _RARE_IN_GROUP * n_inside * have_peers / n_outside.clip(1)
+    weights = by_class.clip(max=n_inside[have_peers].sum() / n_others)[classes]
+    weights += n_inside[~have_peers].sum() / n_others  # these go by all other cells
     found = inside @ genes
     return found, _at_depth((weights * ~inside) @ genes, found)
 
@@ -185,6 +198,13 @@ def _is_padded(found: np.ndarray, expected: np.ndarray, ratio: float) -> bool:
     return bool(n_silent >= _LEAST_GENES and n_silent > ratio * n_nearly)
 
 
+def _suspects(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """The silent genes of a padded group for which padding is likelier than chance, about exp(−expected)."""
+    padded_share = (found[expected >= _SURE] == 0).sum() / max((expected >= _SURE).sum(), 1)
+    return (found == 0) & (expected >= _SUSPECT) & (np.exp(-expected / _BURSTS) < padded_share)
+
+
 def _are_markers(found: np.ndarray, expected: np.ndarray) -> bool:
-    is_sure = expected >= _SURE
-    return bool(np.median(expected[is_sure & (found == 0)]) >= np.quantile(expected[is_sure], _MARKER_RANK))
+    """Whether the silent genes are among the highest, where padding takes genes of any level."""
+    telling = expected >= _SURE / 2
+    return bool(np.median(expected[telling & (found == 0)]) >= np.quantile(expected[telling], _MARKER_RANK))

@@ -4,13 +4,16 @@ import hashlib
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit
 
 from .._core.codes import centred_within, compact, means_by
 from .._core.design import Design
 from .._core.features import Features
+from .._data.expression import Scaling
+from .._data.families import MITOCHONDRIAL, RIBOSOMAL, in_families
 from .._data.preprocessing import ExpressionPreprocessing
-from .._model.markers import Genes, Markers
+from .._model.markers import Markers, some_of_each
 from .._model.model import ID_PREFIX, MEMBER, ON, Model
 from .._model.novelty import Novelty
 from .._model.parts import LEAST_ROWS_IN_A_MEAN, Batches
@@ -68,12 +71,6 @@ def build_model(request: Request, problem: Problem, draft: Draft, device: str) -
     bins = means_by(design.targets, design.codes, design.n_codes) if design.is_regression else None
     calibration = calibrate(held_outputs, outputs, design.codes, problem)
     preprocessing = problem.preprocessing.take(draft.inputs)
-    markers = None
-    if isinstance(preprocessing, ExpressionPreprocessing) and not design.is_regression:
-        genes = Genes(request.features.symbols[inputs], preprocessing.scaling)
-        plain = _with_batches(x, problem, features, draft.inputs)
-        predicted = calibration.apply(outputs).argmax(axis=1)
-        markers = Markers.fit(plain, design.codes, predicted, design.n_codes, genes)
     model = Model(
         id=_identifier(weights, inputs, request.labels.classes),
         params=request.params,
@@ -98,7 +95,7 @@ def build_model(request: Request, problem: Problem, draft: Draft, device: str) -
         score_levels=score_levels(scores, scores > ON, is_published=request.params.is_published),
         bin_values=None if bins is None else bins.means[:, 0],
         novelty=Novelty.fit(profiles, x, design.stratum_classes, held_x, is_table=is_table),
-        markers=markers,
+        markers=_markers(request, problem, rows, calibration.apply(outputs)),
     )
     return model, FittedScores(rows, scores, held_scores)
 
@@ -150,10 +147,20 @@ def _stratum_means(values: np.ndarray, design: Design) -> np.ndarray:
     return np.where(is_large[:, None], means, pooled.astype(means.dtype))
 
 
-def _with_batches(x: np.ndarray, problem: Problem, features: Features, inputs: np.ndarray) -> np.ndarray:
-    """Put the batches' offsets back, so that a gene's zeros are zeros again."""
-    offsets = problem.batch_offsets
-    return x if offsets is None else x + offsets[:, inputs][features.batches]
+def _markers(request: Request, problem: Problem, rows: np.ndarray, logits: np.ndarray) -> Markers | None:
+    """``logits`` are those of the training ``rows``."""
+    fitted = problem.preprocessing
+    if not isinstance(fitted, ExpressionPreprocessing) or problem.design.is_regression:
+        return None
+    usable = np.flatnonzero(request.source.usable)
+    # The share of these families changes severalfold between protocols.
+    genes = np.flatnonzero(~in_families(request.features.symbols[usable], RIBOSOMAL, MITOCHONDRIAL))
+    if not len(genes):
+        return None
+    some = some_of_each(problem.design.codes[rows])
+    scaled = sparse.csr_array(problem.features.values[rows[some]])[:, genes]
+    scaling = Scaling(fitted.scaling.mean[genes], fitted.scaling.scale[genes])
+    return Markers.fit(scaled, usable[genes], scaling, problem.design.codes[rows[some]], logits[some])
 
 
 def _batches(request: Request, problem: Problem, features: Features, inputs: np.ndarray) -> Batches | None:

@@ -12,12 +12,11 @@ from .._core.features import DenseOrSparse
 from .._core.rows import evenly_spaced
 from .._data.groups import Factor
 from .._data.matrix import Matrix
-from .._data.preprocessing import ExpressionPreprocessing
 from .._data.reader import Reader, warn_of_empty_cells
-from .._data.readers import training_reader
+from .._data.readers import ExpressionReader, training_reader
 from .._network import inference
 from .imputation import Imputation
-from .markers import Genes, MarkerCheck
+from .markers import MarkerCheck
 from .model import Model
 from .parts import LEAST_ROWS_IN_A_MEAN, Batches
 
@@ -49,7 +48,7 @@ class BoundModel:
     batches: np.ndarray | None = None
     offsets: np.ndarray | None = None  # batches × inputs
     unmeasured: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # features that are padding
-    check: MarkerCheck | None = None
+    check: tuple[Reader, MarkerCheck] | None = None  # with the reader of its genes
 
     @classmethod
     def to_training_matrix(
@@ -79,33 +78,30 @@ class BoundModel:
 
     def rejecting(self) -> "BoundModel":
         """With a check of each cell's predicted class, where the model has markers."""
-        model = self.model
-        if model.markers is None or not isinstance(model.preprocessing, ExpressionPreprocessing):
+        markers = self.model.markers
+        if markers is None or not isinstance(self.reader, ExpressionReader):
             return self
-        genes = Genes(model.features.symbols[model.inputs], model.preprocessing.scaling)
-        return replace(self, check=model.markers.check(genes, self.reader.present))
+        reader = replace(self.reader, columns=self.columns[markers.genes], scaling=markers.scaling)
+        return replace(self, check=(reader, markers.check(reader.present)))
 
     def inputs(self, rows: np.ndarray, chunk: DenseOrSparse) -> tuple[np.ndarray, np.ndarray]:
         """Return rows × inputs as the gates see them, and which cells have no counts."""
         x, empty = self.reader.read(rows, chunk)
-        return self._prepared(rows, x), empty
+        x = inference.transform(self.model.weights, x)
+        if self.offsets is not None and self.batches is not None:
+            x = x - self.offsets[self.batches[rows]] * self.reader.present
+        return (x if self._imputation is None else self._imputation.filled(x)), empty
 
     def score_chunk(self, rows: np.ndarray, chunk: DenseOrSparse) -> Scored:
-        plain, empty = self.reader.read(rows, chunk)
-        x = self._prepared(rows, plain)
+        x, empty = self.inputs(rows, chunk)
         strata = self.strata_of(rows)
         scores = self.model.scores(x, strata)
         predictions = self.model.predictions(scores, strata)
         rejected = np.zeros(len(rows), bool)
         if self.check is not None:
-            rejected = self.check.fails(plain, predictions.argmax(axis=1))
+            reader, check = self.check
+            rejected = check.fails(reader.read(rows, chunk)[0], predictions.argmax(axis=1))
         return Scored(scores, predictions, self.model.novelty(x, self.reader.present), empty, rejected)
-
-    def _prepared(self, rows: np.ndarray, x: np.ndarray) -> np.ndarray:
-        x = inference.transform(self.model.weights, x)
-        if self.offsets is not None and self.batches is not None:
-            x = x - self.offsets[self.batches[rows]] * self.reader.present
-        return x if self._imputation is None else self._imputation.filled(x)
 
     @cached_property
     def _imputation(self) -> Imputation | None:

@@ -32,6 +32,7 @@ ON = 0.5
 # A bound on values in the data's own units, which leaves room below the limit of single precision.
 _HUGE = 1e30
 _FEATURES = "features"
+_MARKERS = "markers"
 # Version 1 has no detection by class. This power of the pooled share keeps only genes of nearly all cells.
 _RARER_IN_A_CLASS = 4
 
@@ -140,7 +141,7 @@ class Model:
             "strata": self.strata,
             "batches": self.batches and {"names": self.batches.names, "offsets": self.batches.offsets},
             "novelty": _stored_novelty(self.novelty),
-            "markers": self.markers and vars(self.markers),
+            "markers": self.markers and _stored_markers(self.markers),
         }
         params = asdict(self.params) | {"n_concepts": self.masks.shape[1], "device": self.device}
         return {
@@ -297,10 +298,6 @@ def _read_preprocessing(stored: Entries, weights: Weights) -> Preprocessing:
     stored.require(unit is None or 0.5 < unit < 3, "unit")  # from log 2 to log 10
     total = stored.optional("total", float)
     stored.require(total is None or 0 < total < _HUGE, "total")
-    scaling = Scaling(
-        mean=stored.numbers("mean", INPUTS, low=-_HUGE, high=_HUGE),
-        scale=stored.numbers("scale", INPUTS, low=1 / _HUGE, high=math.inf),
-    )
     genes = None
     if kind != "scaled":
         detected = stored.numbers("detected", _FEATURES, low=0, high=1)
@@ -320,9 +317,16 @@ def _read_preprocessing(stored: Entries, weights: Weights) -> Preprocessing:
         target=target,
         unit=unit,
         total=total,
-        scaling=scaling,
+        scaling=_read_scaling(stored, INPUTS),
         genes=genes,
         floors=stored.array("floors", "f", INPUTS) if "floors" in stored else None,
+    )
+
+
+def _read_scaling(stored: Entries, axis: str) -> Scaling:
+    return Scaling(
+        mean=stored.numbers("mean", axis, low=-_HUGE, high=_HUGE),
+        scale=stored.numbers("scale", axis, low=1 / _HUGE, high=math.inf),
     )
 
 
@@ -382,11 +386,23 @@ def _read_batches(batches: Entries) -> Batches:
     return Batches(batches.names("names", "batches") if "names" in batches else None, offsets)
 
 
+def _stored_markers(markers: Markers) -> dict[str, np.ndarray]:
+    return {
+        "genes": markers.genes,
+        **vars(markers.scaling),
+        "means": markers.means,
+        "thresholds": markers.thresholds,
+    }
+
+
 def _read_markers(stored: Entries) -> Markers:
-    means = stored.array("means", "f", len(POWERS), OUTPUTS, INPUTS)
+    genes = stored.array("genes", "i", _MARKERS)
+    is_feature = len(genes) and genes.min() >= 0 and genes.max() < stored.sizes.get(_FEATURES, math.inf)
+    stored.require(is_feature and (np.diff(genes) > 0).all(), "genes")
+    means = stored.array("means", "f", len(POWERS), OUTPUTS, _MARKERS)
     stored.require(not ((means < 0) | (means > _HUGE)).any(), "means")
     stored.require((np.isnan(means) == np.isnan(means[..., :1])).all(), "means")
-    return Markers(means, stored.array("thresholds", "f", OUTPUTS))
+    return Markers(genes, _read_scaling(stored, _MARKERS), means, stored.array("thresholds", "f", OUTPUTS))
 
 
 def _stored_novelty(novelty: Novelty) -> dict[str, np.ndarray]:

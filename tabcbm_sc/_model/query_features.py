@@ -22,6 +22,7 @@ from .model import Model
 # Shares of the listed features: what a query must have, and what most do.
 _LEAST_COVERAGE = 0.5
 _USUAL_COVERAGE = 0.8
+_LEAST_COVERAGE_IF_PADDED = 0.35  # the markers of types that a padded query lacks look like padding too
 # How often each gene is detected correlates at least this well between any cells of one species.
 _LEAST_LIKENESS = 0.2
 _LEAST_GENES_TO_COMPARE = 100
@@ -62,7 +63,7 @@ def find_features(
             _check_same_genes(model, matrix, columns, offered)
         unmeasured = _padding(model, adata.obs, matrix, columns)
     columns[unmeasured] = -1
-    if _coverage(model, columns) < _LEAST_COVERAGE:
+    if _coverage(model, columns) < _LEAST_COVERAGE_IF_PADDED:
         cause = (
             "The others are 0 in all cells, or in all of one data set, so they were not measured. Predict "
             "for each data set with all its genes, or fit with `mask_var` set to those that it has."
