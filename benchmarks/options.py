@@ -1,7 +1,6 @@
 """What `within`, `batch_key`, `group_key`, `gene_sets` and `n_runs` achieve; queries with missing genes."""
 
 import sys
-import warnings
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 import tabcbm_sc as tcb
 
-from .common import SEEDS, accuracy, kang, matched, paper_filters, report, timed
+from .common import SEEDS, kang, matched, paper_filters, report, timed
 
 Row = dict[str, Any]
 
@@ -152,24 +151,8 @@ def stability_on_other_donors(seed: int) -> Row:
     }
 
 
-def missing_genes(seed: int) -> Row:
-    adata, rows = kang(), []
-    for fold in range(4):
-        held = adata.obs["donor"].cat.codes % 4 == fold
-        tcb.tl.tabcbm(reference := adata[~held].copy(), ["cell_type", "condition"], rng=seed)
-        kept = np.random.default_rng([seed, fold]).permutation(adata.n_vars) >= adata.n_vars // 5
-        with warnings.catch_warnings(action="ignore"):
-            queries = [
-                tcb.tl.predict(adata[held, genes], reference, reject=False, copy=True)
-                for genes in (slice(None), kept)
-            ]
-        rows.append([accuracy(query) * held.mean() for query in queries])
-    return dict(zip(("all_genes", "a_fifth_removed"), np.sum(rows, axis=0), strict=True))
-
-
 TASKS = (
     kang_within, donors, batches, priors, stability, stability_on_other_donors,
-    missing_genes,
 )  # fmt: skip
 
 if __name__ == "__main__":

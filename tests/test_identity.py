@@ -91,6 +91,12 @@ def test_antibodies_stay_out_of_the_model_and_the_totals(form, fitted):
     assert_same_predictions(predicted(bare(fitted), adata), adata, atol=1e-3)
 
 
+def test_antibodies_are_known_by_their_names(fitted):
+    adata = with_antibodies(fitted)
+    adata.var = pd.DataFrame(index=[*SYMBOLS, *(f"CD{number}_TotalSeqB" for number in range(30))])
+    assert not fit(adata).varm["tabcbm_masks"][400:].any()
+
+
 def test_antibodies_are_fitted_on_request(fitted):
     adata = with_antibodies(fitted)
     fit(adata, mask_var=np.arange(430) >= 400, preprocess="counts")

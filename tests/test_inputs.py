@@ -146,6 +146,11 @@ KINDS = {
     "logs of a total of 1": (lambda one: logged(one, 1), "counts"),
     "rounded logs": (lambda one: with_values(one, dense(logged(one).X).round(2)), "log"),
     "arrays": (table(lambda rng, shape: rng.normal(np.linspace(4, 21, shape[1]), 0.5, shape), 2000), "log"),
+    "log-CPM": (table(lambda rng, shape: rng.normal(np.linspace(-3, 12, shape[1]), 0.5, shape), 2000), "log"),
+    "from 0 to 1": (
+        lambda one: with_values(one, dense(logged(one).X) / dense(logged(one).X).max(axis=0).clip(1e-9)),
+        "scaled",
+    ),
     "open peaks": (table(lambda rng, shape: rng.random(shape) < 0.03, 2000), "counts"),
 }
 

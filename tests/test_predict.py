@@ -207,6 +207,20 @@ def test_a_scaled_query_must_share_the_scaling_of_its_reference(has_floors, fitt
     assert predicted(query, reference, preprocess="scaled").obs["tabcbm_pred"].notna().all()
 
 
+def test_bulk_samples_on_another_scale_are_refused(fitted):
+    rng = np.random.default_rng(0)
+    rates = rng.lognormal(3, 2, 400) * np.exp(
+        np.outer(fitted.obs["label"].cat.codes, np.arange(400) < 30) / 2
+    )
+    counts = with_values(fitted, rng.poisson(rates))
+    stabilised = with_values(fitted, np.log2(counts.X + 30.0))
+    reference = fit(stabilised.copy(), preprocess="log")
+    assert_same_predictions(predicted(stabilised[:3], reference), reference)
+    for query, stated in ((counts, "auto"), (logged(counts), "auto"), (logged(counts), "log")):
+        with refused(query, "Prepare"):
+            tcb.tl.predict(query, reference, preprocess=stated)
+
+
 def test_no_result_replaces_another(fitted):
     fitted.obsm["X_scvi"] = np.ones((600, 2))
     for tool in (fit, tcb.tl.propose_concepts, lambda one, **key: tcb.tl.predict(one, one, **key)):

@@ -76,10 +76,10 @@ def test_an_outer_join_is_found(adata, rows):
 
 def test_genes_that_a_label_switches_off_are_kept():
     assert not left_out(padded(noise(ALTERNATE), ALTERNATE)).any()
-    infected = noise(FIRST)
+    infected = noise(FIRST, sample=np.arange(600) // 50)
     infected.X[:, :10] = np.random.default_rng(0).poisson(20, (600, 10)) * FIRST[:, None]
     assert not left_out(infected).any()
-    by_sex = padded(noise(FIRST, donor=FIRST), FIRST, np.arange(400) < 6)
+    by_sex = padded(noise(FIRST, batch=FIRST), FIRST, np.arange(400) < 6)
     by_sex.var_names = ["RPS4Y1", "DDX3Y", "EIF1AY", "KDM5D", "UTY", "USP9Y", *by_sex.var_names[6:]]
     assert not left_out(by_sex).any()
 

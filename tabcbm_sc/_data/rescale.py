@@ -24,6 +24,8 @@ _NEAR_A_USUAL_TOTAL = 2
 _DOUBT = 1.3
 # Genes with this share of a total are as good as all of them.
 _NEARLY_ALL = 0.9
+_FARTHEST_FOLD = 2  # two cohorts on one platform agree better than this
+_ONE = 1.001  # as log1p adds, and a little for very negative logs
 # Totals that differ by a smaller share are not worth converting.
 _SAME_TOTAL = 0.01
 
@@ -56,7 +58,9 @@ class _Comparison:
     @property
     def is_of_arrays(self) -> bool:
         """Whether the reference has logs of an unknown base and scale, which no total can reproduce."""
-        return self.total is None and self.genes.detected.mean() > NEARLY_DENSE
+        detected = self.genes.detected
+        has_no_zeros = self.fitted.kind == "log" and detected.min(where=detected > 0, initial=1) == 1
+        return bool(detected.mean() > NEARLY_DENSE and (self.total is None or has_no_zeros))
 
     @property
     def over_shared_genes(self) -> Normaliser:
@@ -82,23 +86,46 @@ def query_normaliser(
     if kind == fitted.kind == "scaled":
         return Normaliser(kind)
     if kind == "scaled" or fitted.genes is None:
+        way_out = (
+            "" if kind == "scaled" else " If it was scaled with the reference, pass `preprocess='scaled'`."
+        )
         raise ValueError(
             f"The model was trained on {_in_words(fitted.kind)}, but the query's {matrix.source} "
             f"holds {_in_words(kind)}, and scaling cannot be undone. Use `layer` or `use_raw`, "
-            "in the fit or here, so that both see counts, or logs that were prepared alike."
+            "in the fit or here, so that both see counts, or logs that were prepared alike." + way_out
         )
     unit = None if kind == "counts" else matrix.look.unit or fitted.unit or 1.0
     comparison = _Comparison(fitted, fitted.genes, matrix, columns, unit)
     if kind == "counts" and comparison.is_of_arrays:
         raise ValueError(
             "The query is not logged, and the reference's logs have no total to normalise it to. Prepare it "
-            "as the reference was, and pass `preprocess='log'`."
+            "as the reference was."
         )
-    if kind == "counts" or (matrix.look.unit and has_one_total(comparison.linear)):
+    if kind == "counts" or (
+        matrix.look.unit and not comparison.is_of_arrays and has_one_total(comparison.linear)
+    ):
         return _of_whole_cells(comparison)
     if expression_kind(matrix) not in {"log", UNCLEAR}:  # logs only by the user's word
         return Normaliser("log", unit=unit)
     return _of_some_genes(comparison, members, is_stated=stated != "auto")
+
+
+def check_converted(
+    genes: GeneSummaries, matrix: Matrix, columns: np.ndarray, normaliser: Normaliser
+) -> None:
+    """Without dropouts, as in bulk samples, most genes show whether a query is on the reference's scale."""
+    shared = np.flatnonzero(columns >= 0)
+    if genes.detected[shared].mean() < NEARLY_DENSE:
+        return
+    logs, _ = normaliser(matrix, matrix.glimpsed_rows, matrix.glimpse, columns[shared])
+    means = unlogged(logs).mean(axis=0, dtype=float)
+    fold = np.exp(np.median(np.abs(np.log((means + _ONE) / (genes.linear_mean[shared] + _ONE)))))
+    if fold > _FARTHEST_FOLD:
+        raise ValueError(
+            f"The query's {matrix.source} is on another scale: its typical gene differs {fold:.1f}-fold "
+            "from the reference. Prepare both in the same way, or fit with a `batch_key`, which estimates "
+            "the shift."
+        )
 
 
 def _in_words(kind: str) -> str:
@@ -161,7 +188,7 @@ def _of_some_genes(comparison: _Comparison, members: np.ndarray, *, is_stated: b
     if not is_stated and (matrix.look.unit is None or comparison.is_of_arrays):
         raise ValueError(
             f"The query's {matrix.source} is on another scale than the reference, and does not show which. "
-            "Pass its counts, or say what it is with `preprocess='log'` or `preprocess='counts'`."
+            "Prepare both in the same way. If it is log1p of normalised counts, pass `preprocess='log'`."
         )
     announce("Normalising the query as the reference was.")
     return comparison.over_shared_genes

@@ -11,12 +11,11 @@ from .._core.args import choice, flag, listing
 from .._core.log import announce
 from .._data.groups import Factor, read_factor
 from .._data.kinds import KINDS, check_one_kind, guessed_kind
-from .._data.logs import NEARLY_DENSE
 from .._data.matrix import Matrix, select_matrix
 from .._data.preprocessing import TablePreprocessing
 from .._data.reader import Reader
 from .._data.readers import ExpressionReader
-from .._data.rescale import query_kind, query_normaliser
+from .._data.rescale import check_converted, query_kind, query_normaliser
 from .._data.scaled import check_same_scaling
 from .._data.table_codes import check_codes
 from .._data.table_reader import TableReader
@@ -24,10 +23,6 @@ from .bound import BoundModel
 from .model import Model
 from .query_columns import check_columns
 from .query_features import Found, find_features
-
-# In standard deviations. A typical value of the reference's own rows, in any class, lies within about 1.
-_FARTHEST = 2.5
-_LEAST_STEADY_GENES = 10
 
 
 class QueryOptions(NamedTuple):
@@ -80,26 +75,9 @@ def _reader(model: Model, found: Found, stated: str, *, is_own: bool) -> Reader:
         check_same_scaling(fitted.floors, matrix, columns, is_own=is_own)
     elif stated == "auto" and query_kind(fitted, matrix) == guessed_kind(matrix):
         check_one_kind(matrix, guessed_kind(matrix))
-    reader = ExpressionReader(matrix, columns, normaliser, fitted.scaling)
     if fitted.genes is not None and model.batches is None and not is_own:
-        _check_in_range(reader, fitted.genes.detected[model.inputs])
-    return reader
-
-
-def _check_in_range(reader: Reader, detected: np.ndarray) -> None:
-    """Genes without dropouts, as in bulk samples, show whether values are on the reference's scale."""
-    steady = reader.present & (detected > NEARLY_DENSE)
-    if steady.sum() < max(len(steady) / 2, _LEAST_STEADY_GENES):
-        return
-    matrix = reader.matrix
-    x = np.concatenate([reader.read(*chunk)[0] for chunk in matrix.chunks(matrix.glimpsed_rows)])
-    distance = np.median(np.abs(x[:, steady]))
-    if distance > _FARTHEST:
-        raise ValueError(
-            f"The query's {matrix.source} is on another scale: its typical value lies {distance:.1f} "
-            "standard deviations from the reference's mean. Prepare both in the same way, or fit with a "
-            "`batch_key`, and the query's shift is estimated."
-        )
+        check_converted(fitted.genes, matrix, found.columns, normaliser)
+    return ExpressionReader(matrix, columns, normaliser, fitted.scaling)
 
 
 def query_strata(model: Model, obs: pd.DataFrame, within: str | Sequence[str] | None) -> np.ndarray | None:
