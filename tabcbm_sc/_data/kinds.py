@@ -110,20 +110,20 @@ def guessed_kind(matrix: Matrix) -> str:
 
 
 def check_one_kind(matrix: Matrix, kind: str) -> None:
-    """Refuse counts and logs in one matrix. Of one on disk only the glimpse is checked, to spare a pass."""
+    """Refuse counts and logs in one matrix. Where all rows would take a pass, the glimpse must do."""
     if kind not in {"counts", "log"}:
         return
 
-    def odd_cells(_: np.ndarray, chunk: np.ndarray | sparse.csr_array) -> sparse.csr_array:
+    def odd_cells(chunk: storage.InMemory) -> sparse.csr_array:
         if isinstance(chunk, np.ndarray):
-            filled, tops = np.arange(len(chunk)), chunk.max(axis=1)
+            filled, tops = np.arange(len(chunk)), np.asarray(chunk).max(axis=1)
         else:
             filled, tops = np.flatnonzero(np.diff(chunk.indptr)), by_cell(np.maximum, chunk)
         seems_linear = (tops > _LARGEST_DENSE_LOG) | (tops == np.round(tops))
         return as_csr(chunk[filled[(tops > 0) & (seems_linear == (kind == "log"))][:_MOST_ODD_CELLS]])
 
-    rows = None if storage.in_memory(matrix.values) else matrix.glimpsed_rows
-    odd = Look(sparse.vstack(matrix.map(odd_cells, rows), format="csr")[:_MOST_ODD_CELLS])
+    is_at_hand = storage.in_memory(matrix.values) and matrix.ignored is None
+    odd = Look(odd_cells(matrix.values if is_at_hand else matrix.glimpse))
     if odd.values.shape[0] < _LEAST_ODD_CELLS:
         return
     if bool(odd.unit) if kind == "counts" else odd.is_whole or odd.top > _LARGEST_DENSE_LOG:

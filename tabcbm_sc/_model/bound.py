@@ -10,6 +10,7 @@ import pandas as pd
 from .._core.codes import means_by
 from .._core.features import DenseOrSparse
 from .._core.rows import evenly_spaced
+from .._data.expression import Scaling
 from .._data.groups import Factor
 from .._data.matrix import Matrix
 from .._data.reader import Reader, warn_of_empty_cells
@@ -39,6 +40,12 @@ class Scored(NamedTuple):
     rejected: np.ndarray  # those that do not show their predicted class, if that was checked
 
 
+class _Rejection(NamedTuple):
+    reader: Reader  # of the model's inputs and then the other markers, so that a chunk is read once
+    places: np.ndarray  # of the markers among those
+    check: MarkerCheck
+
+
 @dataclass(frozen=True)
 class BoundModel:
     model: Model
@@ -48,7 +55,7 @@ class BoundModel:
     batches: np.ndarray | None = None
     offsets: np.ndarray | None = None  # batches × inputs
     unmeasured: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # features that are padding
-    check: tuple[Reader, MarkerCheck] | None = None  # with the reader of its genes
+    rejection: _Rejection | None = None
 
     @classmethod
     def to_training_matrix(
@@ -81,27 +88,37 @@ class BoundModel:
         markers = self.model.markers
         if markers is None or not isinstance(self.reader, ExpressionReader):
             return self
-        reader = replace(self.reader, columns=self.columns[markers.genes], scaling=markers.scaling)
-        return replace(self, check=(reader, markers.check(reader.present)))
+        is_extra = ~np.isin(markers.genes, self.model.inputs)
+        genes = np.concatenate([self.model.inputs, markers.genes[is_extra]])
+        scaling = Scaling(
+            mean=np.concatenate([self.reader.scaling.mean, markers.scaling.mean[is_extra]]),
+            scale=np.concatenate([self.reader.scaling.scale, markers.scaling.scale[is_extra]]),
+        )
+        reader = replace(self.reader, columns=self.columns[genes], scaling=scaling)
+        places = pd.Index(genes).get_indexer(markers.genes)
+        return replace(self, rejection=_Rejection(reader, places, markers.check(reader.present[places])))
 
     def inputs(self, rows: np.ndarray, chunk: DenseOrSparse) -> tuple[np.ndarray, np.ndarray]:
         """Return rows × inputs as the gates see them, and which cells have no counts."""
         x, empty = self.reader.read(rows, chunk)
-        x = inference.transform(self.model.weights, x)
-        if self.offsets is not None and self.batches is not None:
-            x = x - self.offsets[self.batches[rows]] * self.reader.present
-        return (x if self._imputation is None else self._imputation.filled(x)), empty
+        return self._prepared(rows, x), empty
 
     def score_chunk(self, rows: np.ndarray, chunk: DenseOrSparse) -> Scored:
-        x, empty = self.inputs(rows, chunk)
+        read, empty = (self.rejection or self).reader.read(rows, chunk)
+        x = self._prepared(rows, read[:, : len(self.model.inputs)])
         strata = self.strata_of(rows)
         scores = self.model.scores(x, strata)
         predictions = self.model.predictions(scores, strata)
         rejected = np.zeros(len(rows), bool)
-        if self.check is not None:
-            reader, check = self.check
-            rejected = check.fails(reader.read(rows, chunk)[0], predictions.argmax(axis=1))
+        if self.rejection is not None:
+            rejected = self.rejection.check.fails(read, self.rejection.places, predictions.argmax(axis=1))
         return Scored(scores, predictions, self.model.novelty(x, self.reader.present), empty, rejected)
+
+    def _prepared(self, rows: np.ndarray, x: np.ndarray) -> np.ndarray:
+        x = inference.transform(self.model.weights, x)
+        if self.offsets is not None and self.batches is not None:
+            x = x - self.offsets[self.batches[rows]] * self.reader.present
+        return x if self._imputation is None else self._imputation.filled(x)
 
     @cached_property
     def _imputation(self) -> Imputation | None:

@@ -78,7 +78,7 @@ class Markers:
         markers = cls(genes[kept], scaling, means[..., kept], np.zeros(n_classes))
         guesses = logits.argmax(axis=1)
         x = scaled[:, kept].toarray() - scaling.centre
-        shown = markers.check(np.ones(len(kept), bool)).shown(x, guesses)
+        shown = markers.check(np.ones(len(kept), bool)).shown(x, np.arange(len(kept)), guesses)
         return replace(markers, thresholds=_thresholds(shown, guesses, n_classes))
 
     def check(self, present: np.ndarray) -> "MarkerCheck":
@@ -93,8 +93,11 @@ class MarkerCheck:
     markers: Markers
     contrasts: list[dict[int, _Contrasts]]  # for each power, by class
 
-    def shown(self, x: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        """How far each standardised row lies towards its predicted class, or NaN if that is not checked."""
+    def shown(self, x: np.ndarray, places: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        """How far each standardised row lies towards its predicted class, or NaN if that is not checked.
+
+        ``places`` has each marker's column in ``x``.
+        """
         scale = _finite(self.markers.scaling.scale)
         shown = np.full((len(POWERS), len(x)), np.nan)
         for code in np.unique(predicted).tolist():
@@ -102,12 +105,12 @@ class MarkerCheck:
             for power, by_class, by_row in zip(POWERS, self.contrasts, shown, strict=True):
                 if code in by_class:
                     genes, weights, offsets = by_class[code]
-                    logs = x[np.ix_(rows, genes)] * scale[genes] + self.markers.scaling.mean[genes]
+                    logs = x[np.ix_(rows, places[genes])] * scale[genes] + self.markers.scaling.mean[genes]
                     by_row[rows] = (_linear(logs) ** power @ weights - offsets).min(axis=1)
         return shown.mean(axis=0)
 
-    def fails(self, x: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        return np.asarray(self.shown(x, predicted) < self.markers.thresholds[predicted])
+    def fails(self, x: np.ndarray, places: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        return np.asarray(self.shown(x, places, predicted) < self.markers.thresholds[predicted])
 
 
 def some_of_each(classes: np.ndarray) -> np.ndarray:
