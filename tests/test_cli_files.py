@@ -146,6 +146,30 @@ def test_a_workbook_is_read_as_its_csv(fit):
     assert found.obs.to_dict("list") == {"id": ["17", "007", "NA"], "label": ["1.1", "1.10", "2"]}
 
 
+def test_merged_cells_have_their_value(fit):
+    table = pd.DataFrame({"town": list("uuvv"), "k": list("pqpq"), "label": LABELS})
+    table.set_index(["town", "k"]).to_excel("in.xlsx")
+    assert fit("in.xlsx").to_df()["town"].tolist() == [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize(("sep", "quoting"), [("\t", 0), ("\t", 2), (" ", 2), (" ", 0)])
+def test_metadata_of_one_column_from_r(sep, quoting, fit):
+    MATRIX.to_csv("in.csv")
+    pd.DataFrame({"label": LABELS}, CELLS).to_csv("meta.txt", sep=sep, index_label=False, quoting=quoting)
+    assert_same_cells(fit("in.csv", "--metadata", "meta.txt"))
+
+
+def test_labels_in_a_row_above_the_genes(fit):
+    pd.concat([pd.DataFrame({"label": LABELS}, CELLS).T, MATRIX]).to_csv("in.csv")
+    assert "--metadata FILE" in fit("in.csv", "--label", "label")
+
+
+def test_options_that_overrule_a_refusal(fit):
+    pd.DataFrame({"x": [*range(1, 21), 210], "label": "?"}).assign(z=lambda df: df["x"]).to_csv("in.csv")
+    assert "--as-is" in fit("in.csv")
+    assert fit("in.csv", "--as-is", "--categorical", "label").uns["regression"] is False
+
+
 SAVED = {
     "in.csv": lambda path: MATRIX.to_csv(path),
     "in.tsv.gz": lambda path: MATRIX.rename_axis("gene").to_csv(path, sep="\t"),
@@ -230,8 +254,7 @@ def test_a_query_with_genes_in_rows(capsys):
     assert predict("in.csv", "--metadata", "meta.csv") == 0
     found = rows(Path("out.csv"))
     assert found == rows(Path("clean.csv"))
-    n_unassigned = sum(row["tabcbm_pred"] == "Unassigned" for row in found)
-    assert f"Unassigned: {n_unassigned} of 150 cells" in capsys.readouterr().err
+    assert "Unassigned:" not in capsys.readouterr().err  # the core alone counts rejected cells
 
 
 def test_predict_passes_its_options_on(monkeypatch):

@@ -95,6 +95,7 @@ def test_rare_class_keeps_its_cells_in_a_bounded_sample():
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
 def test_cluster_matches_one_process_even_if_a_worker_dies(tmp_path, fitted):
+    from dask.array import from_array
     from distributed import Client, get_task_stream
 
     def validate():
@@ -122,4 +123,8 @@ def test_cluster_matches_one_process_even_if_a_worker_dies(tmp_path, fitted):
         with get_task_stream(client) as stream:
             assert_same_fit(fit(adata), fitted)
         assert sum("task" in str(task["key"]) for task in stream.data) >= 2
+        query = small_counts()
+        query.X = from_array(sparse.csr_matrix(query.X).toarray(), chunks=(300, -1)).persist()
+        tcb.tl.predict(query, fitted)
+        np.testing.assert_allclose(query.obsm["X_tabcbm"], fitted.obsm["X_tabcbm"], atol=1e-4)
     adata.file.close()

@@ -9,7 +9,7 @@ from helpers import fit
 import tabcbm_sc as tcb
 from tabcbm_sc._data.knots import choose_knots, shared_values
 from tabcbm_sc._data.table import Column
-from tabcbm_sc._data.table_faults import find_fault
+from tabcbm_sc._data.table_faults import QueryColumn
 from tabcbm_sc.pp import from_dataframe
 from tabcbm_sc.tl._cross_validate import fit_request
 
@@ -79,6 +79,30 @@ def test_patients_among_the_features(shuffled, name, spell, outcomes):
     assert request(columns, aside=[name], group_key=name).study.groups.keys == [name]
 
 
+@pytest.mark.parametrize("name", ["ID", "name", "case", "rat", "PatNr", "who"])
+@pytest.mark.parametrize("spell", [int, "P{}".format])
+def test_a_few_patients_with_many_rows(name, spell):
+    with pytest.raises(ValueError, match=f"{name!r}.*`group_key`"):
+        request({name: list(map(spell, ROWS // 50)), "x": X, "label": ROWS // 50 % 2})
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"year": 1600 + ROWS, "x": X},
+        {"0": np.linspace(0, 10, N), "x": X},
+        {"age": ROWS, "x": X},
+        {"a": ROWS // 20 + 1, "b": ROWS % 20},
+        {"level": ROWS // 20 * 5, "x": X},
+        {"country": [f"C{one}" for one in ROWS // 10], "x": X},
+        {"subject": draw(1).choice(["Math", "Art", "Music", "Latin"], N), "x": X},
+        {"rating": ["Average", *draw(1).choice(["Good", "Poor"], N - 1)], "x": X + 5 * (ROWS == 0) / 4},
+    ],
+)
+def test_plain_features_may_fix_the_label(columns):
+    assert request(columns | {"label": SORTED}).source.usable.all()
+
+
 def test_rows_that_a_join_has_doubled():
     with pytest.raises(ValueError, match="doubled"):
         request(
@@ -125,10 +149,26 @@ def test_a_row_of_totals_or_means(name, summary, on_top):
         from_dataframe(pd.concat(parts[::-1] if on_top else parts))
 
 
+@pytest.mark.parametrize("error", [1, 1.0005, 1.02])
+def test_a_total_anywhere(error):
+    table = pd.concat([shops()[:100], (shops().sum() * error).to_frame("World").T, shops()[100:]])
+    with pytest.raises(ValueError, match=r"Row 101 of 401 holds a total.*`as_is=True`"):
+        from_dataframe(table)
+    assert from_dataframe(table, as_is=True).n_obs == N + 1
+    bare = anndata.AnnData(table, obs=pd.DataFrame({"label": np.resize(SORTED, N + 1)}, table.index))
+    with pytest.raises(ValueError, match="'World' holds a total"):
+        fit_request(bare, "label", preprocess="table")
+
+
+def test_sums_by_region():
+    with pytest.raises(ValueError, match="Row 401, 402, 403, 404 of 404"):
+        from_dataframe(pd.concat([shops(), shops().groupby(ROWS % 4).sum()]))
+
+
 def test_subtotals():
     blocks = [block for _, block in shops().groupby(ROWS // 20)]
     table = pd.concat([pd.concat([block, block.sum().to_frame("North total").T]) for block in blocks])
-    with pytest.raises(ValueError, match="Row 21 of"):
+    with pytest.raises(ValueError, match="Row 21, 42, 63"):
         from_dataframe(table.reset_index(drop=True))
     with pytest.raises(ValueError, match="holds a total"):
         from_dataframe(table.sample(frac=1, random_state=0))
@@ -153,6 +193,28 @@ def test_class_names():
     assert request({"x": X, "label": np.resize(names, N)}).labels.classes == ["1.1", "1.10", "NA", "é"]
     with pytest.raises(ValueError, match=r"'>50K', '>50K\.'"):
         request({"x": X, "label": np.resize([">50K", ">50K.", "less"], N)})
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["yes", "no", "No"], "letter case"),
+        (["yes", "no", "?"], "make it missing"),
+        ([f"{one}%" for one in range(13)], "numbers as text"),
+        ([f"${one},000" for one in range(1, 14)], "numbers as text"),
+        (["<5", *map(str, range(5, 18))], "numbers as text, such as '<5'"),
+        ([".", *map(str, X[:30].round(2))], "such as '.'. For a quantity, convert"),
+    ],
+)
+def test_doubtful_classes(names, message):
+    columns = {"x": X, "label": np.resize(names, N)}
+    with pytest.raises(ValueError, match=message):
+        request(columns)
+    assert set(request(columns, regression=False).labels.classes) == set(names)
+
+
+def test_genotypes_differ_in_letter_case():
+    assert len(request({"x": X, "label": np.resize(["AAbb", "AaBb", "aabb"], N)}).labels.classes) == 3
 
 
 @pytest.mark.parametrize("dtype", [int, float, "Int64"])
@@ -199,6 +261,11 @@ def people():
     ("change", "message"),
     [
         (lambda table: table.rename(columns={"salary": "salary_x"}), "'salary' is absent.*'salary_x'"),
+        (lambda table: table.assign(salary=0), "'salary' is 0 in 100%"),
+        (lambda table: table.assign(salary=table["salary"].mask(ROWS % 3 == 0, -999)), "is -999 in 34%"),
+        (lambda table: table.assign(salary=table["salary"].mask(ROWS % 2 == 0)), "blank in 50%"),
+        (lambda table: table.replace({"cook": "chef"}), "'job' has .*'chef'"),
+        (lambda table: table.reindex(range(N + 1)), "Every value is blank in some rows: '400'"),
         (lambda table: table.assign(salary=np.nan), "'salary' is blank"),
         (lambda table: table.assign(job=table["job"].str.upper()), "'job' has .*'COOK'.*'cook'"),
         (lambda table: table.assign(salary=table["salary"] / 1000), "'salary' runs from.*unit"),
@@ -219,10 +286,44 @@ def test_a_few_rows_may_lack_a_value_and_a_new_special_value_is_missing(people):
     np.testing.assert_array_equal(*scores)
 
 
-def test_a_column_that_is_usually_blank_may_be_so():
+def unreadable(column, values, **options):
+    return [fault.text for fault in QueryColumn(column, values, **options).faults() if fault.cells.any()]
+
+
+def test_a_column_that_had_blanks_in_training_may_be_blank():
     blank = np.full(100, np.nan)
-    assert find_fault(Column(np.arange(3.0), [], None, known_share=0.03), blank, None) is None
-    assert "blank" in find_fault(Column(np.arange(3.0), [], None, known_share=0.99), blank, None)
+    assert not unreadable(Column(np.arange(3.0), [], None, known_share=0.94), blank)
+    assert "blank" in unreadable(Column(np.arange(3.0), [], None, known_share=0.99), blank)[0]
+
+
+def test_new_categories_are_judged_by_how_many_training_knew():
+    column = Column(np.empty(0), [], ["a"], known_share=0.7)
+    assert not unreadable(column, (ROWS % 5 < 2) * 1.0, categories=["a", "b"])
+    mostly_blank = Column(np.empty(0), [], ["a"], known_share=0.2)
+    assert unreadable(mostly_blank, np.where(ROWS % 5, np.nan, 0), categories=["A"])
+
+
+def test_a_later_time_is_ordinary():
+    assert not unreadable(Column(np.arange(2018.0, 2022), [], None), np.full(50, 2026.0))
+    days = Column(np.array([43101.0, 44561.0]), [], None)
+    assert not unreadable(days, 46000.0 + ROWS, is_date=True)
+    assert "2018-01-01 to 2021-12-31" in unreadable(days, 30000.0 + ROWS, is_date=True)[0]
+
+
+def test_zero_is_new_to_a_positive_column():
+    hours = np.r_[1, 2, 5, 8, 9, np.full(50, 40.0)]
+    assert unreadable(Column(choose_knots(hours, shared_values(hours, None)), [], None), np.zeros(50))
+
+
+def test_a_query_as_it_is(people):
+    table, reference = people
+    query = table.assign(job="astronaut")
+    with pytest.raises(ValueError, match="`as_is=True`"):
+        tcb.tl.predict(from_dataframe(query, obs_keys="label"), reference)
+    with pytest.warns(UserWarning, match="all the same"):
+        tcb.tl.predict(from_dataframe(query, obs_keys="label", as_is=True), reference)
+    with pytest.raises(ValueError, match="absent"):
+        tcb.tl.predict(from_dataframe(query[["job"]], as_is=True), reference)
 
 
 def test_a_model_holds_no_rare_value(people):

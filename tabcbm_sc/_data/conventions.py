@@ -6,8 +6,18 @@ from string import digits
 
 import pandas as pd
 
-INDIVIDUALS = ("donor", "patient", "subject", "individual", "ind", "pid", "participant", "mouse", "animal")
+INDIVIDUALS = (
+    *("donor", "patient", "subject", "individual", "ind", "pid", "participant", "volunteer", "proband"),
+    *("mouse", "rat", "animal"),
+)
 SAMPLES = (*INDIVIDUALS, "sample", "specimen", "biosample", "replicate", "origident", "library")
+# These may name a row or a person, and may as well not.
+_IDENTIFIERS = ("name", "case", "person", "pat", "pt", "subj", "no", "nr", "row", "record")
+# Categories that say what a row is like or where it is from, and not whose it is.
+_KINDS = {
+    *("country", "state", "region", "province", "county", "city", "town", "language"),
+    *("education", "occupation", "job", "species", "breed", "brand", "type", "category", "diagnosis"),
+}
 _SUFFIXES = ("", "id", "uuid", "name", "no", "nr", "num", "number", "code")
 _SURE_ANNOTATIONS = "leiden|louvain|seurat.cluster|k.?means|snn.res|cell.?(type|state|class|label)|pseudotime"
 # These words name cells by themselves, but not always in longer names, such as "disease_phase".
@@ -20,6 +30,7 @@ _CODES = {"class", "code", "id", "type", "group", "category", "zip", "icd", "drg
 _QUANTITIES = {
     *("age", "year", "month", "week", "day", "hour", "minute", "second", "time", "duration"),
     *("count", "total", "score", "dose", "price", "cost", "salary", "amount", "weight", "height", "length"),
+    *("temperature", "temp", "pressure", "concentration"),
 }
 # Any list of all genes has these, in human or mouse.
 _COMMON_GENES = ("ACTB", "GAPDH", "B2M", "MALAT1", "TP53", "CD74", "LYZ", "A2M", "VIM", "FTL", "FTH1")
@@ -53,6 +64,15 @@ def names_cells(name: object, *, surely: bool = False) -> bool:
 
 def names_ids(name: object) -> bool:
     return re.search(_ID, str(name)) is not None
+
+
+def may_name_ids(name: object) -> bool:
+    """As ``ID``, ``case``, ``No`` and ``PatNr`` may."""
+    return names_ids(name) or is_named(name, _IDENTIFIERS)
+
+
+def names_kind(name: object) -> bool:
+    return not _KINDS.isdisjoint(_words(name))
 
 
 def names_codes(name: object) -> bool:

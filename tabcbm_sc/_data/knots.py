@@ -13,6 +13,8 @@ _OUTERMOST_KNOT = 3
 _CROWD = 5
 # A mean that is nearer to a value than this share of its values' span is that value, but for rounding.
 _ROUNDING = 1e-3
+# The bound below a positive column stays above 0, which shows a query's 0 to be new.
+_ABOVE_ZERO = float(np.finfo(np.float32).tiny)
 
 
 def shared_values(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
@@ -33,6 +35,8 @@ def choose_knots(values: np.ndarray, shared: np.ndarray) -> np.ndarray:
         return shared
     rare = np.setdiff1d(distinct, shared, assume_unique=True)
     lowest = distinct[0] if distinct[0] in shared else 0 - _bound_above(-distinct[::-1])
+    if lowest == 0 and distinct[0] > _ABOVE_ZERO:
+        lowest = _ABOVE_ZERO
     highest = distinct[-1] if distinct[-1] in shared else _bound_above(distinct)
     allowed = np.unique(np.r_[lowest, shared, _means(rare), highest])
     nearest = np.rint(np.interp(_wanted(values, distinct), allowed, np.arange(len(allowed))))

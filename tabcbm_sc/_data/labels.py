@@ -1,5 +1,6 @@
 """Read the label that a fit explains."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import cast
@@ -11,6 +12,7 @@ from .._core.args import listing
 from .._core.codes import compact, look_up
 from .._core.log import announce, warn
 from .conventions import TRANSPOSE, are_genes, names_codes, names_quantity
+from .spellings import DIGITS, DRESSED_NUMBER, NUMBER, WITH_UNIT
 from .table import category_name
 
 # The columns that are explained if none is named, in the order of preference.
@@ -30,8 +32,13 @@ _MOST_SCATTERED_CODES = 20
 _RARE_SHARE = 1 / 3
 # Neighbouring values of a quantity are about as common. Codes' sizes correlate less, in standard errors.
 _SMOOTH_Z = 3
-# Shorter names that differ in letter case are often meant to, as genotypes are.
-_LEAST_TWIN_LETTERS = 3
+# Names that are meant to differ in letter case: Aa and aa, AaBb and aabb.
+_GENOTYPE = r"(?:([a-z])\1)+"
+# What files hold where a label is unknown. A single dash may be the class beside "+".
+_PLACEHOLDER = r"\?+|\.+|--+"
+# Subclusters such as 1.1 and 1.10 come in dozens, and the values of a quantity in greater numbers.
+MOST_NUMBERED_CLASSES = 50
+_OR_AS_WRITTEN = "If these are the classes as written, pass `regression=False`."
 # An obs table is often wide, and the wanted column should be among those that a message lists.
 LISTED_COLUMNS = 30
 # What `astype(str)` and old files make of a missing value. "NA" and "None" may be meant as classes.
@@ -143,7 +150,10 @@ def read_labels(obs: pd.DataFrame, label_key: object, regression: bool | None = 
         )
         regression = True
     labels = _binned_labels(obs, keys) if regression else _class_labels(obs, keys)
-    _check_sizes(labels)
+    if regression is None:
+        for key in keys:
+            _check_spellings(key, as_categories(obs[key]).categories)
+    _check_sizes(labels, is_numeric=_is_one_numeric_column(obs, keys))
     return labels
 
 
@@ -193,7 +203,12 @@ def _class_labels(obs: pd.DataFrame, keys: list[str]) -> Labels:
 def _binned_labels(obs: pd.DataFrame, keys: list[str]) -> Labels:
     column = obs[keys[0]]
     if not _is_one_numeric_column(obs, keys) or column.isna().all():
-        raise ValueError(f"`regression=True` needs one numeric column as `label_key`, not {listing(keys)}.")
+        words = [name for name in as_categories(column).categories if not re.fullmatch(NUMBER, name)]
+        fix = f" It has {listing(words, most=3)}: write plain numbers, and make unknown values missing."
+        raise ValueError(
+            f"`regression=True` needs one numeric column as `label_key`, not {listing(keys)}."
+            + (fix if words else "")
+        )
     values = column.to_numpy(float, na_value=np.nan)
     infinite = np.isinf(values)
     if infinite.any():
@@ -215,32 +230,64 @@ def quantile_bins(values: np.ndarray, most: int = _MOST_BINS) -> np.ndarray:
     return compact(bins)
 
 
-def _check_sizes(labels: Labels) -> None:
+def _check_sizes(labels: Labels, *, is_numeric: bool) -> None:
     sizes = np.bincount(labels.codes[labels.labelled])
     subject = f"`label_key` ({listing(labels.keys)})"
     if len(sizes) < 2:
         raise ValueError(f"{subject} needs at least two classes; it has {listing(labels.classes)}.")
     if sizes.sum() < _MIN_LABELLED:
         raise ValueError(f"{subject} labels {sizes.sum()} cells; a fit needs at least {_MIN_LABELLED}.")
-    if labels.values is None:
-        _check_classes(subject, labels.classes, sizes)
-
-
-def _check_classes(subject: str, classes: list[str], sizes: np.ndarray) -> None:
-    if len(sizes) > _most_classes(sizes.sum()):
+    if labels.values is None and len(sizes) > _most_classes(int(sizes.sum())):
+        first = "" if is_numeric else "convert it to numbers and "
         raise ValueError(
             f"{subject} has {len(sizes)} classes in {sizes.sum()} cells, so it is unique to most cells or "
             f"exceeds the limit of {MAX_CLASSES}. Name a column of groups. If this is a quantity, "
-            "pass `regression=True`."
+            f"{first}pass `regression=True`."
         )
-    names = pd.Index(classes, dtype=object)
+
+
+def _check_spellings(key: str, classes: pd.Index) -> None:
+    """Refuse classes that are likelier a quantity, a mark for "unknown", or one class spelled twice."""
+    names = pd.Series(classes, dtype=object)
+    subject = f"`label_key` ({key!r})"
+    if len(names) > MOST_GRADES and not names_codes(key) and (odd := odd_number(names)) is not None:
+        raise ValueError(
+            f"{subject} holds numbers as text, such as {odd!r}. For a quantity, convert it to plain numbers "
+            f"and make unknown values missing. {_OR_AS_WRITTEN}"
+        )
+    if len(marks := names[names.str.fullmatch(_PLACEHOLDER)]):
+        raise ValueError(
+            f"{subject} has the class {listing(marks)}. If that means unknown, make it missing. "
+            f"{_OR_AS_WRITTEN}"
+        )
     plain = names.str.normalize("NFKC").str.casefold().str.rstrip(".")
-    is_twin = plain.duplicated(keep=False) & (plain.str.len() >= _LEAST_TWIN_LETTERS)
+    is_twin = plain.duplicated(keep=False) & ~plain.str.fullmatch(_GENOTYPE)
     if is_twin.any():
         raise ValueError(
             f"{subject} has classes that differ only in letter case or a full stop: "
-            f"{listing(names[is_twin])}. Spell each class in one way, or rename those that differ."
+            f"{listing(names[is_twin])}. Spell each class in one way. {_OR_AS_WRITTEN}"
         )
+
+
+def odd_number(spellings: pd.Series, *, is_likely: bool = False) -> str | None:
+    """If distinct texts spell a quantity, one that is no plain number. It ``is_likely`` one by its role.
+
+    Whole numbers and a word may be clusters and "doublet", and a few with a unit may be time points.
+    """
+    is_plain = spellings.str.fullmatch(NUMBER)
+    if is_plain.all():
+        return None
+    odd = str(spellings[~is_plain].iloc[0])
+    has_unit = spellings.str.fullmatch(WITH_UNIT) & ~is_plain
+    if has_unit.sum() > MOST_GRADES * spellings[has_unit].str.lstrip(DIGITS).nunique():
+        return odd
+    is_dressed = spellings.str.fullmatch(DRESSED_NUMBER) & ~is_plain
+    is_number = is_plain | is_dressed
+    if len(spellings) <= 2 or is_number.mean() <= 0.5:
+        return None
+    has_fractions = spellings[is_number].str.contains(r"[.,]\d").any()
+    are_many = len(spellings) > (MOST_GRADES if is_dressed.any() else MOST_NUMBERED_CLASSES)
+    return odd if is_likely or has_fractions or are_many else None
 
 
 def warn_of_lone_cells(labels: Labels) -> None:

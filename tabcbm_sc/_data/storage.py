@@ -11,6 +11,7 @@ from anndata import AnnData, abc
 from scipy import sparse
 
 from .._core.features import DenseOrSparse
+from .._core.parallel import dask_client
 from .._core.rows import blocks
 
 if TYPE_CHECKING:
@@ -107,7 +108,14 @@ def _is_dask(value: object) -> TypeGuard["DaskArray"]:
 
 
 def _computed(value: object) -> Any:
-    return value.compute(scheduler="synchronous") if _is_dask(value) else value
+    if not _is_dask(value):
+        return value
+    if (client := dask_client()) is not None:
+        from distributed import futures_of
+
+        if futures_of(value):  # persisted blocks lie on the workers
+            return client.compute(value, sync=True)
+    return value.compute(scheduler="synchronous")  # a fork has lost the other schedulers' threads
 
 
 def _is_by_column(values: AnyMatrix) -> bool:

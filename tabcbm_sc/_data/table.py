@@ -25,6 +25,10 @@ from .matrix import Matrix
 SPECIAL_VALUES = "table_special_values"
 # A column of `var` that is true for dates.
 DATES = "table_dates"
+# A column of `var` that is true if the user vouches for the table's rows and values.
+AS_IS = "table_as_is"
+# That of spreadsheets, so that a date which one has saved as a number keeps its meaning.
+DAY_ZERO = np.datetime64("1899-12-30", "us")
 # Spaces, with the invisible ones that files and web pages leave.
 _SURROUNDING_SPACE = re.compile(r"^[\s\u200b\ufeff]+|[\s\u200b\ufeff]+$")
 

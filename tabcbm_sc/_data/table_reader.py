@@ -9,11 +9,10 @@ import pandas as pd
 
 from .._core.args import listing
 from .._core.features import DenseOrSparse
-from .._core.log import announce
 from .._core.rows import scattered
 from . import table
 from .reader import Reader
-from .table_faults import find_fault
+from .table_faults import Fault, QueryColumn, has_learnt_blanks
 
 _CHECKED_ROWS = 5000  # show a column's share of blanks to a point
 
@@ -34,19 +33,39 @@ class TableReader(Reader):
         every = table.listed(self.matrix.var, table.CATEGORIES)
         return [every[column] if column >= 0 else None for column in self.columns]
 
-    def faults(self, names: np.ndarray, listed: np.ndarray) -> dict[int, str]:
+    @cached_property
+    def checked_rows(self) -> np.ndarray:
+        """Those that the cells of a fault refer to."""
+        return scattered(np.arange(len(self.matrix.obs_names)), _CHECKED_ROWS)
+
+    @property
+    def is_as_is(self) -> bool:
+        return bool(self._marked(table.AS_IS).any())
+
+    def faults(self, names: np.ndarray, listed: np.ndarray) -> list[tuple[int, Fault]]:
         """Say what is wrong with a query's inputs. For each input: its name, and whether a list has it."""
         self._check_kinds_of_column()
-        faults = self._faults(names, np.flatnonzero(listed))
-        for position in np.flatnonzero(listed):
-            known = self.fitted[position].categories or ()
-            new = sorted(set(self.categories[position] or ()).difference(known))
-            if new and position not in faults:
-                announce(
-                    f"In column {names[position]!r}, these count as missing, since few or no training rows "
-                    f"had them: {listing(new, most=5)}."
-                )
+        self._check_blank_rows()
+        values = np.concatenate([self._values(*chunk) for chunk in self.matrix.chunks(self.checked_rows)])
+        others = np.delete(self.matrix.names, self.columns[self.present]).tolist()
+        are_dates = self._marked(table.DATES)[self.columns]
+        faults = []
+        for at in np.flatnonzero(listed).tolist():
+            if self.present[at]:
+                found = QueryColumn(
+                    self.fitted[at], values[:, at], self.categories[at], are_dates[at]
+                ).faults()
+            else:
+                found = [Fault("is absent. Add it", np.ones(len(values), bool))]
+            for fault in found:
+                alike = get_close_matches(names[at], others) if fault.cells.any() else []
+                hint = f", or rename {listing(alike)} if that holds its values" if alike else ""
+                faults.append((at, fault._replace(text=fault.text + hint)))
         return faults
+
+    def _marked(self, key: str) -> np.ndarray:
+        var = self.matrix.var
+        return var[key].isin([True]).to_numpy() if key in var else np.zeros(len(var), bool)
 
     def _values(self, rows: np.ndarray, chunk: DenseOrSparse) -> np.ndarray:
         values = table.checked(self.matrix, rows, chunk)[:, self.columns]
@@ -65,19 +84,17 @@ class TableReader(Reader):
         }
         return {position: codes for position, codes in new.items() if codes}
 
-    def _faults(self, names: np.ndarray, inputs: np.ndarray) -> dict[int, str]:
-        rows = scattered(np.arange(len(self.matrix.obs_names)), _CHECKED_ROWS)
-        values = np.concatenate([self._values(*chunk) for chunk in self.matrix.chunks(rows)])
-        others = np.delete(self.matrix.names, self.columns[self.present]).tolist()
-        faults = {}
-        for position in inputs:
-            name = names[position]
-            fault = find_fault(self.fitted[position], values[:, position], self.categories[position])
-            if fault or not self.present[position]:
-                alike = get_close_matches(name, others)
-                hint = f", or rename {listing(alike)} if that holds its values" if alike else ""
-                faults[int(position)] = f"{fault if self.present[position] else 'is absent. Add it'}{hint}"
-        return faults
+    def _check_blank_rows(self) -> None:
+        if self.is_as_is or all(map(has_learnt_blanks, self.fitted)):
+            return
+        for rows, chunk in self.matrix.chunks():
+            is_blank = np.isnan(table.checked(self.matrix, rows, chunk)).all(axis=1)
+            if is_blank.any():
+                names = listing(self.matrix.obs_names[rows[is_blank]], most=3)
+                raise ValueError(
+                    f"Every value is blank in some rows: {names}. Nothing can be predicted for them, so fill "
+                    "them in or remove them."
+                )
 
     def _check_kinds_of_column(self) -> None:
         is_marked = table.is_marked_table(self.matrix.var)

@@ -1,18 +1,21 @@
 """Refuse columns of a table that give the label away by saying which row or whose row it is."""
 
+import math
 import re
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
+from .._core.args import listing
 from .._core.codes import compact, means_by
 from .._core.dense import to_dense
 from .._data import table
-from .._data.conventions import JOIN_SUFFIX, SAMPLES, is_named, names_quantity
+from .._data.conventions import JOIN_SUFFIX, SAMPLES, is_named, may_name_ids, names_kind, names_quantity
 from .._data.labels import Labels, quantile_bins
 from .._data.training import Source
+from ..pp._summary_rows import total_rows
 from .variables import main_codes, mixing
 
 # Rows are read in runs, which keep a counter's steps and a patient's visits together.
@@ -34,10 +37,15 @@ _CHANCE = 1e-3
 
 # Under a name such as "patient", fewer levels are a flag or a kind.
 _LEAST_NAMED_LEVELS = 4
-# Under any other name it takes this many levels, and so many repeats that none is constant by luck.
+# Without such a name or such values, it takes this many, and so many repeats that none is constant by luck.
 _LEAST_LEVELS = 10
 _LEAST_REPEATS = 20
 _CONSTANT = 0.1  # mixing, which allows for a few mislabelled rows
+_MOSTLY_CONSTANT = 0.5  # is enough under a name such as "case"
+# More words than this under a name such as "subject" are people's names.
+_MOST_KINDS = 20
+# As in P7 and S-012.
+_NUMBERED = r"\D*\d+"
 # Neighbouring IDs differ in their label as any two do, which is 1 here. Neighbouring ages do not.
 _ERRATIC = 0.5
 _LEAST_OUTSIDE_MAIN_CLASS = 3  # levels; fewer are a rare category's effect
@@ -47,9 +55,6 @@ _TREND_BINS = 30
 _LEAST_RANGE = 1e-6  # of mean ranks, below which they differ only by rounding
 
 _OR_AS_IT_IS = "If it is a true feature and the rows are independent, pass `group_key=None`."
-
-
-type _Kind = Literal["category", "quantity", "number"]  # a number may be a quantity or an ID
 
 
 class Features:
@@ -74,23 +79,34 @@ class Features:
         described = zip(var.index, self.values.T, table.listed(var, table.CATEGORIES), are_dates, strict=True)
         codes = labels.codes[self.rows]
         exact = codes if labels.values is None else pd.factorize(labels.values[self.rows])[0]
+        if not table.is_marked_table(var):  # `from_dataframe` has seen the others
+            self._check_totals(labels)
         for name, values, categories, is_date in described:
             known = np.isfinite(values)
             if not known.any():
                 continue
             values = values[known]
-            kind = _kind(name, categories, is_date)
+            is_described = is_date or (names_quantity(name) if categories is None else names_kind(name))
+            is_described = is_described and not may_name_ids(name)
             _check_copy(str(name), values, exact[known], labels.keys)
-            if categories is None and not is_date and _counts_rows(values) and _tells(values, codes[known]):
+            levels = _Levels(values, categories, exact[known], codes[known])
+            are_named = levels.are_named_samples(name)
+            may_count = categories is None and not is_described and (may_name_ids(name) or _are_whole(values))
+            if (
+                may_count
+                and not are_named
+                and _counts_rows(values)
+                and _tells(quantile_bins(values), codes[known])
+            ):
                 raise ValueError(
                     f"Column {name!r} counts the rows, which are ordered by the label, so it would give the "
                     f"label away. Name it in `index` or `obs_keys`, or leave it out by `mask_var`. "
                     f"{_OR_AS_IT_IS}"
                 )
-            if _names_samples(name, values):
+            if are_named:
                 reason = "is named like patients or samples, and repeats"
-            elif not has_groups and _holds_samples(values, exact[known], codes[known], kind):
-                reason = "has many values that repeat, each with one label, as a patient's visits do"
+            elif not has_groups and levels.are_samples(is_described=is_described, in_grid=self._is_grid):
+                reason = "has values that repeat, each with one label, as a patient's visits do"
             else:
                 continue
             raise ValueError(
@@ -99,11 +115,24 @@ class Features:
                 f"that a join has doubled. {_OR_AS_IT_IS}"
             )
 
+    @cached_property
+    def _is_grid(self) -> bool:
+        """Whether the rows are all combinations of the columns' values, as in a simulation."""
+        n_levels = [len(np.unique(column)) for column in self.values.T]
+        return len(n_levels) > 1 and math.prod(n_levels) <= len(self.rows)
 
-def _kind(name: object, categories: list[str] | None, is_date: bool) -> _Kind:
-    if categories is not None:
-        return "category"
-    return "quantity" if is_date or names_quantity(name) else "number"
+    def _check_totals(self, labels: Labels) -> None:
+        quantity = [] if labels.values is None else [labels.values[self.rows]]
+        rows = self.rows[total_rows([*quantity, *self.values.T])]
+        if len(rows):
+            raise ValueError(
+                f"Row {listing(self._matrix.obs_names[rows])} holds a total of other rows, not an "
+                "observation. Remove every such row. If it is an observation, pass `group_key=None`."
+            )
+
+
+def _are_whole(values: np.ndarray) -> bool:
+    return not (values % 1).any()
 
 
 def _runs(rows: np.ndarray, most: int) -> np.ndarray:
@@ -143,40 +172,71 @@ def _are_regular(steps: np.ndarray) -> bool:
     return bool(n_smallest >= _LEAST_STEPS and n_ties <= _TIES_A_STEP * n_smallest)
 
 
-def _tells(values: np.ndarray, codes: np.ndarray) -> bool:
-    """Whether rows with near values have the same label more often than others."""
+def _tells(levels: np.ndarray, codes: np.ndarray) -> bool:
+    """Whether rows of one level have the same label more often than others."""
     from scipy import stats  # slow to import
 
-    counts = stats.contingency.crosstab(quantile_bins(values), codes).count
+    counts = stats.contingency.crosstab(levels, codes).count
     return bool(stats.chi2_contingency(counts).pvalue < _CHANCE)
 
 
-def _names_samples(name: object, values: np.ndarray) -> bool:
-    if not is_named(name, SAMPLES) or (values % 1).any():
-        return False
-    return _LEAST_NAMED_LEVELS <= len(np.unique(values)) < len(values)
+@dataclass(frozen=True)
+class _Levels:
+    """A column's known values. ``codes`` are the classes or bins of the ``label``."""
 
+    values: np.ndarray
+    categories: list[str] | None
+    label: np.ndarray
+    codes: np.ndarray
 
-def _holds_samples(values: np.ndarray, label: np.ndarray, codes: np.ndarray, kind: _Kind) -> bool:
-    """``codes`` are the classes or bins of the ``label``."""
-    found = np.unique_all(values)
-    repeats = found.counts[found.inverse_indices] > 1
-    n_levels = (found.counts > 1).sum()
-    if n_levels < _LEAST_LEVELS or repeats.mean() < 0.5 or repeats.sum() - n_levels < _LEAST_REPEATS:
-        return False
-    levels = compact(found.inverse_indices[repeats])
-    if mixing(levels, label[repeats]) > _CONSTANT:
-        return False
-    classes = main_codes(levels, codes[repeats])
-    sizes = np.unique_counts(classes).counts
-    if n_levels < 2 * len(sizes) or n_levels - sizes.max() < _LEAST_OUTSIDE_MAIN_CLASS:
-        return False
-    # A category may fix the label too, but its rows are many and lie all over the file.
-    are_together = np.count_nonzero(np.diff(levels)) < 2 * n_levels
-    if are_together and kind != "quantity":
-        return True
-    are_small = n_levels > np.sqrt(len(levels)) / 2
-    return bool(are_small and (kind == "category" or _erraticness(classes) > _ERRATIC))
+    def are_named_samples(self, name: object) -> bool:
+        is_sure = is_named(name, SAMPLES)
+        if not (is_sure or may_name_ids(name)) or not _are_whole(self.values):
+            return False
+        levels = np.unique_inverse(self.values).inverse_indices
+        n_levels = int(levels.max()) + 1
+        if not _LEAST_NAMED_LEVELS <= n_levels < len(levels):
+            return False
+        if not is_sure:
+            return len(levels) - n_levels >= _LEAST_REPEATS and mixing(levels, self.label) < _MOSTLY_CONSTANT
+        # A few words that the label does not follow are kinds, as school subjects are.
+        are_words = self.categories is not None and not self._are_numbered and n_levels <= _MOST_KINDS
+        return not are_words or _tells(levels, self.codes)
+
+    def are_samples(self, *, is_described: bool, in_grid: bool) -> bool:
+        """Under any name. It ``is_described`` if the name is that of a quantity or a kind."""
+        found = np.unique_all(self.values)
+        repeats = found.counts[found.inverse_indices] > 1
+        n_levels = int((found.counts > 1).sum())
+        if (
+            n_levels < _LEAST_NAMED_LEVELS
+            or repeats.mean() < 0.5
+            or repeats.sum() - n_levels < _LEAST_REPEATS
+        ):
+            return False
+        levels = compact(found.inverse_indices[repeats])
+        if mixing(levels, self.label[repeats]) > _CONSTANT:
+            return False
+        classes = main_codes(levels, self.codes[repeats])
+        sizes = np.unique_counts(classes).counts
+        if n_levels < 2 * len(sizes) or n_levels - sizes.max() < _LEAST_OUTSIDE_MAIN_CLASS:
+            return False
+        # A category may fix the label too, but its rows are many and lie all over the file.
+        are_together = bool(np.count_nonzero(np.diff(levels)) < 2 * n_levels)
+        are_many = n_levels >= _LEAST_LEVELS
+        are_small = are_many and n_levels > np.sqrt(len(levels)) / 2
+        if self.categories is not None:
+            return not is_described and (are_small or (are_together and (are_many or self._are_numbered)))
+        may_be_ids = are_together and not is_described and not in_grid and _are_whole(found.values)
+        if _erraticness(classes) > _ERRATIC:
+            return bool(are_small or may_be_ids)
+        # A label that follows the numbers is the effect of a quantity, unless they only count off blocks.
+        count_off = found.values[0] in (0, 1) and np.ptp(found.values) < len(found.values)
+        return bool(may_be_ids and are_many and count_off)
+
+    @property
+    def _are_numbered(self) -> bool:
+        return all(re.fullmatch(_NUMBERED, name) for name in self.categories or ())
 
 
 def _erraticness(classes: np.ndarray) -> float:

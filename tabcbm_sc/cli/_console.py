@@ -17,7 +17,7 @@ _SAME_NAME = (
     *("n_concepts", "sparsity", "layer", "use_raw", "mask_var", "gene_symbols", "preprocess", "n_runs"),
     *("known_concepts", "gene_sets", "align_to", "group_key", "batch_key", "within", "config"),
     *("min_confidence", "categorical", "special_values", "label", "id", "ignore", "metadata_id"),
-    *("fdr", "covariates", "control", "regression", "key", "key_added", "overwrite"),
+    *("fdr", "covariates", "control", "regression", "key", "key_added", "overwrite", "as_is"),
 )
 _FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAME} | {
     "label_key": "--label",
@@ -34,6 +34,8 @@ _FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAME} | {
 }
 # Advice that is followed in another way than in Python.
 _PHRASES = {
+    "make it missing": "pass it to --missing",
+    "`as_is=True` to `pp.from_dataframe`": "--as-is",
     "a `mask_var` that is True for every feature": "--mask-var all",
     "a `mask_var` of them alone": "--mask-var COLUMN=VALUE, such as 'feature_types=Antibody Capture'",
     ", or leave it out by `mask_var`": " (in an .h5ad file, leave it out by --mask-var)",

@@ -72,15 +72,28 @@ def _layout(source: Source) -> _Layout:
         del lines[min(lines)]
     if not lines:
         raise ValueError("Empty CSV file")
+    if source.may_have_one_name:
+        separator = separator or _below_one_name(list(lines.values()))
     separator = separator or _sniff(list(lines.values()), _SEPARATORS[input_kind(source.path)])
 
     records = csv.reader(lines.values(), delimiter=separator)
     header = next(records)
     first_row = next(records, [])
-    has_row_names = len(header) > 1 and len(first_row) == len(header) + 1
+    has_row_names = (len(header) > 1 or source.may_have_one_name) and len(first_row) == len(header) + 1
     quoted_header = separator.join(f'"{name}"' for name in header)
     quotes_text = lines[min(lines)].strip() == quoted_header
     return _Layout(separator, min(lines), header, has_row_names, quotes_text)
+
+
+def _below_one_name(lines: list[str]) -> str | None:
+    """The separator of one column with row names, which R's header does not show."""
+    for separator in _SEPARATORS[".txt"]:
+        header, *rows = csv.reader(lines, delimiter=separator)
+        if len(header) == 1 and {len(row) for row in rows} == {2}:
+            return separator
+        if len(header) > 1:
+            break
+    return None
 
 
 def _sniff(lines: list[str], separators: str) -> str:

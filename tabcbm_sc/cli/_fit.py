@@ -21,6 +21,7 @@ from .._store.write import update
 from ._console import show
 from ._header import OBS_OPTIONS
 from ._input import read_input
+from ._names import label_columns
 from ._paths import STORES, check_targets
 from ._stores import write_h5ad
 from ._summary import summary
@@ -82,6 +83,8 @@ def _arguments(args: Namespace, adata: AnnData) -> dict[str, Any]:
     for name in OBS_OPTIONS:
         if columns := given[name]:
             arguments[name] = columns[0] if len(columns) == 1 else columns
+    if not set(args.categorical).isdisjoint(label_columns(args, adata.obs)):
+        arguments.setdefault("regression", False)  # classes as they are written
     if args.group_key == ["none"]:
         arguments["group_key"] = None
     if args.control is not None:

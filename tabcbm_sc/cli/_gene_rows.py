@@ -17,7 +17,7 @@ from .._data.conventions import are_genes
 from .._data.identity import FeatureNames, unversioned
 from .._data.kinds import KINDS, detect_kind, guessed_kind
 from .._data.matrix import select_matrix
-from ..pp._spellings import DRESSED_NUMBER, NUMBER
+from .._data.spellings import DRESSED_NUMBER, NUMBER
 from ._fields import ROW_NAMES
 from ._values import matches
 

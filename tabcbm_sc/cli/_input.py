@@ -22,7 +22,7 @@ from ._stores import opened
 from ._table_file import TableFile
 from ._tables import table_to_fit, table_to_score
 
-_TABLE_OPTIONS = ("id", "ignore", "special_values")
+_TABLE_OPTIONS = ("id", "ignore", "special_values", "as_is")
 # These describe the values of --metadata too.
 _VALUE_OPTIONS = ("missing", "decimal")
 _VAR_OPTIONS = ("gene_symbols", "mask_var")

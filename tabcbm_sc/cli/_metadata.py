@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from .._core.args import listing
 from .._core.log import announce
-from ..pp._spellings import NUMBER
+from .._data.spellings import NUMBER
 from ._fields import ROW_NAMES, read_fields
 from ._header import column_names, named_columns, refuse_absent
 from ._names import keep_names, refuse_numbers_as_text

@@ -1,7 +1,7 @@
 """Keep the names of classes, donors and batches as they are written, where they look like other things."""
 
 from argparse import Namespace
-from collections.abc import Collection
+from collections.abc import Collection, Container
 
 import pandas as pd
 import pyarrow as pa
@@ -9,16 +9,14 @@ import pyarrow.compute as pc
 
 from .._core.args import listing
 from .._core.log import announce
-from .._data.labels import CONVENTIONAL, MOST_GRADES
-from ..pp._spellings import DIGITS, DRESSED_NUMBER, NUMBER, WITH_UNIT
+from .._data.labels import CONVENTIONAL, MOST_NUMBERED_CLASSES, odd_number
+from .._data.spellings import NUMBER
 from ._values import trimmed
 
 # These mean missing in some files and are a class in others: North America, not applicable, a null allele.
 _DOUBTFUL = ("NA", "N/A", "n/a", "NULL", "null")
 # As in EU and APAC, beside which NA is one more.
 _CODE = r"[A-Z]{2,5}"
-# Subclusters such as 1.1 and 1.10 come in dozens, and the values of a quantity in greater numbers.
-_MOST_NUMBERED_CLASSES = 50
 # Beyond this a float cannot tell neighbouring whole numbers apart.
 _LARGEST_EXACT = 2**53
 
@@ -40,7 +38,7 @@ def keep_names(table: pd.DataFrame, fields: pa.Table, args: Namespace, groups: C
             table[name] = table[name].mask(is_class, written)
 
 
-def label_columns(args: Namespace, table: pd.DataFrame) -> list[str]:
+def label_columns(args: Namespace, table: Container[str]) -> list[str]:
     """Those that a fit explains."""
     if args.command != "fit":
         return []
@@ -54,7 +52,7 @@ def _are_names(numbers: pd.Series, written: pd.Series, *, is_sure: bool) -> bool
     n_numbers = numbers.nunique()
     if is_sure or n_numbers <= 2:
         return True
-    if n_numbers < written.nunique() <= _MOST_NUMBERED_CLASSES:
+    if n_numbers < written.nunique() <= MOST_NUMBERED_CLASSES:
         by_number = written.groupby(numbers).unique()
         twins = listing(max(by_number, key=len))
         announce(f"{written.name!r} has {twins}, so it holds names. If it is a quantity, pass --regression.")
@@ -104,23 +102,9 @@ def refuse_numbers_as_text(table: pd.DataFrame, args: Namespace) -> None:
         if pd.api.types.infer_dtype(table[name]) != "string":
             continue
         spellings = pd.Series(table[name].dropna().unique())
-        is_plain = spellings.str.fullmatch(NUMBER)
-        if not is_plain.all() and _are_quantities(spellings, is_plain, is_likely=name in quantities):
+        if (odd := odd_number(spellings, is_likely=name in quantities)) is not None:
             raise ValueError(
-                f"Column {name!r} holds numbers as text, such as {spellings[~is_plain].iloc[0]!r}. Pass "
+                f"Column {name!r} holds numbers as text, such as {odd!r}. Pass "
                 "--decimal ',' for a decimal comma or --missing for a word that means missing, or write "
                 f"plain numbers. If these are categories, pass --categorical {name!r}."
             )
-
-
-def _are_quantities(spellings: pd.Series, is_plain: pd.Series, *, is_likely: bool) -> bool:
-    """Whole numbers and a word may be clusters and "doublet", and a few with a unit may be time points."""
-    has_unit = spellings.str.fullmatch(WITH_UNIT) & ~is_plain
-    if has_unit.sum() > MOST_GRADES * spellings[has_unit].str.lstrip(DIGITS).nunique():
-        return True
-    is_number = is_plain | spellings.str.fullmatch(DRESSED_NUMBER)
-    if len(spellings) <= 2 or is_number.mean() <= 0.5:
-        return False
-    has_fractions = spellings[is_number].str.contains(r"[.,]\d").any()
-    are_many = len(spellings) > _MOST_NUMBERED_CLASSES or (is_number & ~is_plain).sum() > MOST_GRADES
-    return bool(is_likely or has_fractions or are_many)

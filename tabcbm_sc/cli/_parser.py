@@ -213,6 +213,7 @@ def _table(parser: argparse.ArgumentParser) -> _Group:
         metavar="CODES",
         help="codes that are states, not quantities: -7,-8,-9 for all columns, or COLUMN=-7,-8",
     )
+    add("--as-is", action="store_true", help="refuse no row as a total, and no query for its values")
     add("--missing", action="append", default=[], metavar="TEXT", help="more text that means missing")
     add("--sep", type=_separator, metavar="CHAR", help="the separator, such as ';' or 'tab' (detected)")
     add("--decimal", choices=(".", ","), metavar="CHAR", help="the decimal mark (.)")

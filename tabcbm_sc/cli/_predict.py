@@ -53,8 +53,7 @@ def run(args: Namespace) -> None:
             adata.obs = adata.obs.drop(columns=earlier).assign(**reasons)
             write_h5ad(adata, args.out, args.input)
     announce(f"Wrote {adata.n_obs:,} predictions to {args.out}")
-    may_reject = args.reject and not result.model.is_table and not result.model.is_regression
-    if may_reject or args.min_confidence is not None:
+    if args.min_confidence is not None:  # the core counts only the cells that it rejects
         announce(_unassigned_line(result))
 
 

@@ -21,6 +21,7 @@ class Source(NamedTuple):
     sep: str | None = None
     encoding: str | None = None
     skip_rows: int = 0
+    may_have_one_name: bool = False  # above rows of two fields; in INPUT that is likelier a title
 
     @classmethod
     def of_input(cls, args: Namespace) -> Self:
@@ -29,4 +30,6 @@ class Source(NamedTuple):
 
     @classmethod
     def of_metadata(cls, args: Namespace) -> Self:
-        return cls(args.metadata, _METADATA_HINT, "--metadata-sheet", args.metadata_sheet)
+        return cls(
+            args.metadata, _METADATA_HINT, "--metadata-sheet", args.metadata_sheet, may_have_one_name=True
+        )

@@ -86,6 +86,13 @@ def _refuse_titles(fields: pa.Table, source: Source, wanted: set[str]) -> None:
         for text in column.to_pylist()
         if text.strip().casefold() in folded
     }
+    names = [text.strip() for text in fields.column(0).to_pylist()] if found else []
+    if found and found <= set(names) and len(set(names)) > len(names) / 2 and is_numbers_by_name(fields):
+        raise ValueError(
+            f"{source.path} has {listing(sorted(found))} as a row, so each cell or record is a column. Move "
+            "that row to a table with the name and the label of each cell, and pass it as --metadata FILE. "
+            "Or transpose the table."
+        )
     if found:
         raise ValueError(
             f"{source.path} has the name {listing(sorted(found))} in a row below its header, which starts "

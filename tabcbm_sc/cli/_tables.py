@@ -17,11 +17,11 @@ from .._data.conventions import are_genes
 from .._data.kinds import TRANSCRIPTOME
 from .._data.labels import CONVENTIONAL, is_continuous
 from .._data.preprocessing import TablePreprocessing
+from .._data.spellings import SpellingError
 from .._data.table import CATEGORIES, Column, listed
 from .._model.model import Model
 from ..pp import from_dataframe
 from ..pp._layout import check_orientation
-from ..pp._spellings import SpellingError
 from ._header import OBS_OPTIONS, header_hint, rename_for_h5ad
 from ._source import Source
 from ._table_file import TableFile, read_table
@@ -171,6 +171,7 @@ def _annotated(
             index=args.id[0] if id_names_rows else None,
             categorical=categorical,
             special_values=special,
+            as_is=args.as_is,
         )
     except SpellingError as error:
         # In a query, the model has settled which columns are categories.

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..pp._spellings import MISSING, NUMBER, PADDED
+from .._data.spellings import MISSING, NUMBER, PADDED
 
 # Made once, since making it for each of 20,000 columns takes seconds.
 _NO_TEXT = pa.scalar(None, pa.string())

@@ -11,12 +11,24 @@ def read_sheet(source: Source) -> pa.Table:
     """The header is the first row."""
     try:
         with source.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-            rows = _chosen_sheet(workbook, source).to_python(skip_empty_area=False)
+            sheet = _chosen_sheet(workbook, source)
+            rows = [list(map(_as_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+            _fill_merged(rows, sheet, source.skip_rows)
     except CalamineError as error:
         raise ValueError(f"Cannot read {source.path} as a workbook: {error}") from error
     by_column = zip(*rows[source.skip_rows :], strict=True)
-    columns = [pa.array(map(_as_text, column), pa.string()) for column in by_column]
+    columns = [pa.array(column, pa.string()) for column in by_column]
     return pa.table(columns, names=[""] * len(columns))
+
+
+def _fill_merged(rows: list[list[str]], sheet: CalamineSheet, n_skipped: int) -> None:
+    """A merged range stores its value in its first cell alone. A merged title must not pass for a header."""
+    header = next((at for at in range(n_skipped, len(rows)) if any(rows[at])), len(rows))
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        if header < top < len(rows) and left < len(rows[top]):
+            value = rows[top][left]
+            for row in rows[top : bottom + 1]:
+                row[left : right + 1] = [value] * len(row[left : right + 1])
 
 
 def _chosen_sheet(workbook: CalamineWorkbook, source: Source) -> CalamineSheet:

@@ -10,11 +10,11 @@ from pandas.api import types
 from .._core.args import listing
 from .._core.codes import look_up
 from .._core.log import info
+from .._data import spellings
 from .._data.conventions import names_ids
-from .._data.table import category_name
-from . import _spellings as spellings
+from .._data.spellings import SpellingError
+from .._data.table import DAY_ZERO, category_name
 from ._dates import parse_dates
-from ._spellings import SpellingError
 
 # Each category takes a weight and a name in the model.
 _MOST_CATEGORIES = 10_000
@@ -26,8 +26,6 @@ _PROBE_ROWS = 50_000
 _FEW_WITH_UNIT = 12
 # Free text may run to pages, so a message quotes only its start.
 _MOST_QUOTED_LETTERS = 30
-# That of spreadsheets, so that a date which one has saved as a number keeps its meaning.
-_DAY_ZERO = np.datetime64("1899-12-30", "us")
 
 _WHOLE = re.compile(r"^(-?[0-9]+)\.0+$")
 _SET_ASIDE = "To set it aside, name it in `index` or `obs_keys`."
@@ -165,7 +163,7 @@ def _days(column: pd.Series) -> np.ndarray:
         column = column.dt.to_timestamp()
     if column.dtype.kind == "M":
         column = pd.to_datetime(column, utc=True).dt.tz_localize(None)
-        since = column.to_numpy("datetime64[us]") - _DAY_ZERO
+        since = column.to_numpy("datetime64[us]") - DAY_ZERO
     else:
         since = column.to_numpy("timedelta64[us]")
     return since / np.timedelta64(1, "D")

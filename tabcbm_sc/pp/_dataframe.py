@@ -9,10 +9,10 @@ import pandas as pd
 from anndata import AnnData
 from pandas.api.extensions import ExtensionArray
 
-from .._core.args import listing, number
+from .._core.args import flag, listing, number
 from .._core.rows import blocks
 from .._data.labels import is_continuous
-from .._data.table import CATEGORIES, DATES, SPECIAL_VALUES, category_name
+from .._data.table import AS_IS, CATEGORIES, DATES, SPECIAL_VALUES, category_name
 from .._data.table_codes import mark_codes
 from ._columns import Encoded, encode_column
 from ._layout import check_orientation, check_twins
@@ -33,6 +33,7 @@ def from_dataframe(
     index: str | None = None,
     categorical: str | Sequence[str] | None = None,
     special_values: Sequence[float] | Mapping[str, Sequence[float]] | None = None,
+    as_is: bool = False,
 ) -> AnnData:
     """Turn a table into an AnnData to fit or to predict for.
 
@@ -54,6 +55,9 @@ def from_dataframe(
     special_values
         Numeric codes, such as -9 for "no record": a list for all numeric columns, or a dict by column.
         Each code is a state of its own, not a quantity. In a quantity among ``obs_keys`` it is missing.
+    as_is
+        Vouch for the table: no row is taken for a total, and :func:`~tabcbm_sc.tl.predict` only warns of
+        blanks, new categories and values outside the training range.
 
     Returns
     -------
@@ -68,6 +72,8 @@ def from_dataframe(
         For each feature, as JSON: the names that its codes stand for, or ``null``, and its special values.
     ``var["table_dates"]``
         Whether a feature holds dates.
+    ``var["table_as_is"]``
+        True, and only there, with ``as_is``.
     ``var["table_codes"]``, ``obsm["table_codes"]``
         If there are categories or special values, a digest of them. It shows when tables with different
         codes were joined by :func:`anndata.concat`; join the DataFrames instead.
@@ -97,13 +103,16 @@ def from_dataframe(
     features = {name: encode_column(columns[name], categorical=name in categorical_keys) for name in kept}
     check_twins({name: feature.values for name, feature in features.items()})
     numbers = {name: pd.Series(one.values, copy=False) for name, one in features.items() if one.is_number}
-    check_rows(columns | numbers, df.index)
+    if not flag("as_is", as_is):
+        check_rows(columns | numbers, df.index)
     for name in set(obs_keys) - categorical_keys:
         columns[name] = _without_special(columns[name], special.get(name, []))
     annotations = {name: _storable(columns[name], name in categorical_keys) for name in obs_keys}
     row_names = _row_names(columns[index_keys[0]] if index_keys else df.index, obs_keys)
     x = _matrix([feature.values for feature in features.values()])
     adata = AnnData(x, obs=pd.DataFrame(annotations, index=row_names), var=_var(features, special))
+    if as_is:
+        adata.var[AS_IS] = True
     mark_codes(adata)
     return adata
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from . import _spellings as spellings
+from .._data import spellings
 
 _MONTHS = 12
 # As in 31/01/2024 and 01/31/2024.
