@@ -257,7 +257,10 @@ def test_text_stays_text_in_spreadsheets(loans, predict, tmp_path):
 
 
 def test_a_new_category_is_reported(loans, predict, tmp_path, capsys):
-    query = written(saved(loans.replace("south", "east")), tmp_path)
+    assert predict(written(saved(loans.replace("south", "east")), tmp_path)) == 0
+    assert "'east'" in capsys.readouterr().err
+    (tmp_path / "out.csv").unlink()
+    query = written(saved(loans.replace(["south", "north"], "east")), tmp_path)
     assert predict(query) == 1
     assert "pass --as-is" in capsys.readouterr().err
     assert predict(query, "--as-is") == 0

@@ -17,7 +17,7 @@ plain_container <- list(
 )
 
 # Options that say how to read a data frame or a matrix.
-reading_options <- c("obs_keys", "index", "categorical", "special_values", "metadata", "observations")
+reading_options <- c("obs_keys", "index", "categorical", "special_values", "as_is", "metadata", "observations")
 # Options that may name columns, which then are no features.
 column_options <- c("group_key", "batch_key", "within", "covariates", "known_concepts", "align_to", "given")
 
@@ -44,7 +44,7 @@ table_fit <- function(x, options, named) {
   }
   naming <- Filter(is.character, options[intersect(names(options), c(column_options, "obs_keys", "index"))])
   aside <- names(x) %in% c(named, unlist(naming))
-  reading <- options[intersect(names(options), c("categorical", "special_values"))]
+  reading <- options[intersect(names(options), c("categorical", "special_values", "as_is"))]
   if (!is.null(names(reading$special_values))) reading$special_values <- as.list(reading$special_values)
   new_fit(x[!aside], as.list(x[aside]), row_names, names(x)[!aside], table_options = reading)
 }

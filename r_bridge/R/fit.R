@@ -33,6 +33,7 @@
 #' features. `obs_keys` sets more aside, `index` is the column that names the rows, `categorical` marks
 #' numeric codes, and `special_values` lists codes such as -9 for "no record". Name a column of patients
 #' in `group_key`: among the features it is refused, as are a row counter and a row of totals.
+#' `as_is = TRUE` vouches for rows that only look like totals, and for a query's unusual values.
 #'
 #' A matrix takes `metadata`, a data frame with a row for each observation. The observations are on the side
 #' whose length fits the label. For a square matrix, say `observations = "columns"` or `"rows"`. Features without

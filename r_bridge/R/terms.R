@@ -7,6 +7,7 @@ r_terms <- c(
   "Name the column of patients in `obs_keys` and pass it as" = "Pass the column of patients as",
   "join again with `join='inner'`" = "keep only the genes that all parts have",
   "Make it with `pp\\.from_dataframe`[^.]*" = "Pass a data frame, and name that column in `categorical`",
+  "`as_is=True` to `pp\\.from_dataframe`" = "`as_is=True` with a data frame",
   "Read it with `anndata\\.read_h5ad`, and pass the AnnData" = "In Python, write one with io.write_model",
   "Index it by `adata\\.obs_names`" = "Give it the cells' names as row names",
   "`b` has genes as its columns\\. Pass `b\\.T`" = "`y` has genes as its columns. Pass `t(y)`",

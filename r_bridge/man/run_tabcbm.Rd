@@ -76,6 +76,7 @@ In a data frame, the columns that \code{label} and these options name are set as
 features. \code{obs_keys} sets more aside, \code{index} is the column that names the rows, \code{categorical} marks
 numeric codes, and \code{special_values} lists codes such as -9 for "no record". Name a column of patients
 in \code{group_key}: among the features it is refused, as are a row counter and a row of totals.
+\code{as_is = TRUE} vouches for rows that only look like totals, and for a query's unusual values.
 
 A matrix takes \code{metadata}, a data frame with a row for each observation. The observations are on the side
 whose length fits the label. For a square matrix, say \code{observations = "columns"} or \code{"rows"}. Features without

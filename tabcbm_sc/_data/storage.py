@@ -10,8 +10,8 @@ import numpy as np
 from anndata import AnnData, abc
 from scipy import sparse
 
+from .._core.dense import computed
 from .._core.features import DenseOrSparse
-from .._core.parallel import dask_client
 from .._core.rows import blocks
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def read_span(values: AnyMatrix, span: np.ndarray) -> InMemory:
     if isinstance(values, abc.CSCDataset):
         strips = blocks(values.shape[1], _BY_COLUMN_WIDTH)
         return sparse.hstack([values[:, strip][span] for strip in strips])
-    return _computed(select_span(values, span))
+    return computed(select_span(values, span))
 
 
 def pieces(span: np.ndarray, values: InMemory) -> Iterator[tuple[np.ndarray, DenseOrSparse]]:
@@ -92,7 +92,7 @@ def loaded(value: object) -> Any:
         return value.to_memory()
     if isinstance(value, Mapping):
         return {name: loaded(one) for name, one in value.items()}
-    return _computed(value)
+    return computed(value)
 
 
 def load_annotations(adata: AnnData) -> None:
@@ -105,17 +105,6 @@ def load_annotations(adata: AnnData) -> None:
 
 def _is_dask(value: object) -> TypeGuard["DaskArray"]:
     return hasattr(value, "dask")
-
-
-def _computed(value: object) -> Any:
-    if not _is_dask(value):
-        return value
-    if (client := dask_client()) is not None:
-        from distributed import futures_of
-
-        if futures_of(value):  # persisted blocks lie on the workers
-            return client.compute(value, sync=True)
-    return value.compute(scheduler="synchronous")  # a fork has lost the other schedulers' threads
 
 
 def _is_by_column(values: AnyMatrix) -> bool:

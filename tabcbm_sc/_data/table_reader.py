@@ -14,6 +14,7 @@ from . import table
 from .reader import Reader
 from .table_faults import Fault, QueryColumn, has_learnt_blanks
 
+_LEAST_COLUMNS = 3  # fewer are all blank in some rows by chance
 _CHECKED_ROWS = 5000  # show a column's share of blanks to a point
 
 
@@ -85,7 +86,7 @@ class TableReader(Reader):
         return {position: codes for position, codes in new.items() if codes}
 
     def _check_blank_rows(self) -> None:
-        if self.is_as_is or all(map(has_learnt_blanks, self.fitted)):
+        if self.is_as_is or len(self.matrix.var) < _LEAST_COLUMNS or all(map(has_learnt_blanks, self.fitted)):
             return
         for rows, chunk in self.matrix.chunks():
             is_blank = np.isnan(table.checked(self.matrix, rows, chunk)).all(axis=1)

@@ -21,9 +21,9 @@ type _Faults = list[tuple[int, Fault]]  # each with its input
 def check_columns(model: Model, reader: TableReader, strata: np.ndarray | None) -> None:
     names = model.features.names[model.inputs]
     found = reader.faults(names, model.listed[model.inputs])
-    faults = [(at, fault) for at, fault in found if fault.cells.any()]
+    faults = [(at, fault) for at, fault in found if _is_serious(fault)]
+    _announce(names, [(at, fault) for at, fault in found if not _is_serious(fault)])
     if not faults:
-        _announce(names, found)
         return
     faulty = listing(dict.fromkeys(names[at] for at, _ in faults))
     named = " ".join(_sentences(names, faults)[:_MOST_FAULTS])
@@ -46,7 +46,11 @@ def check_columns(model: Model, reader: TableReader, strata: np.ndarray | None) 
         warn(f"{named} No value of {faulty} would change these predictions much.")
     else:
         _announce(names, faults)
-    _announce(names, [(at, fault) for at, fault in found if not fault.cells.any()])
+
+
+def _is_serious(fault: Fault) -> bool:
+    """Gaps in some rows are ordinary missing values. In most rows, the column itself has been lost."""
+    return bool(fault.cells.mean() > (0 if fault.is_misread else 1 / 2))
 
 
 def _sentences(names: np.ndarray, faults: _Faults) -> list[str]:

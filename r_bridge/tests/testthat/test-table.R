@@ -83,7 +83,8 @@ test_that("a transposed table is named as such", {
 test_that("a query's column that the model cannot read is refused", {
   fit <- table_fitted()
   expect_refused(predict(fit, transform(patients, ward = as.integer(ward))), "'ward' has '1', '2', '3'")
-  expect_refused(predict(fit, transform(patients, ward = NA)), "'ward' is blank")
+  expect_refused(predict(fit, transform(patients, ward = NA)), "'ward' is blank.*`as_is = TRUE`")
+  expect_warning(predict(fit, transform(patients, ward = NA), as_is = TRUE), "all the same")
 })
 
 test_that("labels are never paired by position against their names", {
