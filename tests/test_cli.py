@@ -260,7 +260,7 @@ def test_a_new_category_is_reported(loans, predict, tmp_path, capsys):
     assert predict(written(saved(loans.replace("south", "east")), tmp_path)) == 0
     assert "'east'" in capsys.readouterr().err
     (tmp_path / "out.csv").unlink()
-    query = written(saved(loans.replace(["south", "north"], "east")), tmp_path)
+    query = written(saved(loans.replace(["south", "north, far"], "east")), tmp_path)
     assert predict(query) == 1
     assert "pass --as-is" in capsys.readouterr().err
     assert predict(query, "--as-is") == 0

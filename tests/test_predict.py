@@ -229,6 +229,7 @@ def test_no_result_replaces_another(fitted):
     other = fit(bare(fitted), rng=1)
     with refused(fitted, "a fit of its own.*`key_added`"):
         tcb.tl.predict(fitted, other)
+    tcb.tl.predict(fitted[:100].copy(), other)  # only a part of the fit, which stays whole elsewhere
     own = tcb.get.scores_df(fitted)
     tcb.tl.predict(fitted, other, key_added="other")
     pd.testing.assert_frame_equal(tcb.get.scores_df(fitted), own)

@@ -265,7 +265,10 @@ def people():
         (lambda table: table.assign(salary=table["salary"].mask(ROWS % 3 == 0, -999)), "is -999 in 34%"),
         (lambda table: table.assign(salary=table["salary"].mask(ROWS % 4 > 0)), "blank in 75%"),
         (lambda table: table.assign(job="chef"), "'job' has .*'chef'"),
-        (lambda table: table.reindex(range(N + 1)), "Every value is blank in some rows: '400'"),
+        (
+            lambda table: table.assign(age=40).reindex(range(N + 1)),
+            "Every value is blank in some rows: '400'",
+        ),
         (lambda table: table.assign(salary=np.nan), "'salary' is blank"),
         (lambda table: table.assign(job=table["job"].str.upper()), "'job' has .*'COOK'.*'cook'"),
         (lambda table: table.assign(salary=table["salary"] / 1000), "'salary' runs from.*unit"),

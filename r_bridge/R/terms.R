@@ -11,6 +11,7 @@ r_terms <- c(
   "Read it with `anndata\\.read_h5ad`, and pass the AnnData" = "In Python, write one with io.write_model",
   "Index it by `adata\\.obs_names`" = "Give it the cells' names as row names",
   "`b` has genes as its columns\\. Pass `b\\.T`" = "`y` has genes as its columns. Pass `t(y)`",
+  "`write_h5ad`" = "`saveRDS()`",
   "`pd\\.qcut`" = "`cut()`",
   "To make them unique, call `\\.(obs|var)_names_make_unique`" = "`make.unique()` makes them so",
   # Functions.

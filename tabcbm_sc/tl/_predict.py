@@ -133,12 +133,13 @@ def _were_scored(query: object, slots: Slots, model: Model) -> bool:
 
 
 def _check_no_own_fit(query: AnnData, key: str, model: Model) -> None:
-    """Predictions can be made again, and so can what concatenation has left of fits."""
+    """Predictions may be replaced, as may what concatenation left of fits, or a small part cut from one."""
     try:
         earlier = read(query, key)
     except ValueError:
         return
-    if earlier.model.id != model.id and earlier.trained.any():
+    is_its_own = earlier.trained.sum() > earlier.uns["metrics"]["n_train"] / 2
+    if earlier.model.id != model.id and is_its_own:
         raise ValueError(
             f"The query has a fit of its own under {key!r}, which these predictions would replace. Pass "
             "another name as `key_added`."

@@ -1,9 +1,11 @@
 test_that("a type that the reference lacks is Unassigned, and keeps its guess", {
   needs_python()
-  drawn <- simulate_scrna(
-    n_obs = 800, n_vars = 400, n_types = 4, n_activities = 0, identity_gene_fraction = 0.1, as = "list"
-  )
-  type <- drawn$metadata$cell_type
+  # Four types with 25 markers each.
+  type <- factor(rep(c("a", "b", "c", "d"), 200))
+  drawn <- withr::with_seed(1, {
+    means <- rgamma(400, 2, 4) * ifelse(outer((0:399) %/% 25 + 1, as.integer(type), "=="), 8, 1)
+    list(counts = matrix(rpois(length(means), means), 400, dimnames = list(paste0("g", 1:400), paste0("c", 1:800))))
+  })
   is_new <- type == levels(type)[4]
   fit <- suppressMessages(run_tabcbm(drawn$counts[, !is_new], droplevels(type[!is_new])))
   rejecting <- suppressMessages(predict_tabcbm(drawn$counts, fit))

@@ -54,6 +54,11 @@ test_that("a fit in a later format of Python's is refused", {
   expect_refused(write_tabcbm_model(fit, withr::local_tempfile()), "format version 1000.*Upgrade")
 })
 
+test_that("a saved fit of a table, which holds exact values, is not written to share", {
+  needs_python()
+  expect_refused(write_tabcbm_model(fixture("table"), withr::local_tempfile()), "Fit again.*`saveRDS\\(\\)`")
+})
+
 test_that("a saved fit and a model file are used without TensorFlow", {
   needs_python()
   loaded <- in_new_process(
@@ -63,8 +68,8 @@ test_that("a saved fit and a model file are used without TensorFlow", {
         explain_predictions(fit)
         explain_predictions(fit, level = "feature")
         intervene(fit, data.frame(concept_1 = rep(1, length(fit$row_names))))
-        predict_tabcbm(fit$data, write_tabcbm_model(fit, tempfile()))
       }
+      predict_tabcbm(fits[[1]]$data, write_tabcbm_model(fits[[1]], tempfile()))
       reticulate::py_eval("list(__import__('sys').modules)")
     },
     fits = lapply(c("matrix", "table"), fixture)
