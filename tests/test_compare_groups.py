@@ -140,6 +140,12 @@ def test_samples_that_are_said_to_be_new_get_the_plain_test(overfitted):
         compare(overfitted, "status", new_samples=True)
 
 
+def test_a_query_of_a_fit_by_donor_gets_the_plain_test(half_seen):
+    query = tcb.tl.predict(study(), half_seen, copy=True)
+    query.obs["shown"] = query.obs["status"]
+    pd.testing.assert_frame_equal(compare(query, "status"), compare(query, "status", new_samples=True))
+
+
 def test_without_the_matrix_only_the_trained_label_is_refused(adata):
     expected = compare(adata, "visit")
     adata.X = None

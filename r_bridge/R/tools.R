@@ -126,7 +126,8 @@ as_level <- function(value) if (is.logical(value)) as.character(value) else valu
 #' @param reference The group to compare with. By default the first level.
 #' @param regression Whether `groupby` is a quantity, which gets a slope. By default its values decide.
 #' @param new_samples For a query: `TRUE` states that the fit saw no cell of these donors, which makes a test of its
-#'   label more powerful. A model keeps no names of samples, so by default it may have seen any.
+#'   label more powerful. A model keeps no names of samples, so one whose genes were not tested by donor may
+#'   have seen any.
 #' @param ... Options of Python's `tl.compare_groups`: `within`, `covariates` and `min_cells`.
 #' @return A data frame with each concept's `effect`, `ci_low`, `ci_high`, `n_samples`, `pval` and `padj`.
 #' @examples

@@ -30,7 +30,8 @@ column, the donors are tested.}
 \item{regression}{Whether \code{groupby} is a quantity, which gets a slope. By default its values decide.}
 
 \item{new_samples}{For a query: \code{TRUE} states that the fit saw no cell of these donors, which makes a test of its
-label more powerful. A model keeps no names of samples, so by default it may have seen any.}
+label more powerful. A model keeps no names of samples, so one whose genes were not tested by donor may
+have seen any.}
 
 \item{key}{The name of the result.}
 }

@@ -21,6 +21,9 @@ from .._store.read import model_in, read, read_uns
 from .._store.slots import DEFAULT_KEY, Slots, Uns, check_key
 from .._store.write import UNASSIGNED, check_free, check_writable, write
 
+# With a smaller share of the training cells, a query was cut from a fitted object to be held out.
+_MOST_OF_A_FIT = 0.75
+
 
 def predict(
     query: AnnData,
@@ -133,12 +136,12 @@ def _were_scored(query: object, slots: Slots, model: Model) -> bool:
 
 
 def _check_no_own_fit(query: AnnData, key: str, model: Model) -> None:
-    """Predictions may be replaced, as may what concatenation left of fits, or a small part cut from one."""
+    """Predictions may be replaced, as may what concatenation left of fits, or a part cut from one."""
     try:
         earlier = read(query, key)
     except ValueError:
         return
-    is_its_own = earlier.trained.sum() > earlier.uns["metrics"]["n_train"] / 2
+    is_its_own = earlier.trained.sum() > _MOST_OF_A_FIT * earlier.uns["metrics"]["n_train"]
     if earlier.model.id != model.id and is_its_own:
         raise ValueError(
             f"The query has a fit of its own under {key!r}, which these predictions would replace. Pass "

@@ -71,7 +71,8 @@ def compare_groups(
         with many values, such as age.
     new_samples
         For a query: ``True`` states that the fit saw no cell of these donors, which makes a test of its label
-        more powerful. A model keeps no names of samples, so by default it may have seen any.
+        more powerful. A model keeps no names of samples, so one whose genes were not tested by donor
+        may have seen any.
     min_cells
         A sample needs this many cells to count in a group and stratum.
     key

@@ -13,6 +13,7 @@ import pandas as pd
 from ..._core.codes import compact, indicator, means_by
 from ..._data.conventions import names_cells
 from ..._model.model import ON
+from ..._model.parts import Params
 from ..._store.read import Result
 from ..._study.variables import Variable
 from .._scores_to_obs import copied_columns
@@ -22,6 +23,7 @@ from .study import GroupStudy
 _TELLING_SHARE = 0.05
 # Any two donors differ that much in their cell types, whose markers leave a fit no need of donors' quirks.
 _TELLING_SHARE_OF_TYPES = 0.5
+_USUAL_FDR = 0.05
 
 
 @dataclass(frozen=True)
@@ -69,10 +71,16 @@ def _seen_cells(result: Result, study: GroupStudy, new_samples: bool) -> np.ndar
     suspect = split.isin(["train", "validation"]).to_numpy()
     if new_samples and suspect.any():
         raise ValueError(f"`new_samples=True`, but {suspect.sum()} of these cells were in the fit.")
-    if not new_samples:
+    if not new_samples and not _was_tested_by_sample(result.model.params):
         suspect = suspect | split.isna().to_numpy()
     samples = study.samples.codes
     return np.isin(samples, np.unique(samples[suspect]))
+
+
+def _was_tested_by_sample(params: Params) -> bool:
+    """Such a fit lists no gene for a label without meaning, so it has no quirks to carry to a query."""
+    is_strict = params.fdr is not None and params.fdr <= _USUAL_FDR
+    return bool(params.group_key) and is_strict and not (params.is_published or params.n_supervised)
 
 
 def _labels(result: Result, study: GroupStudy) -> list[Variable]:
