@@ -31,15 +31,14 @@ _LEAST_GENES = 5  # a donor may lack a few, by a deletion
 # Genes above this quantile of detection that are wholly on or off are markers, such as those of a virus.
 _MARKER_RANK = 0.75
 _MOSTLY = 0.8  # the share of a group's cells that must have peers, of their class in other groups
-_LEAST_PEERS = 10
-_RARE_IN_GROUP = (
-    10  # a class that is this many times rarer in a group says little of what the group should have
-)
+_LEAST_PEERS = 10  # fewer give no usable rate
+# A class that is this many times rarer in a group says little of what the group should have.
+_RARE_IN_GROUP = 10
 _STUDIES = ("study", "dataset", "batch", "source", "cohort", "assay", "tech", "platform")
 _MOST_LEVELS = 100  # with more, a glimpse has too few cells of each
 _LEAST_RUN = 25  # the mean number of consecutive rows with one level
 _BLOCKS = 5  # of consecutive rows, which stand in for a join that left no column
-_MOST_ROWS = 10_000
+_MOST_ROWS = 10_000  # show any gene that could matter, in bounded memory
 
 
 class _Grouping(NamedTuple):
