@@ -7,8 +7,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.package
 	$(BIN)/tabcbm demo
 
+# The tests of a file share their fits, and each worker loads its own TensorFlow.
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

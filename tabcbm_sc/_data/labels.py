@@ -32,8 +32,8 @@ _MOST_SCATTERED_CODES = 20
 _RARE_SHARE = 1 / 3
 # Neighbouring values of a quantity are about as common. Codes' sizes correlate less, in standard errors.
 _SMOOTH_Z = 3
-# Names that are meant to differ in letter case: Aa and aa, AaBb and aabb.
-_GENOTYPE = r"(?:([a-z])\1)+"
+# Names that are meant to differ in letter case: single letters, and genotypes such as AaBb and aabb.
+_CASE_MATTERS = r"[a-z]|(?:([a-z])\1)+"
 # What files hold where a label is unknown. A single dash may be the class beside "+".
 _PLACEHOLDER = r"\?+|\.+|--+"
 # Subclusters such as 1.1 and 1.10 come in dozens, and the values of a quantity in greater numbers.
@@ -261,7 +261,7 @@ def _check_spellings(key: str, classes: pd.Index) -> None:
             f"{_OR_AS_WRITTEN}"
         )
     plain = names.str.normalize("NFKC").str.casefold().str.rstrip(".")
-    is_twin = plain.duplicated(keep=False) & ~plain.str.fullmatch(_GENOTYPE)
+    is_twin = plain.duplicated(keep=False) & ~plain.str.fullmatch(_CASE_MATTERS)
     if is_twin.any():
         raise ValueError(
             f"{subject} has classes that differ only in letter case or a full stop: "

@@ -14,8 +14,8 @@ from .._core.dense import to_dense
 from .._data import table
 from .._data.conventions import JOIN_SUFFIX, SAMPLES, is_named, may_name_ids, names_kind, names_quantity
 from .._data.labels import Labels, quantile_bins
+from .._data.summary_rows import total_rows
 from .._data.training import Source
-from ..pp._summary_rows import total_rows
 from .variables import main_codes, mixing
 
 # Rows are read in runs, which keep a counter's steps and a patient's visits together.

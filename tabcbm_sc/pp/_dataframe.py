@@ -12,11 +12,11 @@ from pandas.api.extensions import ExtensionArray
 from .._core.args import flag, listing, number
 from .._core.rows import blocks
 from .._data.labels import is_continuous
+from .._data.summary_rows import check_headers, check_rows
 from .._data.table import AS_IS, CATEGORIES, DATES, SPECIAL_VALUES, category_name
 from .._data.table_codes import mark_codes
 from ._columns import Encoded, encode_column
 from ._layout import check_orientation, check_twins
-from ._summary_rows import check_headers, check_rows
 
 # The matrix is filled in blocks of rows that stay in the cache. Whole columns would each pass over all of it.
 _BLOCK_VALUES = 2**17
