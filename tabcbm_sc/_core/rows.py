@@ -21,6 +21,13 @@ def scattered(rows: np.ndarray, most: int) -> np.ndarray:
     return rows[np.random.default_rng(0).integers(edges[:-1], edges[1:])]
 
 
+def in_runs(n_rows: int, n_runs: int, length: int) -> np.ndarray:
+    """The positions in evenly spaced runs of consecutive rows, which may overlap."""
+    run = np.arange(min(length, n_rows))
+    starts = np.linspace(0, n_rows - len(run), n_runs).astype(int)
+    return np.unique(starts[:, None] + run)
+
+
 def blocks(n_rows: int, size: int) -> list[slice]:
     """Cut the rows into runs of at most ``size``."""
     return [slice(start, start + size) for start in range(0, n_rows, size)]

@@ -12,8 +12,9 @@ from scipy import sparse
 from .._core.args import listing
 from .._core.features import DenseOrSparse
 from .._core.parallel import dask_client, in_threads, on_workers
+from .._core.rows import in_runs
 from . import storage
-from .identity import FeatureNames
+from .identity import FeatureNames, other_types
 from .logs import Look
 from .matching import match_features
 from .storage import AnyMatrix, InMemory
@@ -45,6 +46,11 @@ class Matrix:
     def counted(self) -> np.ndarray:
         """Marks the columns that are not ignored."""
         return np.ones(len(self.var), bool) if self.ignored is None else ~self.ignored
+
+    @property
+    def ignores_other_types(self) -> bool:
+        """Whether antibodies or the like are left out, which the totals of its logs may have counted."""
+        return self.ignored is not None and bool((other_types(self.var) & self.ignored).any())
 
     def ignoring(self, columns: np.ndarray) -> "Matrix":
         """Also without the marked columns."""
@@ -79,10 +85,7 @@ class Matrix:
 
     @property
     def glimpsed_rows(self) -> np.ndarray:
-        n_obs = self.values.shape[0]
-        run = np.arange(min(_GLIMPSE_ROWS, n_obs))
-        starts = np.linspace(0, n_obs - len(run), _GLIMPSE_RUNS).astype(int)
-        return np.unique(starts[:, None] + run)
+        return in_runs(self.values.shape[0], _GLIMPSE_RUNS, _GLIMPSE_ROWS)
 
     @cached_property
     def glimpse(self) -> sparse.csr_array:

@@ -5,13 +5,13 @@ way applies.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from .._core.log import announce
 from .expression import GeneSummaries, Normaliser, cell_totals
-from .identity import other_types
 from .kinds import KINDS, UNCLEAR, expression_kind, guessed_kind
 from .logs import NEARLY_DENSE, allows_total, even_steps, find_total, has_one_total, n_detected, unlogged
 from .matrix import Matrix
@@ -40,7 +40,7 @@ class _Comparison:
     columns: np.ndarray  # for each of the reference's genes its column in the query, or -1
     unit: float | None  # of the query's logs
 
-    @property
+    @cached_property
     def linear(self) -> sparse.csr_array:
         return unlogged(self.matrix.glimpse, self.unit or 0)
 
@@ -62,7 +62,7 @@ class _Comparison:
         has_no_zeros = self.fitted.kind == "log" and detected.min(where=detected > 0, initial=1) == 1
         return bool(detected.mean() > NEARLY_DENSE and (self.total is None or has_no_zeros))
 
-    @property
+    @cached_property
     def over_shared_genes(self) -> Normaliser:
         """Gives each cell the total that a training cell has in the shared genes."""
         counted = np.isin(np.arange(len(self.matrix.var)), self.columns)
@@ -174,8 +174,7 @@ def _of_some_genes(comparison: _Comparison, members: np.ndarray, *, is_stated: b
     total = comparison.total
     steps = even_steps(comparison.linear)
     has_all_genes = comparison.genes.whole and comparison.share > _NEARLY_ALL
-    had_others = (other_types(matrix.var) & ~matrix.counted).any()
-    is_off = bool(has_all_genes and had_others and matrix.look.unit)
+    is_off = bool(has_all_genes and matrix.ignores_other_types and matrix.look.unit)
     if total and len(steps) and not is_off:
         own_total = find_total(steps)
         if own_total and not has_all_genes:

@@ -13,7 +13,6 @@ from .._core.rows import scattered
 from . import table
 from .columns import placed_values, slot_values
 from .expression import GeneSummaries, Normaliser, Scaling, column_statistics, fit_normaliser
-from .identity import other_types
 from .kinds import expression_kind
 from .logs import even_steps, find_total, unlogged
 from .matrix import Matrix
@@ -126,8 +125,7 @@ def _reading(source: Source) -> tuple[str, float | None]:
     if kind != "log":
         return kind, None
     unit = matrix.look.unit
-    had_others = (other_types(matrix.var) & ~matrix.counted).any()
-    return "counts" if unit and had_others else kind, unit or 1.0
+    return "counts" if unit and matrix.ignores_other_types else kind, unit or 1.0
 
 
 def _normalised(matrix: Matrix, normaliser: Normaliser) -> tuple[sparse.csr_array, np.ndarray]:

@@ -73,8 +73,8 @@ def _reader(model: Model, found: Found, stated: str, *, is_own: bool) -> Reader:
     normaliser = query_normaliser(fitted, matrix, found.columns, model.members, stated)
     if stated == "auto" and normaliser.kind == "scaled":
         check_same_scaling(fitted.floors, matrix, columns, is_own=is_own)
-    elif stated == "auto" and query_kind(fitted, matrix) == guessed_kind(matrix):
-        check_one_kind(matrix, guessed_kind(matrix))
+    elif stated == "auto" and query_kind(fitted, matrix) == (guessed := guessed_kind(matrix)):
+        check_one_kind(matrix, guessed)
     if fitted.genes is not None and model.batches is None and not is_own:
         check_converted(fitted.genes, matrix, found.columns, normaliser)
     return ExpressionReader(matrix, columns, normaliser, fitted.scaling)

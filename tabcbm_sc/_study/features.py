@@ -11,6 +11,7 @@ import pandas as pd
 from .._core.args import listing
 from .._core.codes import compact, means_by
 from .._core.dense import to_dense
+from .._core.rows import in_runs
 from .._data import table
 from .._data.conventions import JOIN_SUFFIX, SAMPLES, is_named, may_name_ids, names_kind, names_quantity
 from .._data.labels import Labels, quantile_bins
@@ -136,11 +137,7 @@ def _are_whole(values: np.ndarray) -> bool:
 
 
 def _runs(rows: np.ndarray, most: int) -> np.ndarray:
-    if len(rows) <= most:
-        return rows
-    run = np.arange(most // _RUNS)
-    starts = np.linspace(0, len(rows) - len(run), _RUNS).astype(int)
-    return rows[np.unique(starts[:, None] + run)]
+    return rows if len(rows) <= most else rows[in_runs(len(rows), _RUNS, most // _RUNS)]
 
 
 def _check_copy(name: str, values: np.ndarray, label: np.ndarray, keys: list[str]) -> None:
@@ -160,7 +157,7 @@ def _counts_rows(values: np.ndarray) -> bool:
     rises = steps[steps >= 0]
     if len(steps) - len(rises) <= _MOST_RESTARTS and _are_regular(rises):
         return True
-    if (steps > 0).all() and not (values % 1).any():
+    if (steps > 0).all() and _are_whole(values):
         return bool(abs(np.corrcoef(values, np.arange(len(values)))[0, 1]) > _EVENLY)
     return _are_regular(np.diff(np.sort(values)))  # the rows may have been shuffled since
 

@@ -70,7 +70,8 @@ def predict(
     min_confidence
         Also label cells with a lower confidence ``Unassigned``.
     key_added
-        The name of the slots to write, by default ``key``. A fit of the query itself is never replaced.
+        The name of the slots to write, by default ``key``. A query needs another if it has a fit of its own,
+        with three quarters of that fit's training cells.
     copy
         Return a changed copy, and leave ``query`` as it is.
 
