@@ -8,13 +8,13 @@ from scipy.stats import multivariate_normal, special_ortho_group
 
 from tabcbm_sc._core.design import Design
 from tabcbm_sc._core.features import Features
-from tabcbm_sc._core.linear import discriminant, leading_directions
+from tabcbm_sc._core.linear import discriminant, leading_directions, varimax
 from tabcbm_sc._fit.discover.asked import asked_and_free
 from tabcbm_sc._fit.discover.close import close_class_programs
 from tabcbm_sc._fit.discover.contrasts import batch_offsets, class_contrasts
 from tabcbm_sc._fit.discover.directions import count_directions
 from tabcbm_sc._fit.discover.expression import expression_programs
-from tabcbm_sc._fit.discover.factors import factorise, varimax
+from tabcbm_sc._fit.discover.factors import factorise
 from tabcbm_sc._fit.discover.products import telling_products
 from tabcbm_sc._fit.discover.programs import CLEAR, Programs
 from tabcbm_sc._fit.discover.subclusters import subcluster_programs

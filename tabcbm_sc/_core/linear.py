@@ -1,4 +1,4 @@
-"""Linear methods that a fit takes from scikit-learn. A prediction must not wait for that import."""
+"""The linear methods of a fit. Most are scikit-learn's, whose import a prediction must not wait for."""
 
 import warnings
 from collections.abc import Iterator
@@ -12,6 +12,10 @@ import numpy as np
 _SPARE_DIRECTIONS = 10
 _POWER_ITERATIONS = 2
 _LEAST_SINGULAR_SHARE = 3e-5  # of the largest value; smaller ones are rounding in single precision
+# Varimax sees this many of the features for each factor. The rest hardly moves its criterion.
+_ROTATED_FEATURES = 150
+_MOST_ROTATIONS = 100
+_ROTATION_TOLERANCE = 1e-5
 _ROWS_OF_AN_ABSENT_CLASS = 0.01  # keeps its log prior finite
 
 
@@ -31,6 +35,29 @@ def leading_directions(rows: np.ndarray, k: int) -> np.ndarray:
     )
     rank = max(np.count_nonzero(values > _LEAST_SINGULAR_SHARE * values[0]), 1)
     return directions[: min(k, rank)].T
+
+
+def varimax(loadings: np.ndarray) -> np.ndarray:
+    """Rotate so that each feature loads on few columns (Kaiser 1958).
+
+    The criterion is the variance of each column's squared loadings, summed. Each step takes the
+    rotation that is nearest to its gradient.
+    """
+    n_features, k = loadings.shape
+    by_size = np.argsort(-np.linalg.norm(loadings, axis=1))
+    strong = loadings[by_size[: _ROTATED_FEATURES * k]]
+    rotation = np.eye(k)
+    reached = 0.0
+    for _ in range(_MOST_ROTATIONS):
+        turned = strong @ rotation
+        squares = turned**2
+        gradient = strong.T @ (turned * (squares - squares.sum(axis=0) / n_features))
+        left, values, right = np.linalg.svd(gradient)
+        rotation = left @ right
+        if values.sum() <= reached * (1 + _ROTATION_TOLERANCE):
+            break
+        reached = values.sum()
+    return loadings @ rotation
 
 
 def least_squares(points: np.ndarray, targets: np.ndarray, ridge: float) -> LinearModel:

@@ -2,14 +2,10 @@
 
 import numpy as np
 
-from ..._core.linear import leading_directions
+from ..._core.linear import leading_directions, varimax
 from .contrasts import Contrasts
 from .programs import SIGNIFICANT, towards_heavier_tail
 
-# Varimax sees this many of the features for each factor. The rest hardly moves its criterion.
-_ROTATED_FEATURES = 150
-_MOST_ROTATIONS = 100
-_ROTATION_TOLERANCE = 1e-5
 _REGRESSION_ROUNDS = 10  # the result is only a start, so it need not converge
 # A program without a significant feature keeps those that reach this share of its best.
 _SHARE_OF_BEST = 0.7
@@ -23,29 +19,6 @@ _TINY = 1e-12
 def factorise(contrasts: Contrasts, k: int) -> np.ndarray:
     """Return the z-scores of at most k programs, strongest first, each pointing to its heavier tail."""
     return sparsified(contrasts, varimax(leading_directions(contrasts.shrunk_effects, k)))
-
-
-def varimax(loadings: np.ndarray) -> np.ndarray:
-    """Rotate so that each feature loads on few columns (Kaiser 1958).
-
-    The criterion is the variance of each column's squared loadings, summed. Each step takes the
-    rotation that is nearest to its gradient.
-    """
-    n_features, k = loadings.shape
-    by_size = np.argsort(-np.linalg.norm(loadings, axis=1))
-    strong = loadings[by_size[: _ROTATED_FEATURES * k]]
-    rotation = np.eye(k)
-    reached = 0.0
-    for _ in range(_MOST_ROTATIONS):
-        turned = strong @ rotation
-        squares = turned**2
-        gradient = strong.T @ (turned * (squares - squares.sum(axis=0) / n_features))
-        left, values, right = np.linalg.svd(gradient)
-        rotation = left @ right
-        if values.sum() <= reached * (1 + _ROTATION_TOLERANCE):
-            break
-        reached = values.sum()
-    return loadings @ rotation
 
 
 def sparsified(contrasts: Contrasts, loadings: np.ndarray) -> np.ndarray:
