@@ -95,7 +95,8 @@ class Evidence:
 
     @property
     def table(self) -> pd.DataFrame:
-        return pd.concat([evidence.table for evidence in self.parts], ignore_index=True)
+        tables = [evidence.table for evidence in self.parts]
+        return pd.concat(tables or [pd.DataFrame(columns=list(_COLUMNS)).astype(_COLUMNS)], ignore_index=True)
 
     def q(self, origins: np.ndarray) -> np.ndarray:
         """Features × concepts: the least q-value in the findings of the parts that a concept explains.

@@ -87,6 +87,8 @@ def _labels(result: Result, study: GroupStudy) -> list[Variable]:
     """The label's columns. If obs no longer has them, the groups may be the label for all that is known."""
     model = result.model
     keys = model.params.label_key
+    if not keys:
+        return []
     labels = result.true_labels()
     is_there = labels is not None and (
         model.is_regression or not set(labels.classes).isdisjoint(model.classes)
