@@ -21,7 +21,7 @@ REST = "rest"
 ALL_STRATA = "all"
 # Cells are matched on a covariate's quantile bins. What is left inside those is regressed out.
 _COVARIATE_BINS = 5
-_LEAST_FREEDOM = 2  # with one, no rotation could be rare enough
+LEAST_FREEDOM = 2  # with one, no rotation could be rare enough
 _LEAST_CELLS = 2  # on each side, for cells to show their dispersion
 # A column is taken as explained by the others when they leave this share of its length.
 _EXPLAINED = 0.02
@@ -35,6 +35,21 @@ class Setting(NamedTuple):
     covariates: Sequence[Variable]
 
 
+class Placed(NamedTuple):
+    """The cells of a comparison's stratum."""
+
+    samples: np.ndarray  # for each row of the matrix, its sum by stratum, donor and class, or -1
+    in_stratum: np.ndarray  # the sums of this stratum, also of classes that are not compared
+    merged: np.ndarray  # for each sum, its unit in the comparison's layout, or -1
+
+    def among(self, rows: np.ndarray) -> np.ndarray:
+        """Those of the rows that are in the stratum."""
+        return rows[np.isin(self.samples[rows], self.in_stratum)]
+
+    def units(self, rows: np.ndarray) -> np.ndarray:
+        return self.merged[self.samples[rows]]
+
+
 class Comparison(NamedTuple):
     stratum: str
     group: str
@@ -43,18 +58,21 @@ class Comparison(NamedTuple):
     sums: Sums
     layout: Layout
     n_units: int  # donors, or cells
+    cells: Placed
 
 
 class _LaidOut(NamedTuple):
     sums: Sums
     layout: Layout
     n_units: int
+    merged: np.ndarray
 
 
 @dataclass(frozen=True)
 class _Units:
-    """Sums of cells that no comparison divides. Each array has a row for each."""
+    """Sums of cells that no comparison divides. Each array but the first has a row for each."""
 
+    by_row: np.ndarray  # of the matrix; -1 for a row that is left out
     sums: Sums
     n_cells: np.ndarray
     classes: np.ndarray
@@ -94,7 +112,9 @@ def _compared(part: Part, stratum: str, units: _Units, here: np.ndarray) -> Iter
         laid_out = _laid_out(part, units, chosen, term)
         if laid_out is not None:
             group, reference = _names(part, pair)
-            yield Comparison(stratum, group, reference, pair, *laid_out)
+            sums, layout, n_units, merged = laid_out
+            cells = Placed(units.by_row, here, merged)
+            yield Comparison(stratum, group, reference, pair, sums, layout, n_units, cells)
 
 
 def _complete(part: Part, setting: Setting, rows: np.ndarray) -> np.ndarray:
@@ -142,10 +162,11 @@ def _units(
         covariates += setting.blocks
         blocks = donors if part.replicates.paired else main_codes(donors, blocks)[donors]
     codes = compact(strata, donors, classes)
-    by_row = np.zeros(len(part.variable.codes), np.intp)
+    by_row = np.full(len(part.variable.codes), -1)
     by_row[rows] = codes
     examples = np.unique_all(codes).indices
     return _Units(
+        by_row=by_row,
         sums=Sums.of(
             measured.chunks(rows) if part.replicates else measured.evened_chunks(rows),
             by_row,
@@ -228,10 +249,12 @@ def _laid_out(part: Part, units: _Units, chosen: np.ndarray, term: np.ndarray) -
         is_enough = bool(np.bincount(term.astype(int), n_cells).min() >= _LEAST_CELLS)
         n_units = n_cells.sum()
     else:
-        is_enough = nuisance.residual_freedom - 1 >= _LEAST_FREEDOM
+        is_enough = nuisance.residual_freedom - 1 >= LEAST_FREEDOM
         n_units = len(np.unique(units.donors[chosen]))
     layout = Layout(term, nuisance, are_replicates=part.replicates is not None)
-    return _LaidOut(units.sums.merged(chosen, merged), layout, int(n_units)) if is_enough else None
+    places = np.full(len(units.n_cells), -1)
+    places[chosen] = merged
+    return _LaidOut(units.sums.merged(chosen, merged), layout, int(n_units), places) if is_enough else None
 
 
 def _independent(columns: np.ndarray, blocks: np.ndarray) -> np.ndarray:

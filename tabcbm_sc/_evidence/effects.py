@@ -51,6 +51,11 @@ class Effects(NamedTuple):
     def best_measured(self, most: int) -> np.ndarray:
         return np.argsort(-self.reach, kind="stable")[:most]
 
+    def only(self, kept: np.ndarray) -> "Effects":
+        arrays = (self.features, self.z, self.residuals, self.reach, self.least_variance)
+        features, z, residuals, reach, least_variance = (one[..., kept] for one in arrays)
+        return Effects(features, z, residuals, reach, least_variance, self.freedom)
+
 
 def effects_of(sums: Sums, layout: Layout, *, are_counts: bool) -> Effects:
     dispersion = _dispersion(sums, layout, are_counts)

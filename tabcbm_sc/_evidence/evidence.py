@@ -19,8 +19,10 @@ from .fdr import adjusted, q_values
 from .measured import Measured
 from .moderation import Moderated
 from .rotation import pooled_p
+from .some_cells import Program, SomeCells, programs_of_some_cells
 
 # A false program misleads more than a false gene in a true one, so comparisons get this share of the rate.
+# The programs of some cells get as much.
 _SHARE_FOR_COMPARISONS = 0.5
 # Chance seldom gives three genes, so a comparison with fewer needs to be so many times surer.
 _PROGRAM_FEATURES = 3
@@ -32,6 +34,8 @@ LEAST_FDR = 0.001  # that so many rotations can show
 # A table's columns may matter only together. With so many units, held-out ones can judge that.
 _MANY_UNITS = 100
 _MOST_TABLE_ROWS = 200_000  # show any effect that a model could use
+# A gene that passes in the sums belongs to a program of some cells if it is so much higher in those.
+_LEANING_Z = 2
 _SMALLEST_P = 1e-300  # its z is finite
 _COLUMNS = {
     "label": object,
@@ -45,23 +49,35 @@ _COLUMNS = {
     "padj": float,
     "significant": bool,
     "n_features": int,
+    "cells": object,
+    "n_programs": int,
+    "share": float,
+    "reference_share": float,
 }
 
 
+class Share(NamedTuple):
+    """Of the cells that run a program, on the side of a comparison where more of them do."""
+
+    value: float
+    of: str  # that side and its stratum
+
+
 class Finding(NamedTuple):
-    """One comparison that changes some features. Arrays have an entry for each feature."""
+    """One comparison that changes some features, or a program of some cells. Arrays are of features."""
 
     classes: tuple[int, ...]
     z: np.ndarray  # normal scores of the p-values, positive where the group is higher
     q: np.ndarray
     size: np.ndarray  # z if all features varied alike between donors, which follows the size of a change
+    share: Share | None = None  # of such a program, whose z is positive where its cells are higher
 
 
 @dataclass(frozen=True)
 class PartEvidence:
     part: Part
     findings: list[Finding]
-    table: pd.DataFrame  # a row for each comparison that could be made
+    table: pd.DataFrame  # a row for each comparison that could be made, and for each program of some cells
 
     @property
     def why_not(self) -> str:
@@ -105,7 +121,7 @@ class Evidence:
         """
         q = np.full((self.n_features, len(origins)), np.nan, np.float32)
         for evidence in self.parts:
-            explains = np.array([_is_among(evidence.part.key, origin) for origin in origins], bool)
+            explains = np.array([is_among(evidence.part.key, origin) for origin in origins], bool)
             least = np.ones(self.n_features, np.float32)
             for finding in evidence.findings:
                 np.minimum(least, finding.q, out=least)
@@ -157,7 +173,7 @@ def as_variables(factor: Factor | None, *, missing_is_level: bool = False) -> li
     return [Variable(SEPARATOR.join(factor.keys), codes, factor.levels)]
 
 
-def _is_among(key: str, keys: str) -> bool:
+def is_among(key: str, keys: str) -> bool:
     return f"{SEPARATOR}{key}{SEPARATOR}" in f"{SEPARATOR}{keys}{SEPARATOR}"
 
 
@@ -169,7 +185,6 @@ def _rows_for(part: Part, measured: Measured, rows: Rows) -> np.ndarray:
 
 
 class _Tested(NamedTuple):
-    described: dict[str, object]
     finding: Finding
     p: float
 
@@ -184,21 +199,72 @@ def _test_part(
     for position, comparison in enumerate(comparisons):
         tested.append(_test(comparison, measured, fdr, _rotations_for(p, level), rng))
         p[position] = tested[-1].p
-
     padj = adjusted(p)
-    n_passing = np.array([(one.finding.q <= fdr).sum() for one in tested], int)
     significant = padj <= level
-    table = pd.DataFrame([one.described for one in tested], columns=list(_COLUMNS)).assign(
-        label=part.key,
-        unit=part.unit,
-        paired=bool(part.replicates and part.replicates.paired),
-        pval=p,
-        padj=padj,
-        significant=significant,
-        n_features=n_passing * significant,
-    )
-    findings = [one.finding for one, passes in zip(tested, significant, strict=True) if passes]
-    return PartEvidence(part, findings, table.astype(_COLUMNS))
+    of_sums = {int(position): tested[position].finding for position in np.flatnonzero(significant)}
+
+    some = SomeCells([], np.zeros(len(comparisons), int))
+    # Without strata, the search would find the kinds of cells.
+    if setting.strata and part.replicates and part.is_condition and not measured.is_table and level < fdr:
+        some = programs_of_some_cells(comparisons, measured, fdr, fdr - level)
+    records = [
+        _record(part, comparison, of_sums.get(position), fdr)
+        | {"pval": p[position], "padj": padj[position], "cells": "all", "n_programs": some.n_tested[position]}
+        for position, comparison in enumerate(comparisons)
+    ]
+
+    of_programs = []
+    explained: dict[int, np.ndarray] = {}
+    for program in some.programs:
+        comparison = comparisons[program.position]
+        finding = _finding_of(program, part, comparison, of_sums.get(program.position), fdr)
+        of_programs.append(finding)
+        explained[program.position] = explained.get(program.position, False) | (finding.q <= fdr)
+        share, reference_share = program.shares
+        records.append(
+            _record(part, comparison, finding, fdr)
+            | {"pval": program.p, "padj": program.padj, "cells": "some", "n_programs": 0}
+            | {"share": share, "reference_share": reference_share}
+        )
+
+    # The sums have to pass again without the genes that such programs explain.
+    for position in sorted(of_sums.keys() & explained.keys()):
+        whole = of_sums.pop(position)
+        rest = _test(
+            comparisons[position], measured, fdr, _rotations_for(p, level), rng, ~explained[position]
+        )
+        p[position] = rest.p
+        if adjusted(p)[position] <= level:
+            of_sums[position] = rest.finding._replace(q=np.maximum(rest.finding.q, whole.q))
+    table = pd.DataFrame(records, columns=list(_COLUMNS)).astype(_COLUMNS)
+    return PartEvidence(part, [*of_sums.values(), *of_programs], table)
+
+
+def _record(part: Part, comparison: Comparison, passed: Finding | None, fdr: float) -> dict[str, object]:
+    """What every row of the table has."""
+    return {name: getattr(comparison, name) for name in ("stratum", "group", "reference", "n_units")} | {
+        "label": part.key,
+        "unit": part.unit,
+        "paired": bool(part.replicates and part.replicates.paired),
+        "significant": passed is not None,
+        "n_features": 0 if passed is None else (passed.q <= fdr).sum(),
+    }
+
+
+def _finding_of(
+    program: Program, part: Part, comparison: Comparison, of_sums: Finding | None, fdr: float
+) -> Finding:
+    """A gene is no surer than its program. One that only leans its way needs the sums to have passed it."""
+    group, reference = program.shares
+    q = program.q
+    if of_sums is not None:
+        leans = program.z * np.sign(of_sums.z) * np.sign(group - reference) >= _LEANING_Z
+        q = np.where(leans & (q > fdr), np.minimum(q, of_sums.q), q)
+    sides = (comparison.group, comparison.reference)
+    if not comparison.classes:
+        sides = (f"high {part.key}", f"low {part.key}")
+    share = Share(max(group, reference), f"{sides[group < reference]} in {comparison.stratum}")
+    return Finding(comparison.classes, program.z, q.clip(program.padj), program.z, share)
 
 
 def _rotations_for(p: np.ndarray, level: float) -> int:
@@ -208,9 +274,17 @@ def _rotations_for(p: np.ndarray, level: float) -> int:
 
 
 def _test(
-    comparison: Comparison, measured: Measured, fdr: float, n_rotations: int, rng: np.random.Generator
+    comparison: Comparison,
+    measured: Measured,
+    fdr: float,
+    n_rotations: int,
+    rng: np.random.Generator,
+    among: np.ndarray | None = None,
 ) -> _Tested:
+    """Of all features, or of those that ``among`` marks."""
     effects = effects_of(comparison.sums, comparison.layout, are_counts=measured.are_counts)
+    if among is not None:
+        effects = effects.only(among[measured.owners[effects.features]])
     z = np.zeros(measured.n_features, np.float32)
     q = np.ones(measured.n_features, np.float32)
     size = np.zeros(measured.n_features, np.float32)
@@ -225,8 +299,7 @@ def _test(
         z[features] = (-ndtri(p.clip(_SMALLEST_P) / 2) * np.sign(effects.z))[best_last]
         q[features] = q_tested[best_last]
         size[features] = effects.z[best_last]
-    described = {name: getattr(comparison, name) for name in ("stratum", "group", "reference", "n_units")}
-    return _Tested(described, Finding(comparison.classes, z, q, size), pooled)
+    return _Tested(Finding(comparison.classes, z, q, size), pooled)
 
 
 def _pooled_p(

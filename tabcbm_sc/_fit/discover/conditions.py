@@ -1,8 +1,11 @@
 """Find the programs of a condition in the tests that it passed."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from ..._evidence.evidence import PartEvidence
+from ..._evidence.evidence import Finding, PartEvidence
+from ..._evidence.some_cells import are_one_program
 from .contrasts import Contrasts
 from .factors import are_used_alike, factorise, usage_of
 from .programs import CLEAR, LEAST_FEATURES, SIGNIFICANT, SOLID, Programs, towards_heavier_tail
@@ -15,17 +18,65 @@ _MOST_PROGRAMS = 50  # each one more is one more factorisation
 _OUTSIDER_CEILING = 0.99 * SIGNIFICANT
 
 
+class _List(NamedTuple):
+    """Each array has an entry for each feature."""
+
+    z: np.ndarray
+    members: np.ndarray
+
+    @property
+    def signs(self) -> np.ndarray:
+        return np.sign(self.z) * self.members
+
+    def joined(self, other: "_List") -> "_List":
+        """With the other's further members, turned this list's way."""
+        turned = other.z if self.signs @ other.signs >= 0 else -other.z
+        return _List(np.where(other.members & ~self.members, turned, self.z), self.members | other.members)
+
+
 def condition_programs(evidence: PartEvidence, fdr: float, most: int | None, *, in_strata: bool) -> Programs:
     """As few as explain the findings. Each lists exactly features that pass in a comparison which uses it."""
-    z = np.array([finding.z for finding in evidence.findings], float)
-    passes = np.array([finding.q <= fdr for finding in evidence.findings])
+    of_some_cells: list[_List] = []
+    for finding in evidence.findings:
+        if finding.share is not None:
+            new = _List(finding.z.astype(float), finding.q <= fdr)
+            if not _absorb(of_some_cells, new):
+                of_some_cells.append(new)
+
+    of_all_cells = []
+    if findings := [finding for finding in evidence.findings if finding.share is None]:
+        room = None if most is None else max(most - len(of_some_cells), 1)
+        lists = _lists_of_sums(findings, fdr, room, in_strata=in_strata)
+        of_all_cells = [one for one in lists if one.members.any() and not _absorb(of_some_cells, one)]
+
+    lists = [*of_all_cells, *of_some_cells][:most]
+    shape = (len(lists), len(evidence.findings[0].z))
+    z = np.reshape([one.z for one in lists], shape).T
+    members = np.reshape([one.members for one in lists], shape).T
+    size = np.abs(z)
+    case = np.where(members, SIGNIFICANT + size, size.clip(max=_OUTSIDER_CEILING))
+    return Programs(z, case).explaining(evidence.part.key, settled=True)
+
+
+def _absorb(lists: list[_List], new: _List) -> bool:
+    """Join a list to the first of these that is the same program, if there is one."""
+    for position, known in enumerate(lists):
+        if are_one_program(known.members, new.members):
+            lists[position] = known.joined(new)
+            return True
+    return False
+
+
+def _lists_of_sums(findings: list[Finding], fdr: float, most: int | None, *, in_strata: bool) -> list[_List]:
+    z = np.array([finding.z for finding in findings], float)
+    passes = np.array([finding.q <= fdr for finding in findings])
     changed = np.flatnonzero(passes.any(axis=0))
     # Equal sizes give a weak comparison as much say in the first directions as its z-scores have.
     contrasts = Contrasts(z[:, changed], np.ones(len(z)))
     usage = usage_of(contrasts, _factors(contrasts, passes[:, changed], most or _MOST_PROGRAMS))
 
     # Features that pass nowhere get loadings too, which rank them.
-    sizes = _SIZE_WEIGHT * np.array([finding.size for finding in evidence.findings]) + (1 - _SIZE_WEIGHT) * z
+    sizes = _SIZE_WEIGHT * np.array([finding.size for finding in findings]) + (1 - _SIZE_WEIGHT) * z
     loadings = np.linalg.lstsq(usage, sizes)[0].T
     program_z = loadings / np.sqrt(np.diag(np.linalg.pinv(usage.T @ usage)))
     members = np.zeros(program_z.shape, bool)
@@ -39,10 +90,7 @@ def condition_programs(evidence: PartEvidence, fdr: float, most: int | None, *, 
     if is_one_difference and min(n_by_side) >= LEAST_FEATURES:
         program_z = np.hstack([program_z, -program_z]).clip(0)
         members = members & (program_z > 0)
-    size = np.abs(program_z)
-    case = np.where(members, SIGNIFICANT + size, size.clip(max=_OUTSIDER_CEILING))
-    programs = Programs(program_z, case).explaining(evidence.part.key, settled=True)
-    return programs.take(np.flatnonzero(members.any(axis=0)))
+    return list(map(_List, program_z.T, members.T))
 
 
 def _factors(contrasts: Contrasts, passes: np.ndarray, most: int) -> np.ndarray:

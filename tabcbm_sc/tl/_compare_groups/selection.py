@@ -11,11 +11,12 @@ from ..._core.rows import scattered
 from ..._data.preprocessing import TablePreprocessing
 from ..._data.rescale import query_kind
 from ..._data.training import Source, read_training
-from ..._evidence.comparisons import Setting, comparisons_of
+from ..._evidence.comparisons import Comparison, Setting, comparisons_of
 from ..._evidence.effects import effects_of
 from ..._evidence.measured import Measured
 from ..._evidence.moderation import Moderated
 from ..._evidence.rotation import chosen_p
+from ..._evidence.some_cells import are_one_program, programs_of_some_cells
 from ..._model.bound import BoundModel
 from ..._store.read import Result
 from ..._study.study import Part, Replicates
@@ -25,6 +26,8 @@ from .study import GroupStudy
 _ROTATIONS = 5000  # show p = 0.0002, which survives the adjustment for a few hundred tests
 # With fewer of the features that the fit chose from, they may be just the ones that it chose.
 _LEAST_SHARE_OF_FEATURES = 0.5
+_MEMBER_FDR = 0.05  # of the genes by which a concept's program is known again
+_LARGEST_SEARCHED_P = 0.25  # adjusted; a program beyond it could not pass, and takes time to examine
 _MIXED = 0.25  # a column with more mixing than this varies inside the samples
 
 
@@ -58,12 +61,28 @@ class Selection:
         part = Part(self.study.groups, replicates, are_kinds=False)
         setting = Setting(self._strata(rows), [], [*self.study.covariates, *measured.depth])
         rng = np.random.default_rng(0)  # so that a test has one answer
-        for comparison in comparisons_of(part, setting, measured, rows):
+        comparisons = list(comparisons_of(part, setting, measured, rows))
+        for comparison in comparisons:
             effects = effects_of(comparison.sums, comparison.layout, are_counts=measured.are_counts)
             if len(effects.features):
                 lists = self._lists[measured.owners[effects.features]]
                 p.append(chosen_p(Moderated.of(effects), lists, _ROTATIONS, rng))
-        return (np.min(p, axis=0) * max(len(p) - 1, 1)).clip(max=1)
+        of_sums = (np.min(p, axis=0) * max(len(p) - 1, 1)).clip(max=1)
+        concepts = self.result.uns["concepts"]
+        if "share" not in concepts or concepts["share"].isna().all():
+            return of_sums
+        # Sums dilute a program of some cells, so its concept has two tests, which share the error rate.
+        of_either = 2 * np.minimum(of_sums, self._searched_p(comparisons, measured))
+        return np.where(concepts["share"].isna(), of_sums, of_either.clip(max=1))
+
+    def _searched_p(self, comparisons: list[Comparison], measured: Measured) -> np.ndarray:
+        """For each concept, from a new search that does not see the groups, with Bonferroni's correction."""
+        found = programs_of_some_cells(comparisons, measured, _MEMBER_FDR, _LARGEST_SEARCHED_P)
+        p = np.ones(len(self.result.names))
+        for program in found.programs:
+            lists_it = [are_one_program(members, program.q <= _MEMBER_FDR) for members in self._lists.T]
+            p[lists_it] = p[lists_it].clip(max=program.p * found.n_tested.sum())
+        return p
 
     @cached_property
     def _bound(self) -> BoundModel:
