@@ -74,5 +74,13 @@ class Features:
         return (uncentred + correction.sum(axis=0)).clip(0)
 
     @property
+    def row_weights(self) -> np.ndarray:
+        """A cell with more detected genes says more about each. They average 1."""
+        if isinstance(self.values, np.ndarray):
+            return np.ones(len(self.values))
+        n_detected = np.diff(self.values.indptr) + 1.0
+        return n_detected / n_detected.mean()
+
+    @property
     def _batch_members(self) -> sparse.csr_array:
         return indicator(self.batches, len(self.centres))

@@ -8,6 +8,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from .codes import compact, means_by
+
 # Random directions beyond those wanted, and the passes that refine them unless they span all rows anyway.
 _SPARE_DIRECTIONS = 10
 _POWER_ITERATIONS = 2
@@ -16,7 +18,9 @@ _LEAST_SINGULAR_SHARE = 3e-5  # of the largest value; smaller ones are rounding 
 _ROTATED_FEATURES = 150
 _MOST_ROTATIONS = 100
 _ROTATION_TOLERANCE = 1e-5
+_K_MEANS_ROUNDS = 15  # clusters are only a start or a summary, so they need not converge
 _ROWS_OF_AN_ABSENT_CLASS = 0.01  # keeps its log prior finite
+_TINY = 1e-12
 
 
 class LinearModel(NamedTuple):
@@ -58,6 +62,30 @@ def varimax(loadings: np.ndarray) -> np.ndarray:
             break
         reached = values.sum()
     return loadings @ rotation
+
+
+def k_means(points: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
+    """Lloyd's algorithm. scikit-learn's ``KMeans`` adds up in threads, in an order that varies by run."""
+    from sklearn.cluster import kmeans_plusplus
+    from sklearn.metrics import pairwise_distances_argmin
+
+    centres, _ = kmeans_plusplus(points, min(k, len(points)), random_state=int(rng.integers(2**31)))
+    for _ in range(_K_MEANS_ROUNDS):
+        clusters = compact(pairwise_distances_argmin(points, centres))
+        centres = means_by(points, clusters).means
+    return clusters
+
+
+def inverse_gram(columns: np.ndarray, ridge: float) -> np.ndarray:
+    """(CᵀC)⁻¹, with the ``ridge`` as a share of its diagonal."""
+    gram = columns.T @ columns
+    return np.linalg.inv(gram + np.diag(ridge * np.diag(gram) + _TINY))
+
+
+def median_trend(values: np.ndarray, along: np.ndarray, bin_size: int) -> np.ndarray:
+    """A line through the medians of equal bins."""
+    bins = np.array_split(np.argsort(along), max(len(along) // bin_size, 1))
+    return np.interp(along, [np.median(along[one]) for one in bins], [np.median(values[one]) for one in bins])
 
 
 def least_squares(points: np.ndarray, targets: np.ndarray, ridge: float) -> LinearModel:

@@ -55,6 +55,8 @@ def default_annotations(adata: AnnData, label_keys: Sequence[str], *, regression
     """The truth of a simulation if there is one, else the categories of each label column."""
     if "concepts" in adata.obsm:
         return read_annotations(adata, "align_to", "concepts")
+    if not label_keys:
+        return pd.DataFrame(index=pd.RangeIndex(adata.n_obs), columns=pd.Index([], object), dtype=np.float32)
     columns = [adata.obs[key] for key in label_keys]
     if not regression:
         columns = [column.astype("category") for column in columns]

@@ -19,6 +19,8 @@ _CLIP = 10
 # A variance below this share of the mean square is the rounding error of their difference.
 _VARIANCE_ROUNDING = 1e-9
 _LEAST_CLASS_ROWS = 20  # a smaller class lacks most genes by chance
+# Without classes to go by, this power of the pooled share keeps only genes of nearly all cells.
+RARER_IN_A_CLASS = 4
 
 
 class Normalised(NamedTuple):
@@ -157,12 +159,13 @@ class GeneSummaries:
         by_class = (indicator(classes) @ detections(logs)).toarray()
         is_large = sizes >= min(_LEAST_CLASS_ROWS, int(sizes.max()))
         linear = unlogged(logs)
-        n_cells = logs.shape[0]
+        detected = by_class.sum(axis=0) / logs.shape[0]
+        everywhere = (by_class[is_large] / sizes[is_large, None]).min(axis=0)
         return cls(
             whole=has_similar_totals(linear),
             linear_mean=linear.mean(axis=0, dtype=float).astype(np.float32),
-            detected=(by_class.sum(axis=0) / n_cells).astype(np.float32),
-            everywhere=(by_class[is_large] / sizes[is_large, None]).min(axis=0).astype(np.float32),
+            detected=detected.astype(np.float32),
+            everywhere=(everywhere if len(sizes) > 1 else detected**RARER_IN_A_CLASS).astype(np.float32),
         )
 
 

@@ -51,7 +51,7 @@ def read_strata(obs: pd.DataFrame, within: object, labels: Labels) -> Factor | N
         return None
     strata = _read_limited(obs, "within", within)
     labelled = labels.labelled
-    if _is_constant_within(strata.codes[labelled], labels.codes[labelled]):
+    if labels.keys and _is_constant_within(strata.codes[labelled], labels.codes[labelled]):
         raise ValueError(
             f"The label is constant inside each level of `within` ({listing(strata.keys)}), so there is "
             "nothing to explain there. `within` takes strata such as cell types, and the label a condition."

@@ -22,6 +22,7 @@ SEPARATOR = " | "
 MAX_CLASSES = 2000
 # Fewer rows leave too little to both train and validate on.
 _MIN_LABELLED = 10
+_MIN_WITHOUT_A_LABEL = 50  # in a quarter of fewer, no program could pass the test of coherence
 # A regression's bins. More of them follow the label more closely, and give each a noisier mean.
 _MOST_BINS = 10
 _LEAST_BIN_ROWS = 10
@@ -142,8 +143,31 @@ def _is_hump(sizes: np.ndarray) -> bool:
     return bool(autocorrelation * np.sqrt(len(sizes)) > _SMOOTH_Z)
 
 
+def read_optional_labels(obs: pd.DataFrame, label_key: object, regression: bool | None) -> Labels:
+    """Without a label there are no ``keys``, and all rows have one code."""
+    is_declined = isinstance(label_key, bool | np.bool_) and not label_key
+    is_lacking = label_key is None and obs.columns.intersection(CONVENTIONAL).empty
+    if not (is_declined or is_lacking):
+        return read_labels(obs, label_key, regression)
+    if transposed := _transposed(obs, CONVENTIONAL):
+        raise ValueError(transposed.strip())
+    if len(obs) < _MIN_WITHOUT_A_LABEL:
+        raise ValueError(
+            f"A fit without a label needs at least {_MIN_WITHOUT_A_LABEL} cells, and there are {len(obs)}. "
+            "Pass `label_key`."
+        )
+    if is_lacking:
+        candidates = _candidates(obs)
+        such_as = f", such as {listing(candidates)}," if candidates else ""
+        announce(
+            f"obs has none of {listing(CONVENTIONAL)}: finding programs without a label. To explain a "
+            f"column{such_as} pass `label_key`."
+        )
+    return Labels([], np.zeros(len(obs), np.int64), classes=[])
+
+
 def read_labels(obs: pd.DataFrame, label_key: object, regression: bool | None = None) -> Labels:
-    keys = [_conventional_key(obs)] if label_key is None else obs_columns(obs, "label_key", label_key)
+    keys = [conventional_key(obs)] if label_key is None else obs_columns(obs, "label_key", label_key)
     if regression is None and len(keys) == 1 and is_continuous(obs[keys[0]]):
         announce(
             f"obs[{keys[0]!r}] is continuous: fitting a regression. Pass `regression=False` for classes."
@@ -173,18 +197,23 @@ def reread_labels(obs: pd.DataFrame, keys: list[str], *, regression: bool) -> La
     return Labels(keys, codes=np.where(known, 0, -1), classes=[], values=np.where(known, values, np.nan))
 
 
-def _conventional_key(obs: pd.DataFrame) -> str:
+def conventional_key(obs: pd.DataFrame) -> str:
     for key in CONVENTIONAL:
         if key in obs:
             announce(f"Explaining obs[{key!r}]. Pass `label_key` for another column.")
             return key
-    most_classes = _most_classes(len(obs))
-    n_values = {key: obs[key].dropna().astype(str).nunique() for key in obs}
-    candidates = [key for key in obs if 2 <= n_values[key] <= most_classes]
     raise ValueError(
         f"Pass `label_key`: obs has none of {listing(CONVENTIONAL)}. "
-        f"Candidates: {listing(candidates, most=LISTED_COLUMNS)}.{_transposed(obs, CONVENTIONAL)}"
+        f"Candidates: {listing(_candidates(obs), most=LISTED_COLUMNS)}.{_transposed(obs, CONVENTIONAL)}"
     )
+
+
+def _candidates(obs: pd.DataFrame) -> list[str]:
+    """The columns that could be classes."""
+    most_classes = _most_classes(len(obs))
+    return [
+        str(key) for key, column in obs.items() if 2 <= column.dropna().astype(str).nunique() <= most_classes
+    ]
 
 
 def _most_classes(n_rows: int) -> float:

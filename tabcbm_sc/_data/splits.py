@@ -15,6 +15,8 @@ USUAL_FRACTION = 0.1
 # Few rows, or rows that come in whole groups, need a larger share for that.
 _LARGER_FRACTION = 0.2
 _FEW_ROWS = 200
+# Without a label these rows decide which programs are real, and a rare type must have some among them.
+HELD_WITHOUT_A_LABEL = 0.25
 
 
 class DrawnRows(NamedTuple):

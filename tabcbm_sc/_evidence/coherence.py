@@ -6,6 +6,7 @@ import numpy as np
 
 from .._core.codes import centred_within
 from .._core.features import Features
+from .._core.linear import inverse_gram
 from .._core.rows import ranks_from_top
 from .._data.logs import has_dropouts
 
@@ -15,6 +16,10 @@ _MOST_GENES = 120  # the weaker genes of a longer list add more noise than agree
 _TESTED_Z = 7
 _UNTESTED_Z = 10
 _BEYOND_CHANCE_R = 0.55
+# In other cells than it was chosen in, noise reaches this z once in 300,000 lists. In many cells slight
+# artefacts do too, such as those of the logarithm at low depth, so the correlation has a floor as well.
+_HELD_Z = 4.5
+_LEAST_HELD_R = 0.15
 _TINY = 1e-9
 
 
@@ -47,9 +52,55 @@ class Halves(NamedTuple):
         return float(usual.prod(axis=1).sum() / (np.linalg.norm(usual, axis=0).prod() + _TINY))
 
 
-def depth_terms(features: Features) -> np.ndarray:
+class HeldOut(NamedTuple):
+    """Rows that lists were not chosen on. The lists' arrays are as in :meth:`Halves.of`."""
+
+    features: Features
+    depth: np.ndarray
+    groups: np.ndarray  # that halves are compared inside of
+
+    def coherence(self, signs: np.ndarray, strength: np.ndarray) -> np.ndarray:
+        """The correlation of each list's halves, net of depth and the other lists."""
+        return _net_of_each_other(self._halves(signs, strength))
+
+    def coherent(self, signs: np.ndarray, strength: np.ndarray) -> np.ndarray:
+        """Mark the lists that pass. The worst goes first, since near copies hide each other."""
+        first, second = self._halves(signs, strength)
+        kept = np.ones(first.shape[1], bool)
+        while kept.any():
+            r = _net_of_each_other(Halves(first[:, kept], second[:, kept]))
+            freedom = len(first) - len(np.unique(self.groups)) - self.depth.shape[1] - kept.sum()
+            if r.min() >= max(_LEAST_HELD_R, np.tanh(_HELD_Z / np.sqrt(max(freedom, 1)))):
+                break
+            kept[np.flatnonzero(kept)[r.argmin()]] = False
+        return kept
+
+    def _halves(self, signs: np.ndarray, strength: np.ndarray) -> Halves:
+        depth = centred_within(self.depth.astype(float), self.groups)
+        halves = (centred_within(half, self.groups) for half in Halves.of(self.features, signs, strength))
+        return Halves(*(half - depth @ np.linalg.lstsq(depth, half)[0] for half in halves))
+
+
+def _net_of_each_other(halves: Halves) -> np.ndarray:
+    """For all lists at once, the correlation of the halves net of the other lists' wholes.
+
+    What those leave of a half is what all wholes leave of it, plus its share of what is its whole's alone.
+    """
+    wholes = halves.wholes
+    inverse = inverse_gram(wholes, _TINY)
+    own = wholes @ inverse / np.diag(inverse)
+    shares = (own * halves.first).sum(axis=0) / ((own * own).sum(axis=0) + _TINY)
+    first = halves.first - wholes @ (inverse @ (wholes.T @ halves.first)) + own * shares
+    second = own - first
+    lengths = np.linalg.norm(first, axis=0) * np.linalg.norm(second, axis=0)
+    return (first * second).sum(axis=0) / (lengths + _TINY)
+
+
+def depth_terms(features: Features, *, is_table: bool = False) -> np.ndarray:
     """Rows × 2: a parabola in the log of the genes detected, or for scaled values in their sum."""
     values = features.values
+    if is_table:
+        return np.zeros((values.shape[0], 0))
     if not isinstance(values, np.ndarray) and has_dropouts(values):
         depth = np.log1p(np.diff(values.indptr))
     else:

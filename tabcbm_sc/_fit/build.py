@@ -52,8 +52,12 @@ def build_model(request: Request, problem: Problem, draft: Draft, device: str) -
     weights = draft.weights
     if problem.table is not None and "columns" not in weights:
         weights = with_arrays(weights, "columns", values=problem.table.plain[draft.inputs])
-    outputs = inference.outputs(weights, scores, design.strata)
-    held_outputs = inference.outputs(weights, held_scores, held.strata)
+    calibration = markers = None
+    if problem.has_label:
+        outputs = inference.outputs(weights, scores, design.strata)
+        held_outputs = inference.outputs(weights, held_scores, held.strata)
+        calibration = calibrate(held_outputs, outputs, design.codes, problem)
+        markers = _markers(request, problem, rows, calibration.apply(outputs))
     usable = request.source.usable
     inputs = np.flatnonzero(usable)[draft.inputs]
 
@@ -66,10 +70,9 @@ def build_model(request: Request, problem: Problem, draft: Draft, device: str) -
     loadings = _loadings(features, design, scores, problem.spread, one_sided=not is_table)
     frequency = None
     if draft.agreement is not None:
-        frequency = for_all_features(draft.agreement.frequency * draft.predictable)
+        frequency = for_all_features(draft.agreement.frequency * draft.is_found)
     profiles = _profiles(x, design)
     bins = means_by(design.targets, design.codes, design.n_codes) if design.is_regression else None
-    calibration = calibrate(held_outputs, outputs, design.codes, problem)
     preprocessing = problem.preprocessing.take(draft.inputs)
     model = Model(
         id=_identifier(weights, inputs, request.labels.classes),
@@ -82,7 +85,7 @@ def build_model(request: Request, problem: Problem, draft: Draft, device: str) -
         counted=request.source.matrix.counted,
         usable=usable,
         masks=for_all_features(_masks(draft)),
-        loadings=for_all_features(loadings * draft.predictable),
+        loadings=for_all_features(loadings * draft.is_found),
         frequency=frequency,
         qvals=for_all_features(problem.evidence.q(draft.origins), 1),
         inputs=inputs,
@@ -95,7 +98,7 @@ def build_model(request: Request, problem: Problem, draft: Draft, device: str) -
         score_levels=score_levels(scores, scores > ON, is_published=request.params.is_published),
         bin_values=None if bins is None else bins.means[:, 0],
         novelty=Novelty.fit(profiles, x, design.stratum_classes, held_x, is_table=is_table),
-        markers=_markers(request, problem, rows, calibration.apply(outputs)),
+        markers=markers,
     )
     return model, FittedScores(rows, scores, held_scores)
 
@@ -118,15 +121,12 @@ def _loadings(
     Scores of identities add up to a constant, so with an intercept their effects would be arbitrary.
     For one-sided programs the median class therefore takes its place as x₀.
     """
-    row_weights = np.ones(len(scores))
-    if not isinstance(features.values, np.ndarray):  # a cell with more detected genes says more about each
-        row_weights = np.diff(features.values.indptr) + 1.0
     if one_sided and scores.shape[1] > 1 and design.strata is None:
         baseline = np.median(features.means(compact(design.codes)).means, axis=0)
     else:
         scores = centred_within(scores, design.stratum_codes)
         baseline = features.means(np.zeros_like(design.codes)).means[0]
-    weighted = scores.T * (row_weights / row_weights.mean())
+    weighted = scores.T * features.row_weights
     gram = weighted @ scores
     ridge = np.diag(_LOADING_RIDGE * np.diag(gram) + 1e-6)
     products = features.sums(weighted) - np.outer(weighted.sum(axis=1), baseline)

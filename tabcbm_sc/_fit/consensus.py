@@ -107,7 +107,7 @@ def join(runs: list[Draft], resamples: list[Resample], problem: Problem) -> Draf
                 members[:, is_tested], replace(problem, evidence=resample.evidence)
             )
     jaccard = (lists & members).sum(axis=1) / (lists | members).sum(axis=1).clip(1)
-    agreement = Agreement(stability=jaccard.mean(axis=0)[kept], frequency=lists.mean(axis=0)[:, kept])
+    agreement = Agreement(stability=jaccard.mean(axis=0), frequency=lists.mean(axis=0))
 
     joined = typical.widened(np.arange(len(members)), problem)
     joined = replace(joined, strength=tally.strength, agreement=agreement)

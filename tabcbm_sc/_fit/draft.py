@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from .._core.rows import ranks_from_top
 from .._network import inference
@@ -38,7 +39,8 @@ class Draft:
     origins: np.ndarray  # for each concept, the joined keys of the label's parts that it explains, or ""
     records: list[Record] = field(default_factory=list)
     agreement: Agreement | None = None
-    predictable: bool = True
+    predictable: bool = True  # without a label: whether there is any program
+    targets: np.ndarray | None = None  # the problem's rows × concepts: the logits that free concepts learn
 
     @property
     def k(self) -> int:
@@ -50,6 +52,11 @@ class Draft:
         members = np.zeros(self.strength.shape, bool)
         members[self.inputs] = gate_logits(self.weights) >= 0
         return members
+
+    @property
+    def is_found(self) -> np.ndarray:
+        """Marks the concepts that stand for anything."""
+        return self.members.any(axis=0) | (self.predictable and not self.is_hard)
 
     @property
     def is_hard(self) -> bool:
@@ -93,13 +100,23 @@ class Draft:
             weights = take(self.weights, CONCEPTS, concepts)
         else:
             weights = with_fewer_concepts(self.weights, concepts, mean_scores)
+        agreement = self.agreement and Agreement(*(values[..., concepts] for values in self.agreement))
         return replace(
-            self, weights=weights, strength=self.strength[:, concepts], origins=self.origins[concepts]
+            self,
+            weights=weights,
+            strength=self.strength[:, concepts],
+            origins=self.origins[concepts],
+            agreement=agreement,
+            targets=None if self.targets is None else self.targets[:, concepts],
         )
 
     def rows_of(self, problem: Problem, rows: np.ndarray) -> Arrays:
         """Some of a problem's rows, as the loop takes them."""
-        return {"x": self._untransformed(problem, rows), **problem.labels_of(rows, self.k)}
+        if self.targets is None:
+            labels = problem.labels_of(rows, self.k)
+        else:
+            labels = problem.taught(rows, expit(self.targets[rows]))
+        return {"x": self._untransformed(problem, rows), **labels}
 
     def inputs_of(self, problem: Problem, rows: np.ndarray) -> np.ndarray:
         """Rows × inputs, as the gates see them."""

@@ -26,16 +26,16 @@ from .stages import (
 from .start import complete, warm_start, with_relu_coordinates, with_relu_head
 
 _MOST_GENES = 80  # a list that a person can read
-_LOSS_OF_AN_OPEN_GATE = 5e-6  # in nats a cell: enough to shut the gates of genes that add nothing
+LOSS_OF_AN_OPEN_GATE = 5e-6  # in nats a cell: enough to shut the gates of genes that add nothing
 _BATCH_ROWS = 256
-_CHECK_EVERY = 50  # steps
+CHECK_EVERY = 50  # steps
 # About twenty passes over the cells, but enough steps for few to settle, and no more than pay with many.
 _CELLS_A_CHECK = 650
 _LEAST_CHECKS = 6
 _MOST_CHECKS = 16
 # Factors on the learning rate. Gates have to cross several logits, and the label predictor's weights, which
 # read scores from 0 to 1, have to reach several nats; a regression's stay near 1.
-_GATE_RATE = 1.5
+GATE_RATE = 1.5
 _CLASSIFIER_RATE = 16
 _HARD_JITTER = 0.1  # small, so that the label predictor ends on scores like those that it will see
 _FEW_CELLS = 300
@@ -68,7 +68,7 @@ def train(trainer: Trainer) -> Draft:
     problem = trainer.problem
     programs = complete(label_programs(problem, trainer.rng), problem, trainer.rng)
     programs = only_coherent(programs, problem)
-    most = max(round(_MOST_GENES / problem.sparsity), LEAST_FEATURES)
+    most = most_genes(problem)
     spread = _regularisation(problem).spread
     draft = warm_start(programs, problem, most=most, least=LEAST_FEATURES, spread=spread)
 
@@ -115,9 +115,13 @@ def add_relu(trainer: Trainer, draft: Draft) -> Draft:
     return trainer.run(draft, stage)
 
 
+def most_genes(problem: Problem) -> int:
+    return max(round(_MOST_GENES / problem.sparsity), LEAST_FEATURES)
+
+
 def _n_steps(problem: Problem) -> int:
     n_checks = np.clip(len(problem.training) // _CELLS_A_CHECK, _LEAST_CHECKS, _MOST_CHECKS)
-    return problem.config.steps or _CHECK_EVERY * int(n_checks)
+    return problem.config.steps or CHECK_EVERY * int(n_checks)
 
 
 def _regularisation(problem: Problem) -> _Regularisation:
@@ -133,9 +137,9 @@ def _stages(problem: Problem, draft: Draft) -> tuple[Stage, Stage]:
     soft_rates, hard_rates = soft_and_hard(problem.config, _n_steps(problem))
     linear_path_rate = 1 if problem.design.is_regression else _CLASSIFIER_RATE
     # The strata's offsets are set, not learnt: see `off_levels`.
-    factors = {"gates": _GATE_RATE, "strata/offset": 0} | dict.fromkeys(LINEAR_PATH, linear_path_rate)
+    factors = {"gates": GATE_RATE, "strata/offset": 0} | dict.fromkeys(LINEAR_PATH, linear_path_rate)
     # The specificity loss is a mean over all gates.
-    specificity = _LOSS_OF_AN_OPEN_GATE * len(draft.inputs) * draft.k
+    specificity = LOSS_OF_AN_OPEN_GATE * len(draft.inputs) * draft.k
     soft = Stage(
         name="soft masks",
         objective=objective(problem, batch_rows),
@@ -146,7 +150,7 @@ def _stages(problem: Problem, draft: Draft) -> tuple[Stage, Stage]:
         anchors={"linear/kernel": settings.anchor},
         jitter=settings.jitter,
         dropout=settings.dropout,
-        check_every=_CHECK_EVERY,
+        check_every=CHECK_EVERY,
     )
     hard = replace(
         soft,

@@ -14,13 +14,16 @@ from .._core.features import Features
 from .._core.rows import scattered
 from .._data.labels import SEPARATOR
 from .._data.preprocessing import Preprocessing
-from .._data.splits import TRAIN, USUAL_FRACTION, DrawnRows, draw_rows
+from .._data.splits import HELD_WITHOUT_A_LABEL, TRAIN, USUAL_FRACTION, DrawnRows, draw_rows
 from .._data.training import PlacedTable, read_training
+from .._evidence.coherence import HeldOut, depth_terms
 from .._evidence.evidence import Evidence, PartEvidence, Rows, gather
 from .._evidence.measured import Measured
 from .._model.parts import LEAST_ROWS_IN_A_MEAN
 from .._network.weights import Arrays
 from .discover.contrasts import batch_offsets
+from .free.states import states_across
+from .free.variable import variable_features
 from .request import Request
 
 # With so many validation rows, an accuracy is known to a third of a point.
@@ -53,6 +56,7 @@ class Problem:
     config: Config
     n_concepts: int | None
     sparsity: float
+    explained_by: np.ndarray | None = None  # rows × concepts: the scores that free concepts are to add to
 
     # How the arrays were made, which the model has to repeat.
     preprocessing: Preprocessing
@@ -69,6 +73,17 @@ class Problem:
         """The training rows that programs are found in."""
         rows = self.some_training(_DISCOVERY_ROWS)
         return self.features.take(rows), self.design.take(rows)
+
+    @cached_property
+    def held_out(self) -> HeldOut:
+        """The validation rows, to judge lists in. A donor's own levels would make any genes agree."""
+        features = self.features.take(self.validation)
+        design = self.design.take(self.validation)
+        return HeldOut(features, depth_terms(features, is_table=self.table is not None), design.samples)
+
+    @property
+    def has_label(self) -> bool:
+        return bool(self.evidence.parts)
 
     @property
     def n_supervised(self) -> int:
@@ -135,6 +150,14 @@ class Problem:
             labels |= _supervision(design.known, k, balance=self.config.recipe == "default")
         return labels
 
+    def taught(self, rows: np.ndarray, scores: np.ndarray) -> Arrays:
+        """The same without a label: the ``scores`` that these rows are to have, or else their annotations."""
+        design = self.design.take(rows)
+        if design.known is not None:
+            scores = np.hstack([design.known, scores[:, self.n_supervised :]])
+        labels = _supervision(scores, scores.shape[1], balance=True)
+        return labels if design.strata is None else labels | {"strata": design.strata.astype(np.int32)}
+
     @cached_property
     def class_weights(self) -> np.ndarray:
         """They average 1 over the training rows. A table's classes are taken as they come."""
@@ -169,9 +192,12 @@ def draw(request: Request, rng: np.random.Generator) -> DrawnRows:
     codes = request.labels.codes
     groups = None if request.groups is None else request.groups.codes
     fraction = request.config.validation_fraction
-    n_labelled = (codes >= 0).sum()
-    if fraction is None and groups is None and n_labelled * USUAL_FRACTION > _MOST_VALIDATION_ROWS:
-        fraction = _MOST_VALIDATION_ROWS / n_labelled
+    usual = USUAL_FRACTION
+    if fraction is None and not request.labels.keys:
+        fraction = usual = HELD_WITHOUT_A_LABEL
+    most_held = _MOST_VALIDATION_ROWS / (codes >= 0).sum()
+    if request.config.validation_fraction is None and groups is None and usual > most_held:
+        fraction = most_held
     most = request.config.max_rows or request.source.most_rows
     # Thinning keeps some rows of each class in each stratum.
     thin_by = codes if request.strata is None else codes + request.strata.codes * (codes.max() + 1)
@@ -210,7 +236,11 @@ def pose(request: Request, drawn: DrawnRows, rng: np.random.Generator) -> Posed:
     offsets = None
     if request.batches is not None:
         batches = request.batches.codes[drawn.rows]
-        offsets = _offsets(features, design, drawn.training, batches, len(request.batches.levels) + 1)
+        classes = design.stratum_classes
+        if not request.labels.keys and design.strata is None:
+            columns = variable_features(features, data.preprocessing, data.spread)
+            classes = states_across(features.dense(columns), batches, rng)
+        offsets = _offsets(features, classes, drawn.training, batches, len(request.batches.levels) + 1)
         features = Features(features.values, features.centres + offsets, batches)
     problem = Problem(
         features=features,
@@ -249,13 +279,13 @@ def _design(request: Request, rows: np.ndarray) -> Design:
 
 
 def _offsets(
-    features: Features, design: Design, training: np.ndarray, batches: np.ndarray, n_batches: int
+    features: Features, classes: np.ndarray, training: np.ndarray, batches: np.ndarray, n_batches: int
 ) -> np.ndarray:
     sizes = np.bincount(batches[training])
     rows = training[sizes[batches[training]] >= LEAST_ROWS_IN_A_MEAN]
     if not len(rows):
         raise ValueError(f"`batch_key`: no batch has {LEAST_ROWS_IN_A_MEAN} training cells. Is it an ID?")
-    return batch_offsets(features.take(rows), design.stratum_classes[rows], batches[rows], n_batches)
+    return batch_offsets(features.take(rows), classes[rows], batches[rows], n_batches)
 
 
 def _supervision(known: np.ndarray, k: int, *, balance: bool) -> Arrays:

@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 from itertools import count, islice
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from .._core.codes import centred_within, compact, means_by
 from .._core.design import Design
+from .._core.linear import inverse_gram
 from .._data.labels import SEPARATOR
-from .._evidence.coherence import Halves, depth_terms
 from .._model.model import Model
+from .._model.parts import Calibration
 from .._network.journal import history_table
 from .._stats.prediction import class_metrics, classification_metrics, confusion, regression_metrics
 from .build import FittedScores
@@ -19,6 +21,15 @@ from .draft import Draft
 from .problem import Problem
 from .pruning import with_each_muted
 from .request import Request
+
+_TINY = 1e-9
+
+
+class _Validation(NamedTuple):
+    metrics: dict[str, float]
+    lost: np.ndarray  # validation rows × concepts: what a row loses without each concept
+    by_class: pd.DataFrame | None = None
+    confusion: np.ndarray | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,43 +53,31 @@ class Report:
 def report(request: Request, problem: Problem, draft: Draft, model: Model, scores: FittedScores) -> Report:
     design = problem.design.take(scores.rows)
     held = problem.design.take(problem.validation)
-    predictions = model.calibration.predictions(model.outputs(scores.validation, held.strata))
-    # What the stratum alone says, or without strata the sizes of the classes.
-    uninformed = means_by(design.targets, design.stratum_codes, design.n_strata).means[held.stratum_codes]
-
-    by_class = counts = None
-    if model.is_regression:
-        truth = model.calibration.apply(held.targets)[:, 0]
-        metrics = regression_metrics(truth, predictions[:, 0])
-        metrics["baseline_r2"] = regression_metrics(truth, model.calibration.apply(uninformed)[:, 0])["r2"]
+    if problem.has_label:
+        validation = _of_predictions(request, problem, model, scores)
     else:
-        metrics = classification_metrics(held.codes, predictions)
-        guessed = (uninformed * np.exp(log_thinning(problem))).argmax(axis=1)
-        metrics["baseline_accuracy"] = float((guessed == held.codes).mean())
-        counts = confusion(held.codes, predictions.argmax(axis=1), held.n_codes)
-        by_class = class_metrics(counts)
-        by_class.insert(0, "label", request.labels.classes)
-
-    lost = _lost_without_each_concept(model, scores.validation, held)
+        validation = _of_variance(draft.inputs_of(problem, problem.validation), scores.validation, held)
+    lost = validation.lost
     concepts = pd.DataFrame(
         {
             "name": _names(request.asked, draft.k),
+            "origin": _origins(problem, draft),
             "label": draft.origins,
             "n_features": model.members.sum(axis=0),
             "relevance": lost.mean(axis=0),
         }
     )
-    if not model.is_table:
-        concepts["coherence"] = _coherence(problem, model)
+    if not (model.is_table and model.has_label):
+        concepts["coherence"] = _coherence(problem, draft, model)
     if draft.agreement is not None:
-        concepts["stability"] = draft.agreement.stability * draft.predictable
+        concepts["stability"] = draft.agreement.stability * draft.is_found
     if request.batches is not None:
         concepts["batch_r2"] = _batch_r2(scores.training, design, problem.features.batches[scores.rows])
     unit = None if request.groups is None else SEPARATOR.join(request.groups.keys)
     return Report(
         concepts=concepts,
         metrics={
-            **metrics,
+            **validation.metrics,
             "n_train": len(problem.training),
             "n_validation": len(problem.validation),
             "unit": "cell" if unit is None else unit,
@@ -88,15 +87,59 @@ def report(request: Request, problem: Problem, draft: Draft, model: Model, score
         warnings=np.array(_warnings(problem, draft), object),
         study=request.study.described(is_table=model.is_table),
         evidence=problem.evidence.table,
-        class_metrics=by_class,
-        confusion=counts,
+        class_metrics=validation.by_class,
+        confusion=validation.confusion,
         relevance_by_stratum=None if model.strata is None else _by_stratum(lost, held, model.strata),
     )
+
+
+def _of_predictions(request: Request, problem: Problem, model: Model, scores: FittedScores) -> _Validation:
+    assert model.calibration is not None
+    design = problem.design.take(scores.rows)
+    held = problem.design.take(problem.validation)
+    predictions = model.calibration.predictions(model.outputs(scores.validation, held.strata))
+    # What the stratum alone says, or without strata the sizes of the classes.
+    uninformed = means_by(design.targets, design.stratum_codes, design.n_strata).means[held.stratum_codes]
+    lost = _lost_without_each_concept(model, model.calibration, scores.validation, held)
+    if model.is_regression:
+        truth = model.calibration.apply(held.targets)[:, 0]
+        metrics = regression_metrics(truth, predictions[:, 0])
+        metrics["baseline_r2"] = regression_metrics(truth, model.calibration.apply(uninformed)[:, 0])["r2"]
+        return _Validation(metrics, lost)
+    metrics = classification_metrics(held.codes, predictions)
+    guessed = (uninformed * np.exp(log_thinning(problem))).argmax(axis=1)
+    metrics["baseline_accuracy"] = float((guessed == held.codes).mean())
+    counts = confusion(held.codes, predictions.argmax(axis=1), held.n_codes)
+    by_class = class_metrics(counts)
+    by_class.insert(0, "label", request.labels.classes)
+    return _Validation(metrics, lost, by_class, counts)
+
+
+def _of_variance(x: np.ndarray, scores: np.ndarray, held: Design) -> _Validation:
+    """Regress the listed features on the scores, inside strata. Without a concept, its own part is lost."""
+    x = centred_within(x, held.stratum_codes)
+    scores = centred_within(scores.astype(float), held.stratum_codes)
+    inverse = inverse_gram(scores, _TINY)
+    slopes = inverse @ (scores.T @ x)
+    variance = np.square(x, dtype=float).sum() / len(x) + _TINY
+    own_parts = scores @ inverse / np.diag(inverse)
+    lost = own_parts**2 * np.square(slopes).sum(axis=1) / variance
+    explained = np.square(scores @ slopes).sum() / len(x) / variance
+    return _Validation({"variance_explained": float(explained)}, lost)
+
+
+def _origins(problem: Problem, draft: Draft) -> np.ndarray:
+    origins = np.where(draft.origins == "", "free", "label").astype(object)
+    origins[: problem.n_asked] = "gene_set"
+    origins[: problem.n_supervised] = "known"
+    return origins
 
 
 def _warnings(problem: Problem, draft: Draft) -> list[str]:
     """Say which parts of the label the fit does not explain, and why."""
     evidence = problem.evidence
+    if not (draft.predictable or problem.has_label):
+        return ["No program is coherent in held-out rows, so no features are listed."]
     if not draft.predictable:
         reasons = "; ".join(one.why_not for one in evidence.parts)
         guess = "are its mean" if problem.design.is_regression else "follow the sizes of the classes"
@@ -118,7 +161,9 @@ def _names(asked: list[str], k: int) -> np.ndarray:
     return np.array([*asked, *islice(free, k - len(asked))], object)
 
 
-def _lost_without_each_concept(model: Model, scores: np.ndarray, held: Design) -> np.ndarray:
+def _lost_without_each_concept(
+    model: Model, calibration: Calibration, scores: np.ndarray, held: Design
+) -> np.ndarray:
     """Validation rows × concepts: what a row loses when one score is set to its stratum's mean."""
 
     def performance(held_scores: np.ndarray) -> np.ndarray:
@@ -126,25 +171,21 @@ def _lost_without_each_concept(model: Model, scores: np.ndarray, held: Design) -
         outputs = model.outputs(held_scores, held.strata)
         if model.is_regression:
             return -((outputs - held.targets)[:, 0] ** 2) / (held.targets.var() or 1.0)
-        return model.calibration.predictions(outputs)[np.arange(len(outputs)), held.codes]
+        return calibration.predictions(outputs)[np.arange(len(outputs)), held.codes]
 
     full = performance(scores)
     muted = with_each_muted(scores, model.score_means[held.stratum_codes])
     return np.column_stack([full - performance(held_scores) for held_scores in muted])
 
 
-def _coherence(problem: Problem, model: Model) -> np.ndarray:
+def _coherence(problem: Problem, draft: Draft, model: Model) -> np.ndarray:
     """The correlation of each list's halves in the validation cells, net of depth and the other lists."""
-    features = problem.features.take(problem.validation)
-    strata = problem.design.stratum_codes[problem.validation]
-    members = model.members[model.usable]
-    halves = Halves.of(features, model.loadings[model.usable], model.masks[model.usable] * members)
-    depth = depth_terms(features)
-    coherence = np.full(members.shape[1], np.nan)
-    for concept in np.flatnonzero(members.sum(axis=0) > 1).tolist():
-        others = np.delete(halves.wholes, concept, axis=1)
-        coherence[concept] = halves.correlation(concept, np.column_stack([depth, others]), strata)
-    return coherence
+    members = draft.members
+    held = problem.held_out
+    if problem.has_label:  # its concepts may differ between donors alone
+        held = held._replace(groups=problem.design.stratum_codes[problem.validation])
+    coherence = held.coherence(model.loadings[model.usable], draft.strength * members)
+    return np.where(members.sum(axis=0) > 1, coherence, np.nan)
 
 
 def _by_stratum(lost: np.ndarray, held: Design, names: np.ndarray) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from .._data.annotations import check_both_states, default_annotations, read_ann
 from .._data.gene_sets import GeneSets, read_gene_sets
 from .._data.groups import Factor
 from .._data.identity import FeatureNames
-from .._data.labels import Labels, read_labels
+from .._data.labels import Labels, read_optional_labels
 from .._data.matrix import RAW, select_matrix
 from .._data.source import Chosen, read_source
 from .._data.table import category_name
@@ -41,6 +41,7 @@ class Request:
     align_to: pd.DataFrame  # cells × annotations
     config: Config
     n_concepts: int | None  # None is "auto"
+    extra_concepts: int | None  # likewise
     fdr: float
     params: Params
 
@@ -70,9 +71,10 @@ class Request:
 
 def read_request(
     adata: AnnData,
-    label_key: str | Sequence[str] | None,
+    label_key: str | Sequence[str] | bool | None,
     *,
     n_concepts: int | str | None,
+    extra_concepts: int | str,
     sparsity: float,
     layer: str | None,
     use_raw: bool,
@@ -97,11 +99,18 @@ def read_request(
     if isinstance(n_concepts, str) and n_concepts == "auto":
         n_concepts = config.n_concepts
     k = None if n_concepts is None else whole_number("n_concepts", n_concepts, high=MAX_CONCEPTS)
+    n_extra = None
+    if not (isinstance(extra_concepts, str) and extra_concepts == "auto"):
+        n_extra = whole_number("extra_concepts", extra_concepts, low=0, high=MAX_CONCEPTS)
     sparsity = number("sparsity", sparsity, low=_LEAST_SPARSITY, high=_MOST_SPARSITY)
     n_runs = whole_number("n_runs", n_runs, high=MAX_RUNS)
     fdr = number("fdr", fdr, low=LEAST_FDR, high=1)
 
-    labels = read_labels(adata.obs, label_key, None if regression is None else flag("regression", regression))
+    regression = None if regression is None else flag("regression", regression)
+    labels = read_optional_labels(adata.obs, label_key, regression)
+    if not labels.keys:
+        given = {"regression": regression or None, "covariates": covariates, "control": control}
+        _refuse_without_label(given | {"extra_concepts": None if n_extra == 0 else extra_concepts})
     known = None if known_concepts is None else _read_known(adata, known_concepts, labels)
     chosen = Chosen(mask_var, gene_symbols, preprocess)
     source, features = read_source(adata, matrix, chosen, labels.codes, may_use_raw=True)
@@ -144,11 +153,33 @@ def read_request(
         align_to=annotations,
         config=config,
         n_concepts=k,
+        extra_concepts=n_extra,
         fdr=fdr,
         params=params,
     )
     _check_asked(request)
+    _check_free_concepts(request)
     return request
+
+
+def _refuse_without_label(arguments: dict[str, object]) -> None:
+    given = [f"`{name}`" for name, value in arguments.items() if value is not None]
+    if given:
+        raise ValueError(f"A fit without a label has no use for {' or '.join(given)}. Pass `label_key`.")
+
+
+def _check_free_concepts(request: Request) -> None:
+    has_extras = request.extra_concepts != 0
+    if request.labels.keys and not has_extras:
+        return
+    subject = "`extra_concepts`" if has_extras else "A fit without a label"
+    if request.config.recipe == "paper" or request.config.scoring == "cosine":
+        raise ValueError(f"{subject} needs the default `recipe` and `scoring` in `config`.")
+    if has_extras and request.source.kind == "table":
+        raise ValueError(
+            "`extra_concepts` needs expression, and these values are read as a table. See `preprocess`, or "
+            "fit them once more with `label_key=False`."
+        )
 
 
 def _read_config(config: object) -> Config:

@@ -17,6 +17,9 @@ from . import expression_recipe, paper_recipe, table_recipe
 from .build import build_model
 from .consensus import Resample, join, resampled
 from .draft import Draft
+from .free import recipe as free_recipe
+from .free.extras import beyond_label, with_extras
+from .free.states import states_of
 from .predictable import is_predictable
 from .problem import Problem, draw, pose
 from .pruning import emptied
@@ -47,14 +50,20 @@ def fit(request: Request, rng: np.random.Generator) -> Fit:
     del evidence_without  # it holds the counts, which training does not need
     with Journal() as journal:
         draft = _train(Trainer(trained, rng, journal), resamples)
-    if not is_predictable(draft, trained):
-        draft = emptied(draft, trained)
-    draft = _with_all_classes(_with_last_record(draft, trained), trained, problem)
+        if problem.has_label and not is_predictable(draft, trained):
+            draft = emptied(draft, trained)
+        draft = _with_all_classes(_with_last_record(draft, trained), trained, problem)
+        if request.extra_concepts != 0:
+            draft = _with_extras(draft, request, Trainer(problem, rng, journal))
+    if not problem.has_label:
+        problem = _with_states(problem, draft, rng)
     model, scores = build_model(request, problem, draft, device())
     return Fit(model, report(request, problem, draft, model, scores), drawn.split, drawn.rows[drawn.training])
 
 
 def _recipe(problem: Problem) -> _Recipe:
+    if not problem.has_label:
+        return _Recipe(free_recipe.train, free_recipe.retrain, free_recipe.finish)
     if problem.config.recipe == "paper":
         return _Recipe(paper_recipe.train, paper_recipe.retrain)
     if problem.table is not None:
@@ -76,6 +85,20 @@ def _train(trainer: Trainer, resamples: list[Resample]) -> Draft:
 def _train_on_rows(trainer: Trainer, rows: np.ndarray, rng: np.random.Generator) -> Draft:
     problem = replace(trainer.problem, training=rows)
     return _recipe(problem).train(Trainer(problem, rng, trainer.journal))
+
+
+def _with_extras(draft: Draft, request: Request, trainer: Trainer) -> Draft:
+    free = beyond_label(trainer.problem, draft, request.extra_concepts)
+    resamples = resampled(free, request.params.n_runs, lambda _: free.evidence, trainer.rng)
+    extras = _train(replace(trainer, problem=free), resamples)
+    has_any = extras.predictable or request.extra_concepts is not None
+    return with_extras(draft, extras, trainer.problem) if has_any else draft
+
+
+def _with_states(problem: Problem, draft: Draft, rng: np.random.Generator) -> Problem:
+    """Clusters of the scores stand in for classes, so that novelty and new batches have profiles to go by."""
+    states = states_of(draft.scores_of(problem, np.arange(len(problem.rows))), rng)
+    return replace(problem, design=replace(problem.design, codes=states, n_codes=int(states.max()) + 1))
 
 
 def _with_all_classes(draft: Draft, trained: Problem, problem: Problem) -> Draft:

@@ -37,8 +37,8 @@ _TINY = 1e-6
 def complete(found: Programs, problem: Problem, rng: np.random.Generator) -> Programs:
     """Put the programs that the user asked for first, and trim or fill the rest to the number wanted."""
     features, design = problem.sample
-    asked, free = asked_and_free(found, features, design.known, problem.priors)
-    programs = asked + free
+    asked, left = asked_and_free(found, features, design.known, problem.priors)
+    programs = asked + found.take(left)
     k = len(programs) if problem.n_concepts is None else problem.n_concepts
     # Training chooses a table's columns afresh, so there every concept is the label's.
     origin = "" if problem.table is None else problem.origin
@@ -61,13 +61,11 @@ def evidence_bar(z: float, sparsity: float) -> float:
     return z * sparsity**0.25
 
 
-def warm_start(programs: Programs, problem: Problem, *, most: int, least: int, spread: float) -> Draft:
+def gated_programs(programs: Programs, problem: Problem, *, most: int, least: int) -> Draft:
     """Open the gates of each program's significant features, from ``least`` to ``most`` of them.
 
-    Each concept's logit starts as the sum of those features by their z-scores, with ``spread`` as its
-    standard deviation.
+    Each concept's logit is the sum of those features by their z-scores.
     """
-    features, design = problem.sample
     candidates = _candidates(programs, problem, most)
     inputs = np.flatnonzero(candidates.any(axis=1))
     if not len(inputs):
@@ -75,18 +73,25 @@ def warm_start(programs: Programs, problem: Problem, *, most: int, least: int, s
     bar = _bar(programs.evidence * candidates, problem.sparsity, least, most)
     open_by_evidence = (GATE_REACH * (programs.evidence / bar - 1)).clip(-GATE_REACH, GATE_REACH)
     gates = np.where(programs.settled, HARD, open_by_evidence)
-    gates = np.where(candidates, gates, -HARD)[inputs]
+    weights = with_arrays({}, "gates", logits=np.where(candidates, gates, -HARD)[inputs])
+    kernel = (programs.z * candidates)[inputs]
+    weights = with_arrays(weights, "linear", kernel=kernel, bias=np.zeros(len(programs)))
+    return Draft(weights, inputs, strength_of(programs.evidence), programs.origins)
 
+
+def warm_start(programs: Programs, problem: Problem, *, most: int, least: int, spread: float) -> Draft:
+    """Gate the programs, give their logits the standard deviation ``spread``, and predict the label."""
+    features, design = problem.sample
+    draft = gated_programs(programs, problem, most=most, least=least)
+    kernel = draft.weights["linear"]["kernel"]
     gated_kernel = np.zeros(programs.z.shape)
-    gated_kernel[inputs] = programs.z[inputs] * expit(gates)
+    gated_kernel[draft.inputs] = kernel * expit(gate_logits(draft.weights))
     logits = features.project(gated_kernel)
     scale = spread / (centred_within(logits, design.stratum_codes).std(axis=0) + 1e-9)
     logits *= scale
 
-    zeros = np.zeros(len(programs))
-    weights = with_arrays({}, "gates", logits=gates)
-    weights = with_arrays(weights, "linear", kernel=(programs.z * candidates)[inputs] * scale, bias=zeros)
-    weights = with_arrays(weights, "gain", log=zeros)
+    weights = with_arrays(draft.weights, "linear", kernel=kernel * scale)
+    weights = with_arrays(weights, "gain", log=np.zeros(len(programs)))
     if design.strata is None:
         bias = -np.percentile(logits, _OFF_AND_ON_PERCENTILES, axis=0).mean(axis=0)
         weights = with_arrays(weights, "linear", bias=bias)
@@ -96,9 +101,7 @@ def warm_start(programs: Programs, problem: Problem, *, most: int, least: int, s
         weights = with_arrays(weights, "strata", offset=offsets)
         logits = logits + offsets[design.strata]
     weights = _with_linear_path(weights, expit(logits), design)
-    return Draft(
-        with_scoring(weights, problem.config), inputs, strength_of(programs.evidence), programs.origins
-    )
+    return replace(draft, weights=with_scoring(weights, problem.config))
 
 
 def with_scoring(weights: Weights, config: Config) -> Weights:

@@ -34,7 +34,8 @@ class Scored(NamedTuple):
     """Each array has a row for each cell."""
 
     scores: np.ndarray
-    predictions: np.ndarray  # probabilities, or one column of values
+    activity: np.ndarray  # the scores' logits
+    predictions: np.ndarray  # probabilities, or one column of values, or none without a label
     novelty: np.ndarray
     empty: np.ndarray  # the cells without counts
     rejected: np.ndarray  # those that do not show their predicted class, if that was checked
@@ -107,12 +108,13 @@ class BoundModel:
         read, empty = (self.rejection or self).reader.read(rows, chunk)
         x = self._prepared(rows, read[:, : len(self.model.inputs)])
         strata = self.strata_of(rows)
-        scores = self.model.scores(x, strata)
+        activity, scores = inference.activity_and_scores(self.model.weights, x, strata)
         predictions = self.model.predictions(scores, strata)
         rejected = np.zeros(len(rows), bool)
         if self.rejection is not None:
             rejected = self.rejection.check.fails(read, self.rejection.places, predictions.argmax(axis=1))
-        return Scored(scores, predictions, self.model.novelty(x, self.reader.present), empty, rejected)
+        novelty = self.model.novelty(x, self.reader.present)
+        return Scored(scores, activity, predictions, novelty, empty, rejected)
 
     def _prepared(self, rows: np.ndarray, x: np.ndarray) -> np.ndarray:
         x = inference.transform(self.model.weights, x)
@@ -173,8 +175,18 @@ class BoundModel:
 
     def _predicted_profiles(self, x: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
         """For each row, the position of its stratum and predicted class among the model's profiles."""
+        if not self.model.has_label:
+            return self._nearest_profiles(x, strata)
         closeness = self.model.outputs(self.model.scores(x, strata), strata)
         if self.model.bin_values is not None:
             closeness = -np.abs(closeness - self.model.bin_values)
         classes = closeness.argmax(axis=1)
         return classes if strata is None else strata * closeness.shape[1] + classes
+
+    def _nearest_profiles(self, x: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
+        profiles = self.model.profiles
+        closeness = np.nan_to_num(2 * x @ profiles.T - np.square(profiles).sum(axis=1), nan=-np.inf)
+        if strata is not None:
+            n_states = len(profiles) // len(self.model.input_means)
+            closeness[np.arange(len(profiles)) // n_states != strata[:, None]] = -np.inf
+        return closeness.argmax(axis=1)

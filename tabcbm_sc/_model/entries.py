@@ -89,7 +89,6 @@ class Entries:
         weights = {part: self._arrays_of(part) for part in dict.fromkeys(["gates", *self.values])}
         self.require(("rho" in self) == ("phi" in self), "rho", "and phi must come together")
         self.require("rho" in self or "linear" in self, "linear", "is missing")
-        self.require(any(part in self for part in schema.LABEL_PREDICTOR), "shortcut", "is missing")
         return weights
 
     def _arrays_of(self, name: str) -> dict[str, np.ndarray]:

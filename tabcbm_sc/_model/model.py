@@ -9,13 +9,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from .._data.expression import GeneSummaries, Scaling
+from .._data.expression import RARER_IN_A_CLASS, GeneSummaries, Scaling
 from .._data.identity import FeatureNames
 from .._data.kinds import KINDS, UNCLEAR
 from .._data.preprocessing import ExpressionPreprocessing, Preprocessing, TablePreprocessing
 from .._data.table import Column
 from .._network import inference
-from .._network.schema import CONCEPTS, INPUTS, LARGEST, OUTPUTS, SLOTS, STRATA
+from .._network.schema import CONCEPTS, INPUTS, LARGEST, OUTPUTS, SLOTS, STRATA, has_label_predictor
 from .._network.weights import Weights
 from .entries import Entries
 from .markers import POWERS, Markers
@@ -33,8 +33,6 @@ ON = 0.5
 _HUGE = 1e30
 _FEATURES = "features"
 _MARKERS = "markers"
-# Version 1 has no detection by class. This power of the pooled share keeps only genes of nearly all cells.
-_RARER_IN_A_CLASS = 4
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -44,7 +42,7 @@ class Model:
     id: str
     params: Params
     device: str
-    classes: np.ndarray  # empty in a regression
+    classes: np.ndarray  # empty in a regression, and without a label
     strata: np.ndarray | None  # their names; the network has one more, for rows in none of them
     batches: Batches | None
 
@@ -59,7 +57,7 @@ class Model:
     inputs: np.ndarray  # positions among the features
     preprocessing: Preprocessing
     weights: Weights
-    calibration: Calibration
+    calibration: Calibration | None  # None without a label
 
     profiles: np.ndarray  # (strata · classes) × inputs: mean rows, NaN where too few rows would show through
     input_means: np.ndarray  # strata × inputs
@@ -67,11 +65,15 @@ class Model:
     score_levels: np.ndarray  # 2 × concepts: off and on
     bin_values: np.ndarray | None  # in a regression, the mean standardised label of each class-like bin
     novelty: Novelty
-    markers: Markers | None  # None for a table, a regression, and a fit of version 1
+    markers: Markers | None  # None for a table, a fit without classes, and a fit of version 1
+
+    @property
+    def has_label(self) -> bool:
+        return bool(self.params.label_key)
 
     @property
     def is_regression(self) -> bool:
-        return not len(self.classes)
+        return self.has_label and not len(self.classes)
 
     @property
     def is_table(self) -> bool:
@@ -96,7 +98,9 @@ class Model:
         return inference.outputs(self.weights, scores, strata)
 
     def predictions(self, scores: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
-        """Probabilities, or one column with a regression's values."""
+        """Probabilities, or one column with a regression's values, or none without a label."""
+        if self.calibration is None:
+            return scores[:, :0]
         predictions = self.calibration.predictions(self.outputs(scores, strata))
         return predictions if self.is_regression else predictions.astype(np.float32)
 
@@ -132,7 +136,7 @@ class Model:
             "inputs": self.inputs,
             "preprocessing": _stored_preprocessing(self.preprocessing),
             "weights": self.weights,
-            "output": {"scale": self.calibration.scale, "shift": self.calibration.shift},
+            "output": self.calibration and self.calibration._asdict(),
             "profiles": self.profiles,
             "input_means": self.input_means,
             "score_means": self.score_means,
@@ -172,6 +176,9 @@ class Model:
         model.require(len(inputs) == len(np.unique(inputs)) > 0, "inputs")
         model.require(inputs.min() >= 0 and inputs.max() < len(usable), "inputs")
         weights = model.part("weights").weights()
+        has_label = bool(params.label_key)
+        model.require(has_label_predictor(weights) == has_label, "weights", "do not suit the label")
+        uns.require(has_label or not len(classes), "classes")
         preprocessing = _read_preprocessing(model.part("preprocessing"), weights)
 
         strata = model.names("strata", "levels") if "strata" in model else None
@@ -179,9 +186,10 @@ class Model:
         n_strata = 1 if strata is None else len(strata) + 1
         model.require(("strata" in weights) == (strata is not None), "strata")
         model.require(uns.sizes.get(STRATA, 1) == n_strata, "strata")
-        bin_values = None if len(classes) else model.numbers("bin_values", "bins")
+        bin_values = model.numbers("bin_values", "bins") if has_label and not len(classes) else None
         n_codes = len(classes if bin_values is None else bin_values)
-        profiles = model.array("profiles", "f", n_strata * n_codes, INPUTS)
+        profiles = model.array("profiles", "f", n_strata * n_codes if has_label else "states", INPUTS)
+        model.require(len(profiles) and len(profiles) % n_strata == 0, "profiles")
         model.require(not (np.abs(profiles) > LARGEST).any(), "profiles")
         is_table = isinstance(preprocessing, TablePreprocessing)
 
@@ -207,7 +215,7 @@ class Model:
             inputs=inputs,
             preprocessing=preprocessing,
             weights=weights,
-            calibration=_read_calibration(model.part("output")),
+            calibration=_read_calibration(model.part("output")) if has_label else None,
             profiles=profiles,
             input_means=model.numbers("input_means", n_strata, INPUTS),
             score_means=model.numbers("score_means", n_strata, CONCEPTS),
@@ -301,7 +309,7 @@ def _read_preprocessing(stored: Entries, weights: Weights) -> Preprocessing:
     genes = None
     if kind != "scaled":
         detected = stored.numbers("detected", _FEATURES, low=0, high=1)
-        everywhere = detected**_RARER_IN_A_CLASS
+        everywhere = detected**RARER_IN_A_CLASS  # version 1
         if "everywhere" in stored:
             everywhere = stored.numbers("everywhere", _FEATURES, low=0, high=1)
         genes = GeneSummaries(

@@ -87,7 +87,7 @@ def decide(xp: Namespace, weights: Tensors, scores: Tensor, strata: Tensor | Non
 def one_hot_strata(xp: Namespace, weights: Tensors, codes: Tensor | None) -> Tensor | None:
     if "strata" not in weights:
         return None
-    return xp.one_hot(codes, weights["strata"]["bias"].shape[0])
+    return xp.one_hot(codes, weights["strata"]["offset"].shape[0])
 
 
 def relaxed_gates(xp: Namespace, logits: Tensor, noise: Tensor) -> Tensor:

@@ -27,6 +27,14 @@ def scores(weights: Weights, x: np.ndarray, strata: np.ndarray | None) -> np.nda
     return _in_blocks(lambda *block: forward.encode(NUMPY, weights, *block).scores, weights, x, strata)
 
 
+def activity_and_scores(weights: Weights, x: np.ndarray, strata: np.ndarray | None) -> list[np.ndarray]:
+    """The concepts' logits, which do not saturate, and their scores."""
+    both = _in_blocks(
+        lambda *block: np.hstack(forward.encode(NUMPY, weights, *block)[:2]), weights, x, strata
+    )
+    return np.hsplit(both, 2)
+
+
 def outputs(weights: Weights, scores: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
     """The label predictor's uncalibrated logits, or its standardised value in a regression."""
     return _in_blocks(lambda *block: forward.decide(NUMPY, weights, *block), weights, scores, strata)

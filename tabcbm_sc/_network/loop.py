@@ -17,6 +17,7 @@ from .backend import compiled, keras, ops, with_gradient
 from .journal import Journal, Record
 from .objective import Minibatch, Objective, Terms
 from .packing import Packing
+from .schema import has_label_predictor
 from .stage import ADAM, ByArray, Stage, noise_pools, plans
 from .weights import Arrays, Weight, Weights, mapped
 
@@ -94,9 +95,12 @@ def train(
 
 
 def row_losses(weights: Weights, rows: Arrays) -> np.ndarray:
-    """Each row's task loss, without any noise."""
+    """Each row's task loss, or without a label that of its concepts. No noise is added."""
     strata = rows.get("strata")
-    scores = inference.scores(weights, inference.transform(weights, rows["x"]), strata)
+    logits, scores = inference.activity_and_scores(weights, inference.transform(weights, rows["x"]), strata)
+    if not has_label_predictor(weights):
+        entropies = np.logaddexp(0, logits) - rows["known"] * logits
+        return (rows["known_weights"] * entropies).mean(axis=1) / rows["known_weights"].mean()
     return output_losses(inference.outputs(weights, scores, strata), rows)
 
 

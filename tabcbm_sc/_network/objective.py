@@ -1,8 +1,8 @@
 """The loss terms of one batch.
 
-A batch has ``x``, and either ``values`` or ``codes`` with ``row_weights``. Its other entries switch things
-on: ``strata``; ``offsets`` of the outputs; ``known`` and ``known_weights``; ``links`` and ``plain_values``;
-and the loop's noise, which is ``gate_noise``, ``dropout`` and ``jitter``.
+A batch has ``x``, and with a label either ``values`` or ``codes`` with ``row_weights``. Its other entries
+switch things on: ``strata``; ``offsets`` of the outputs; ``known`` and ``known_weights``; ``links`` and
+``plain_values``; and the loop's noise, which is ``gate_noise``, ``dropout`` and ``jitter``.
 """
 
 from collections.abc import Callable, Mapping
@@ -12,6 +12,7 @@ from .._core.namespace import Tensor
 from . import forward, losses
 from .backend import ops
 from .forward import Tensors
+from .schema import has_label_predictor
 
 type Minibatch = Mapping[str, Tensor]
 type Terms = dict[str, Tensor]
@@ -31,11 +32,9 @@ class ConceptObjective:
             x = x * batch["dropout"]
         strata = forward.one_hot_strata(ops, weights, batch.get("strata"))
         encoding = forward.encode(ops, weights, x, strata, batch["gate_noise"], batch.get("jitter", 0.0))
-        outputs = forward.decide(ops, weights, encoding.scores, strata)
-        terms = {
-            "task": label_loss(outputs, batch),
-            "specificity": losses.specificity(weights["gates"]["logits"]),
-        }
+        terms = {"specificity": losses.specificity(weights["gates"]["logits"])}
+        if has_label_predictor(weights):
+            terms["task"] = label_loss(forward.decide(ops, weights, encoding.scores, strata), batch)
         if encoding.rho is not None:
             rho = forward.unit(ops, encoding.rho)
             phi = forward.unit(ops, encoding.phi)

@@ -3,7 +3,7 @@
 Editing a network, packing it for training and checking a model file all follow from this description.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 # The axes that parts share. A hidden layer's axis is named after its part and depth, such as "phi_1".
@@ -77,12 +77,18 @@ LABEL_PREDICTOR = {
 }
 
 
+def has_label_predictor(weights: Mapping[str, Collection[str]]) -> bool:
+    return any(kernel in weights.get(part, ()) for part, (kernel, _) in LABEL_PREDICTOR.items())
+
+
 def n_layers(stack: Collection[str]) -> int:
     return sum(key.startswith("kernel_") for key in stack)
 
 
 def specs(part: str, keys: Collection[str]) -> dict[str, Spec]:
     """Describe the arrays of a part. ``keys`` are those that it has, which tell how deep a stack is."""
+    if part == "strata" and "kernel" not in keys:  # of a network without a label
+        return {"offset": _ARRAYS[part]["offset"]}
     if part in _ARRAYS:
         return _ARRAYS[part]
     stack = _STACKS[part]

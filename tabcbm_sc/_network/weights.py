@@ -112,6 +112,20 @@ def with_shifted_outputs(weights: Weights, shift: np.ndarray) -> Weights:
     return with_arrays(weights, bias.part, **{bias.key: bias.array + shift})
 
 
+def with_more_concepts(weights: Weights, more: Weights) -> Weights:
+    """Append the concepts of a network on the same inputs. They are 0 in the arrays that it lacks."""
+    k = gate_logits(more).shape[1]
+
+    def joined(weight: Weight) -> np.ndarray:
+        if CONCEPTS not in weight.spec.axes:
+            return weight.array
+        axis = weight.spec.axes.index(CONCEPTS)
+        zeros = np.zeros_like(np.take(weight.array, [0] * k, axis=axis))
+        return np.concatenate([weight.array, more.get(weight.part, {}).get(weight.key, zeros)], axis=axis)
+
+    return mapped(joined, weights)
+
+
 def with_fewer_concepts(weights: Weights, kept: np.ndarray, mean_scores: np.ndarray) -> Weights:
     """Keep some concepts. The label predictor goes on as if the others were at their mean scores."""
     dropped_means = mean_scores.copy()

@@ -16,7 +16,7 @@ from .slots import DEFAULT_KEY, Slots, Uns
 UNASSIGNED = "Unassigned"
 # Every slot that a fit, or a tool that works on one, may have written.
 _OBS = ("pred", "confidence", "novelty", "split", "fit", "intervened", "intervened_confidence")
-_OBSM = ("proba", "intervened_proba")
+_OBSM = ("activity", "proba", "intervened_proba")
 _VARM = ("masks", "loadings", "frequency")
 
 
@@ -112,10 +112,12 @@ def write(
     ``features`` has each ``var`` row's feature in the model, or -1. ``options`` say how the matrix was read.
     """
     slots = Slots(key)
-    predicted, confidence = labelled(model, scored.predictions, min_confidence, scored.rejected)
+    predicted = confidence = None
+    if model.has_label:
+        predicted, confidence = labelled(model, scored.predictions, min_confidence, scored.rejected)
     fit = pd.Categorical.from_codes(np.zeros(adata.n_obs, np.int8), [model.id])
     obs = {"pred": predicted, "confidence": confidence, "novelty": scored.novelty, "split": split, "fit": fit}
-    obsm = {"proba": None if model.is_regression else scored.predictions}
+    obsm = {"activity": scored.activity, "proba": scored.predictions if len(model.classes) else None}
     by_feature = {"masks": model.masks, "loadings": model.loadings, "frequency": model.frequency}
     is_known = (features >= 0)[:, None]
     varm = {name: values[features] * is_known for name, values in by_feature.items() if values is not None}

@@ -44,6 +44,12 @@ def read_study(
     given = None
     if options.group_key is not None and not _is_auto(options.group_key):
         given = read_factor(obs, "group_key", options.group_key)
+    if not labels.keys:
+        study = Study(
+            parts=[], strata=strata, tested_strata=strata, batches=batches, covariates=[], groups=given
+        )
+        announce(study.described(is_table=source.kind == "table"))
+        return study, labels
 
     rows = np.flatnonzero(labels.labelled)
     columns = columns_of(obs, lambda: source, rows, labels.keys, strata)

@@ -9,6 +9,7 @@ from .variables import Variable
 
 # An experiment has up to this many arms. More classes are a screen, or kinds of cells.
 MOST_CONDITIONS = 4
+_WITHOUT_A_LABEL = "programs without a label for coherence in held-out {}s"
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,9 @@ class Study:
     def described(self, *, is_table: bool) -> str:
         """The design in one sentence."""
         noun = "row" if is_table else "cell"
-        clauses = [" and ".join(_described(part, noun) for part in self.parts)]
+        clauses = [
+            " and ".join(_described(part, noun) for part in self.parts) or _WITHOUT_A_LABEL.format(noun)
+        ]
         if self.tested_strata:
             clauses.append(f"inside each level of {listing(self.tested_strata.keys)}")
         nuisances = [] if is_table else ["depth"]

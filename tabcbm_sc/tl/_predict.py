@@ -85,8 +85,8 @@ def predict(
     model = model_in(uns, key)
     if min_confidence is not None:
         min_confidence = number("min_confidence", min_confidence, high=1)
-        if model.is_regression:
-            raise ValueError("`min_confidence` does not apply to a regression.")
+        if not len(model.classes):
+            raise ValueError("`min_confidence` does not apply to a regression, or to a fit without a label.")
     options = QueryOptions(layer, use_raw, gene_symbols, batch_key, within, preprocess)
     bound = bind(model, query, options, is_own=_were_scored(query, Slots(key), model))
     check_writable(query, flag("copy", copy))
@@ -94,7 +94,7 @@ def predict(
     check_free(query, "key_added", key)
     if not copy:
         _check_no_own_fit(query, key, model)
-    can_reject = flag("reject", reject) and not (model.is_table or model.is_regression)
+    can_reject = flag("reject", reject) and len(model.classes) and not model.is_table
     scored = _with_rejections(bound) if can_reject else bound.score_all()
 
     query = query.copy() if copy else query
@@ -125,7 +125,10 @@ def _with_rejections(bound: BoundModel) -> Scored:
     scored = bound.rejecting().score_all()
     rejected = scored.rejected | scored.empty
     if bound.model.markers is None:
-        announce(f"A fit of release 0.1.0 has no markers to call a cell {UNASSIGNED} by. Fit again for that.")
+        announce(
+            f"This fit has no markers to call a cell {UNASSIGNED} by: it is from release 0.1.0, or has only "
+            "ribosomal and mitochondrial genes."
+        )
     elif rejected.any():
         announce(f"{rejected.sum()} cells do not show their predicted class, and are {UNASSIGNED}.")
     return scored._replace(rejected=rejected)

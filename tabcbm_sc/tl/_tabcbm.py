@@ -25,9 +25,10 @@ from ._align.known_programs import THRESHOLD, aligned
 
 def tabcbm(
     adata: AnnData,
-    label_key: str | Sequence[str] | None = None,
+    label_key: str | Sequence[str] | Literal[False] | None = None,
     *,
     n_concepts: int | Literal["auto"] = "auto",
+    extra_concepts: int | Literal["auto"] = 0,
     sparsity: float = 1.0,
     layer: str | None = None,
     use_raw: bool = False,
@@ -64,8 +65,13 @@ def tabcbm(
     label_key
         An ``obs`` column, or several whose combinations are the classes. By default the first of
         ``label``, ``cell_type``, ``leiden`` and ``louvain``. Cells without a label are only scored.
+        With ``False``, or if ``obs`` has none of those, programs are found without a label. Each must then
+        be coherent in held-out cells, and nothing is predicted.
     n_concepts
         The number of concepts, or ``"auto"`` to estimate it.
+    extra_concepts
+        How many programs to add that the label does not need, such as cell cycle or stress, or ``"auto"``
+        for all that are coherent. They leave the predictions as they are.
     sparsity
         From 0.01 to 100. Larger gives shorter lists: for expression, of up to about 80 / ``sparsity`` genes.
     layer, use_raw
@@ -124,16 +130,19 @@ def tabcbm(
 
     ``obsm["X_tabcbm"]``
         Cells × concepts, scores in [0, 1].
+    ``obsm["tabcbm_activity"]``
+        The same before they saturate, for graded questions. A score is 0.5 where its activity is 0.
     ``varm["tabcbm_masks"]``, ``varm["tabcbm_loadings"]``
         Genes × concepts. A gene belongs to a concept from a mask value of 0.5 up; its loading is its
         signed association with the score. After several runs, also ``varm["tabcbm_frequency"]``.
     ``obs["tabcbm_pred"]``, ``obs["tabcbm_confidence"]``, ``obsm["tabcbm_proba"]``
-        The prediction and its calibrated probabilities. A regression has only the first.
+        The prediction and its calibrated probabilities. A regression has only the first, and a fit without
+        a label none.
     ``obs["tabcbm_novelty"]``, ``obs["tabcbm_split"]``, ``obs["tabcbm_fit"]``
         How unlike the training cells each cell is, its part in the fit, and the model's identifier.
     ``uns["tabcbm"]``
-        ``concepts``, with each one's ``name``, the ``label`` column that it explains, ``n_features``,
-        ``relevance`` and ``coherence``, and its ``stability`` and ``batch_r2`` where they apply. ``study``,
+        ``concepts``, with each one's ``name``, ``origin``, the ``label`` column that it explains,
+        ``n_features``, ``relevance`` and ``coherence``, and its ``stability`` and ``batch_r2`` where they apply. ``study``,
         the design in a sentence, and ``evidence``, with a row for each comparison. On validation cells:
         ``metrics``, for classes ``class_metrics`` and ``confusion``, and with ``within``
         ``relevance_by_stratum``. Also ``alignment``, ``classes``, ``params``, ``history``, ``warnings``,
@@ -146,6 +155,7 @@ def tabcbm(
         adata,
         label_key,
         n_concepts=n_concepts,
+        extra_concepts=extra_concepts,
         sparsity=sparsity,
         layer=layer,
         use_raw=use_raw,

@@ -35,18 +35,19 @@ class _Start(NamedTuple):
 
 def asked_and_free(
     found: Programs, features: Features, known: np.ndarray | None, priors: np.ndarray | None
-) -> tuple[Programs, Programs]:
-    """Return the programs that were asked for, annotated ones first, and the found ones that are left.
+) -> tuple[Programs, np.ndarray]:
+    """Return the programs that were asked for, annotated ones first, and the other found ones' positions.
 
     A found program that is one of them stands in for it, since it is already net of the others.
     """
     asked = Programs.blank(features.n_features, 0)
+    left = np.arange(len(found))
     for given, start_from in ((known, _from_annotations), (priors, _from_gene_sets)):
         if given is not None:
-            start = start_from(found, features, given)
+            start = start_from(found.take(left), features, given)
             asked += start.programs
-            found = found.take(np.setdiff1d(np.arange(len(found)), start.recognised))
-    return asked, found
+            left = np.delete(left, start.recognised)
+    return asked, left
 
 
 def _association(features: Features, values: np.ndarray) -> np.ndarray:

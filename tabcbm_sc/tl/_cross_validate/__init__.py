@@ -13,6 +13,7 @@ from ..._core.args import Seed, generator, listing, whole_number
 from ..._core.log import warn
 from ..._core.parallel import on_workers
 from ..._core.rows import blocks
+from ..._data.labels import conventional_key
 from ..._fit.idle_settings import warn_of_idle_settings
 from ..._fit.request import MAX_CONCEPTS, Request, read_request
 from .._tabcbm import tabcbm
@@ -114,4 +115,6 @@ def fit_request(adata: AnnData, label_key: str | Sequence[str] | None, **fit_opt
     options = defaults | fit_options
     wanted = signature(read_request).parameters
     asked: dict[str, Any] = {name: value for name, value in options.items() if name in wanted}
-    return read_request(adata, label_key, **asked)
+    if label_key is False:
+        raise ValueError("Cross-validation needs a label. A fit without one tests its programs by itself.")
+    return read_request(adata, conventional_key(adata.obs) if label_key is None else label_key, **asked)

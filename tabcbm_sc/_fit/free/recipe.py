@@ -1,0 +1,143 @@
+"""Train free concepts: each learns to tell its program's usage from a short list of its own."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import expit
+
+from ..._core.codes import centred_within, means_by
+from ..._network.stage import Stage
+from ..._network.weights import gate_logits, with_arrays
+from ..discover.asked import asked_and_free
+from ..discover.programs import LEAST_FEATURES, SIGNIFICANT, Programs
+from ..draft import Draft
+from ..expression_recipe import CHECK_EVERY, GATE_RATE, LOSS_OF_AN_OPEN_GATE, most_genes
+from ..problem import Problem
+from ..stages import Trainer, batch_size, cosine_decay, objective, soft_and_hard
+from ..start import gated_programs
+from .search import Found, most_members, search
+from .usage import levelled, logits_of
+
+
+# The start is near the end, and there is no label predictor to wait for.
+_STEPS = 200
+_BATCH_ROWS = 256
+# Both keep a weight near its gene's loading, so that a score does not lean on a few genes.
+_ANCHOR = 0.01
+_DROPOUT = 0.2
+# Beside a label, a program counts as new if the label's concepts leave this share of its variance.
+_LEAST_NEW_SHARE = 0.5
+_TINY = 1e-9
+
+
+def train(trainer: Trainer) -> Draft:
+    problem = trainer.problem
+    found = _wanted(search(problem), problem)
+    most = most_members(problem.features.n_features, most_genes(problem))
+    draft = _started(found, problem, most)
+    soft, hard = _stages(problem, draft)
+    draft = trainer.run(draft, soft)
+    if hard.n_steps:
+        draft = _at_target_levels(draft.hardened(LEAST_FEATURES, most), problem)
+    return trainer.run(draft, hard)
+
+
+def retrain(trainer: Trainer, draft: Draft) -> Draft:
+    problem = trainer.problem
+    _, hard = _stages(problem, draft)
+    rates = cosine_decay(problem.config.learning_rate, problem.config.steps or _STEPS)
+    stage = replace(hard, name="consensus", learning_rates=rates)
+    return trainer.run(_at_target_levels(draft, problem), stage)
+
+
+def finish(trainer: Trainer, draft: Draft) -> Draft:
+    """Test the lists as they now are. One that fails goes, or is emptied if the user fixed their number."""
+    problem = trainer.problem
+    members = draft.members
+    signs = np.zeros(members.shape)
+    signs[draft.inputs] = draft.weights["linear"]["kernel"]
+    free = np.arange(problem.n_asked, draft.k)
+    kept = np.arange(draft.k) < problem.n_asked
+    kept[free] = problem.held_out.coherent(signs[:, free], (draft.strength * members)[:, free])
+    members &= kept
+    if problem.n_concepts is None:
+        concepts = np.flatnonzero(kept) if kept.any() else np.arange(1)
+        draft = draft.only(concepts)
+        members = members[:, concepts]
+    draft = draft.with_members(members)
+    is_empty = ~members.any(axis=0)
+    bias = np.where(is_empty, logits_of(np.zeros(1)), draft.weights["linear"]["bias"])
+    return replace(draft.with_arrays("linear", bias=bias), predictable=not is_empty.all())
+
+
+def _wanted(found: Found, problem: Problem) -> Found:
+    """What the user asked for comes first, then the strongest programs, and then blanks."""
+    if problem.explained_by is not None:
+        found = found.take(_unexplained(found.usage, problem.explained_by, problem.design.stratum_codes))
+    features, design = problem.sample
+    asked, left = asked_and_free(found.programs, features, design.known, problem.priors)
+    n_found = len(asked) + len(left)
+    k = max(n_found, 1) if problem.n_concepts is None else problem.n_concepts
+    programs = asked + found.programs.take(left) + Programs.blank(features.n_features, max(k - n_found, 0))
+    usage = np.zeros((len(found.usage), len(programs)), np.float32)
+    usage[:, : len(asked)] = levelled(asked.project(problem.features), problem.design.stratum_codes)
+    usage[:, len(asked) : n_found] = found.usage[:, left]
+    return Found(programs, usage).take(np.arange(k))
+
+
+def _unexplained(usage: np.ndarray, scores: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """The positions of the programs that are not mostly a sum of these scores."""
+    used = centred_within(expit(logits_of(usage)), strata)
+    scores = centred_within(scores, strata)
+    left = used - scores @ np.linalg.lstsq(scores, used)[0]
+    return np.flatnonzero(left.var(axis=0) > _LEAST_NEW_SHARE * used.var(axis=0))
+
+
+def _started(found: Found, problem: Problem, most: int) -> Draft:
+    programs = found.programs
+    # Features that chance would rank as high are no candidates, unless the user asked for the program.
+    is_asked = np.arange(len(programs)) < problem.n_asked
+    programs = replace(programs, evidence=programs.evidence * ((programs.evidence > SIGNIFICANT) | is_asked))
+    draft = gated_programs(programs, problem, most=most, least=LEAST_FEATURES)
+    return _at_target_levels(replace(draft, targets=logits_of(found.usage)), problem)
+
+
+def _at_target_levels(draft: Draft, problem: Problem) -> Draft:
+    """Scale and shift each concept's logit to its target's mean and spread, in each stratum."""
+    assert draft.targets is not None
+    strata = problem.design.stratum_codes[problem.training]
+    kernel = draft.weights["linear"]["kernel"]
+    sums = draft.inputs_of(problem, problem.training) @ (kernel * expit(gate_logits(draft.weights)))
+    targets = draft.targets[problem.training]
+    sum_means, sizes = means_by(sums, strata, problem.design.n_strata)
+    target_means, _ = means_by(targets, strata, problem.design.n_strata)
+    scale = (targets - target_means[strata]).std(axis=0) / ((sums - sum_means[strata]).std(axis=0) + _TINY)
+    shifts = target_means - scale * sum_means
+    bias = np.median(shifts[sizes > 0], axis=0)
+    weights = with_arrays(draft.weights, "linear", kernel=kernel * scale, bias=bias)
+    if problem.design.strata is not None:
+        weights = with_arrays(weights, "strata", offset=(shifts - bias) * (sizes[:, None] > 0))
+    return replace(draft, weights=weights)
+
+
+def _stages(problem: Problem, draft: Draft) -> tuple[Stage, Stage]:
+    """With soft masks, and with hard ones."""
+    config = problem.config
+    batch_rows = batch_size(problem, _BATCH_ROWS)
+    soft_rates, hard_rates = soft_and_hard(config, config.steps or _STEPS)
+    # Both losses are means: one over the concepts, and one over all gates.
+    specificity = config.specificity
+    if specificity is None:
+        specificity = LOSS_OF_AN_OPEN_GATE * len(draft.inputs) * draft.k
+    soft = Stage(
+        name="soft masks",
+        objective=objective(problem, batch_rows),
+        loss_weights={"supervision": draft.k, "specificity": specificity * problem.sparsity},
+        learning_rates=soft_rates,
+        batch_size=batch_rows,
+        rate_factors={"gates": GATE_RATE},
+        anchors={"linear/kernel": _ANCHOR},
+        dropout=_DROPOUT,
+        check_every=CHECK_EVERY,
+    )
+    return soft, replace(soft, name="hard masks", learning_rates=hard_rates)
