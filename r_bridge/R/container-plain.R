@@ -109,7 +109,14 @@ aligned_metadata <- function(metadata, row_names) {
 }
 
 # Which side of a matrix has one entry for each label.
-side_with <- function(x, n) {
+side_with <- function(x, labels) {
+  if (!is_given(labels)) {
+    abort(
+      "Without `label` or `metadata`, nothing tells the sides of a matrix apart. ",
+      "Say `observations = \"columns\"`, as for genes by cells, or `\"rows\"`."
+    )
+  }
+  n <- NROW(labels)
   if (!n %in% dim(x)) {
     abort(
       "A matrix needs `label` with a value for each of its ", ncol(x), " columns or ", nrow(x), " rows, ",

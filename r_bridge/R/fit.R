@@ -4,10 +4,17 @@
 #' of genes, and the label is predicted from the scores alone. A gene is listed only if it passes a test at the
 #' study's own unit, such as the donor.
 #'
+#' @section Without a label:
+#' With `label = FALSE`, the concepts are the programs that are coherent in held-out cells. Nothing is predicted,
+#' so there is no `tabcbm_pred`, `tabcbm_confidence` or `tabcbm_proba`, and the `metrics` have
+#' `variance_explained`. If no program is coherent, a warning says so, and the one concept has no genes.
+#'
 #' @section Options:
 #' Every option of Python's `tl.tabcbm` passes through `...`:
 #'
 #' * `n_concepts`: a number. By default it is estimated.
+#' * `extra_concepts`: how many programs to add that the label does not need, such as cell cycle or stress, or
+#'   `"auto"` for all that are coherent. They leave the predictions as they are. Not for tables.
 #' * `sparsity`: larger than 1 gives shorter gene lists.
 #' * `mask_var`: the genes that may be used, as names, logicals or a column of the gene metadata.
 #' * `gene_symbols`: a column of the gene metadata with symbols, if it has no conventional name.
@@ -36,8 +43,8 @@
 #' `as_is = TRUE` vouches for rows that only look like totals, and for a query's unusual values.
 #'
 #' A matrix takes `metadata`, a data frame with a row for each observation. The observations are on the side
-#' whose length fits the label. For a square matrix, say `observations = "columns"` or `"rows"`. Features without
-#' names are numbered from 0, as in Python.
+#' whose length fits the label or the metadata. With neither, or for a square matrix, say
+#' `observations = "columns"` or `"rows"`. Features without names are numbered from 0, as in Python.
 #'
 #' @section Genes:
 #' The conventional columns of `rowData()` or Seurat's feature metadata are read unasked: symbols, IDs, types of
@@ -47,6 +54,8 @@
 #' @param x A Seurat object, a SingleCellExperiment, a data frame, or a dense or sparse matrix.
 #' @param label Columns of the cell metadata or of the data frame, whose combinations are the classes; or a
 #'   vector of labels. Cells with `NA` are scored but not trained on. `"ident"` is Seurat's `Idents()`.
+#'   By default the first of the metadata's columns `label`, `cell_type`, `leiden` and `louvain`; a data frame has
+#'   no default. With `FALSE`, or if the metadata has none of those, `run_tabcbm()` fits without a label.
 #' @param ... Options, by name.
 #' @param assay,layer The matrix to read. By default the counts, or unless all cells have some the normalised data, of
 #'   Seurat's default assay. Layers that are split by sample are read as one.
@@ -54,7 +63,8 @@
 #' @param seed The seed. `set.seed()` has no effect.
 #' @return A Seurat object or SingleCellExperiment comes back with:
 #'
-#' * the reductions `tabcbm` (scores) and `tabcbm_proba` (class probabilities);
+#' * the reductions `tabcbm` (scores), `tabcbm_activity` (the scores before they saturate) and `tabcbm_proba`
+#'   (class probabilities);
 #' * `tabcbm_pred`, `tabcbm_confidence`, `tabcbm_novelty`, `tabcbm_split` and `tabcbm_fit` in the cell metadata;
 #' * the matrices `tabcbm_masks` and `tabcbm_loadings` in `Misc()` or `rowData()`;
 #' * the model, as plain R data, in `Misc()` or `metadata()`: see [tabcbm_result()].
@@ -65,6 +75,7 @@
 #' pbmc <- run_tabcbm(pbmc, c("cell_type", "condition"), group_key = "donor")
 #' concept_genes(pbmc, 1)
 #' Seurat::FeaturePlot(pbmc, "tabcbm_1")
+#' pbmc <- run_tabcbm(pbmc, FALSE, within = "cell_type", key = "states")
 #'
 #' fit <- run_tabcbm(iris, "Species", n_concepts = 2)
 #' predict(fit, iris[1:3, ])

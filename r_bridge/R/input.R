@@ -24,13 +24,13 @@ training_input <- function(x, label, options, assay, layer, key) {
     options <- without(options, "label_key")
   }
   if (!is.null(label) && (!is.atomic(label) || NCOL(label) != 1)) {
-    abort("`label` must be names of columns, or a vector of labels, not a ", class(label)[1], ".")
+    abort("`label` must be names of columns, a vector of labels or FALSE, not a ", class(label)[1], ".")
   }
   if (is.data.frame(x)) {
     label <- table_label(x, label)
     x <- table_fit(x, options, if (names_columns(label, nrow(x), names(x))) label)
   } else if (is_matrix(x)) {
-    x <- matrix_fit(x, options, side_with(x, NROW(options[["metadata"]] %||% label)))
+    x <- matrix_fit(x, options, side_with(x, options[["metadata"]] %||% label))
     if (length(unique(label)) > 1) check_label_is_no_feature(x, label)
   } else {
     container(x, also = "a data frame, a matrix, ")
@@ -40,12 +40,15 @@ training_input <- function(x, label, options, assay, layer, key) {
   source <- box$source(x, assay, layer)
   cells <- box$cell_names(x)
   input <- list(x = x, given = x, label = label, source = source)
-  if (!is.null(label) && !names_columns(label, length(cells), names(box$get(x, "obs")))) {
+  if (is_given(label) && !names_columns(label, length(cells), names(box$get(x, "obs")))) {
     input$label <- input$added <- paste0(key, "_label")
     input$x <- box$set(x, "obs", input$added, label_values(label, cells), source)
   }
   c(input, list(options = python_options(x, without(options, reading_options))))
 }
+
+# NULL leaves the choice of a column to Python, and FALSE asks for none.
+is_given <- function(label) !is.null(label) && !isFALSE(label)
 
 names_columns <- function(label, n, columns) {
   is.character(label) && (all(label %in% columns) || (length(label) != n && length(label) < 10))
@@ -53,7 +56,13 @@ names_columns <- function(label, n, columns) {
 
 # With `run_tabcbm(df, df$outcome)`, the outcome must not stay among the features.
 table_label <- function(x, label) {
-  if (is.null(label)) abort("Give `label`: one of the columns ", listing(names(x), 30), ".")
+  # A forgotten outcome would become a feature, so a table has no default.
+  if (is.null(label)) {
+    abort("Give `label`: one of the columns ", listing(names(x), 30), ". `run_tabcbm(x, FALSE)` fits without one.")
+  }
+  if (isFALSE(label)) {
+    return(label)
+  }
   if (names_columns(label, nrow(x), names(x))) {
     check_orientation(x, setdiff(label, names(x)))
     for (name in label) check_choice(name, "label", names(x))

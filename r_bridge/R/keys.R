@@ -3,7 +3,7 @@
 # What a result can write beside the reduction and the entry that are named by its key.
 slot_suffixes <- list(
   obs = c("pred", "confidence", "novelty", "split", "fit", "intervened", "intervened_confidence"),
-  obsm = c("proba", "intervened_proba"),
+  obsm = c("activity", "proba", "intervened_proba"),
   varm = c("masks", "loadings", "frequency", "weights")
 )
 # How the identifiers in the column `<key>_fit` begin.

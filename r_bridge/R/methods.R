@@ -9,8 +9,9 @@ scratch_key <- "tabcbmnewdata"
 #'
 #' @param x,object A `tabcbm_fit`.
 #' @param newdata A data frame or a matrix. By default the rows of the fit.
-#' @param type For `predict()`: `"response"` (a factor, or numbers in a regression), `"prob"`, `"scores"`, or
-#'   `"table"` for a data frame of the prediction, its confidence, the novelty and any intervention.
+#' @param type For `predict()`: `"response"` (a factor, or numbers in a regression), `"prob"`, `"scores"`,
+#'   `"activity"`, or `"table"` for a data frame of the prediction, its confidence, the novelty and any intervention.
+#'   By default the response, or for a fit without a label the scores.
 #'   For `plot()`, see [plot_concepts()].
 #' @param key The name of the result. By default the first.
 #' @param ... Passed to [predict_tabcbm()] or [plot_concepts()].
@@ -27,10 +28,9 @@ NULL
 
 #' @rdname tabcbm_fit
 #' @export
-predict.tabcbm_fit <- function(object, newdata = NULL, type = "response", ..., key = names(object$uns)[1]) {
-  check_choice(type, "type", c("response", "prob", "scores", "table"))
+predict.tabcbm_fit <- function(object, newdata = NULL, type = NULL, ..., key = names(object$uns)[1]) {
   result <- fit_result(object, key, "object")
-  if (type == "prob" && !length(result$classes)) abort("A regression has no probabilities.")
+  type <- prediction_type(type, result)
   fitted <- object$obs[[paste0(key, "_pred")]]
   if (!is.null(newdata) || ...length()) {
     options <- dots(...)
@@ -48,8 +48,19 @@ predict.tabcbm_fit <- function(object, newdata = NULL, type = "response", ..., k
     response = stats::setNames(columns$pred, box$cell_names(object)),
     prob = box$get(object, "obsm")[[paste0(key, "_proba")]],
     scores = concept_scores(object, key),
+    activity = concept_activity(object, key),
     table = data.frame(columns, row.names = make.unique(box$cell_names(object)))
   )
+}
+
+prediction_type <- function(type, result) {
+  type <- type %||% if (has_label(result)) "response" else "scores"
+  check_choice(type, "type", c("response", "prob", "scores", "activity", "table"))
+  if (type %in% c("response", "prob") && !has_label(result)) {
+    abort("A fit without a label predicts nothing. `type` may be 'scores', 'activity' or 'table'.")
+  }
+  if (type == "prob" && !length(result$classes)) abort("A regression has no probabilities.")
+  type
 }
 
 #' @rdname tabcbm_fit
@@ -87,9 +98,11 @@ summary.tabcbm_result <- function(object, ...) {
 
 #' @export
 print.summary.tabcbm <- function(x, ...) {
-  cat(nrow(x$concepts), " concepts for ", paste(x$label, collapse = " | "), "\n", sep = "")
+  purpose <- if (length(x$label)) paste("for", paste(x$label, collapse = " | ")) else "without a label"
+  cat(nrow(x$concepts), ngettext(nrow(x$concepts), " concept ", " concepts "), purpose, "\n", sep = "")
   writeLines(c(x$study, evidence_lines(x$evidence)))
-  shown <- unlist(x$metrics[intersect(c("accuracy", "balanced_accuracy", "r2", "rmse"), names(x$metrics))])
+  headline <- c("accuracy", "balanced_accuracy", "r2", "rmse", "variance_explained")
+  shown <- unlist(x$metrics[intersect(headline, names(x$metrics))])
   unit <- if (x$metrics$unit != "cell") paste0(", split by ", x$metrics$unit)
   cat("Validation", unit, ": ", toString(paste(names(shown), signif(shown, 3))), "\n", sep = "")
   cat(sprintf("Warning: %s\n", in_r_terms(x$warnings)), sep = "")
@@ -129,5 +142,6 @@ print.tabcbm_result <- function(x, ...) {
 
 print_table <- function(table) {
   cat("\n")
-  print(list2DF(lapply(table, function(one) if (is.double(one)) round(one, 3) else one)), right = FALSE)
+  filled <- Filter(function(one) !is.character(one) || any(nzchar(one)), as.list(table))
+  print(list2DF(lapply(filled, function(one) if (is.double(one)) round(one, 3) else one)), right = FALSE)
 }

@@ -18,7 +18,7 @@
 #' @param key_added The name of the result in the query, if it is not `key`. A query that has a fit of its own
 #'   under `key` needs it.
 #' @inheritParams run_tabcbm
-#' @return The query with scores, predictions and the model, as [run_tabcbm()] stores them.
+#' @return The query with scores, activity, any predictions and the model, as [run_tabcbm()] stores them.
 #' @examples
 #' \dontrun{
 #' query <- predict_tabcbm(query, pbmc)

@@ -25,6 +25,8 @@ fit_result <- function(x, key, name = "x") {
 
 is_proposals <- function(result) is.null(result[["concepts"]])
 
+has_label <- function(result) length(result$params$label_key) > 0
+
 predict_anew <- "Score all cells with one model: `predict_tabcbm(x, reference)`."
 
 #' Read a result
@@ -36,6 +38,8 @@ predict_anew <- "Score all cells with one model: `predict_tabcbm(x, reference)`.
 #' @param key The name of the result.
 #' @return
 #' * `concept_scores()`: a matrix of cells by concepts, from 0 to 1.
+#' * `concept_activity()`: the same before they saturate, for graded questions such as dose or time. A score is
+#'   0.5 where its activity is 0.
 #' * `concept_genes()`: a data frame with a row for each gene of each `concept`: the `feature`, its `mask`
 #'   value, its `loading`, which is positive if the gene rises with the score, and its `qval` in the test of the
 #'   label that the concept explains. That is `NA` for other concepts, and absent from fits without tests.
@@ -45,7 +49,7 @@ predict_anew <- "Score all cells with one model: `predict_tabcbm(x, reference)`.
 #' * `concept_enrichment()`: the tests of [enrich_concepts()].
 #' * `tabcbm_result()`: a list with the table of `concepts`, the `metrics` on validation cells, the `classes`,
 #'   the `study` in a sentence, the `evidence` with a row for each comparison, the `params` and the model. It
-#'   prints as a summary.
+#'   prints as a summary. A concept's `origin` is `"label"`, `"free"`, `"gene_set"` or `"known"`.
 #' @examples
 #' \dontrun{
 #' tabcbm_result(pbmc)
@@ -64,6 +68,16 @@ concept_scores <- function(x, key = "tabcbm") {
     abort("Not all cells were scored by the stored model: they come from different fits. ", predict_anew)
   }
   scores
+}
+
+#' @rdname concept_scores
+#' @export
+concept_activity <- function(x, key = "tabcbm") {
+  fit_result(x, key)
+  concept_scores(x, key) # refuses cells of different fits
+  box <- container(x)
+  box$get(x, "obsm")[[paste0(key, "_activity")]] %||%
+    abort("`x` has no activity, which fits of release 0.1.0 did not store. `predict_tabcbm(x, x)` adds it.")
 }
 
 #' @rdname concept_scores

@@ -27,7 +27,7 @@ r_terms <- c(
   "`tabcbm_sc\\.Config`" = "named list",
   "^[\\w.]+\\(\\) got an unexpected keyword argument" = "There is no option",
   # Arguments and their values.
-  "`label_key`" = "`label`",
+  "`label_key\\b" = "`label",
   "`adata`" = "`x`",
   "`rng`" = "`seed`",
   "`key_b`" = "`key_y`",
@@ -37,7 +37,8 @@ r_terms <- c(
   "`(\\w+)=" = "`\\1 = ",
   "`None`" = "`NULL`",
   "True or False" = "TRUE or FALSE",
-  "\\bis True\\b" = "is TRUE",
+  "\\b(is|not) True\\b" = "\\1 TRUE",
+  "\\bnot False\\b" = "not FALSE",
   "\\bDataFrame\\b" = "data frame",
   # Slots.
   "\\bobs has\\b" = "the metadata has",
@@ -46,6 +47,7 @@ r_terms <- c(
   "\\ban (metadata|reduction)" = "a \\1",
   "\\bobs\\[('[^']*')\\]" = "column \\1",
   "^column " = "Column ",
+  "^the metadata " = "The metadata ",
   "\\bits var\\[('[^']*')\\]" = "column \\1 of its gene metadata",
   "\\bvar\\[('[^']*')\\]" = "the gene metadata's column \\1",
   "\\bvar has\\b" = "the gene metadata has",

@@ -2,6 +2,7 @@
 % Please edit documentation in R/results.R
 \name{concept_scores}
 \alias{concept_scores}
+\alias{concept_activity}
 \alias{concept_genes}
 \alias{concept_masks}
 \alias{concept_loadings}
@@ -11,6 +12,8 @@
 \title{Read a result}
 \usage{
 concept_scores(x, key = "tabcbm")
+
+concept_activity(x, key = "tabcbm")
 
 concept_genes(x, concepts = NULL, key = "tabcbm")
 
@@ -34,6 +37,8 @@ tabcbm_result(x, key = "tabcbm")
 \value{
 \itemize{
 \item \code{concept_scores()}: a matrix of cells by concepts, from 0 to 1.
+\item \code{concept_activity()}: the same before they saturate, for graded questions such as dose or time. A score is
+0.5 where its activity is 0.
 \item \code{concept_genes()}: a data frame with a row for each gene of each \code{concept}: the \code{feature}, its \code{mask}
 value, its \code{loading}, which is positive if the gene rises with the score, and its \code{qval} in the test of the
 label that the concept explains. That is \code{NA} for other concepts, and absent from fits without tests.
@@ -43,7 +48,7 @@ from a mask value of 0.5 up.
 \item \code{concept_enrichment()}: the tests of \code{\link[=enrich_concepts]{enrich_concepts()}}.
 \item \code{tabcbm_result()}: a list with the table of \code{concepts}, the \code{metrics} on validation cells, the \code{classes},
 the \code{study} in a sentence, the \code{evidence} with a row for each comparison, the \code{params} and the model. It
-prints as a summary.
+prints as a summary. A concept's \code{origin} is \code{"label"}, \code{"free"}, \code{"gene_set"} or \code{"known"}.
 }
 }
 \description{

@@ -42,7 +42,7 @@ Seurat's default assay. Layers that are split by sample are read as one.}
 under \code{key} needs it.}
 }
 \value{
-The query with scores, predictions and the model, as \code{\link[=run_tabcbm]{run_tabcbm()}} stores them.
+The query with scores, activity, any predictions and the model, as \code{\link[=run_tabcbm]{run_tabcbm()}} stores them.
 }
 \description{
 Genes and columns are matched by name, and counts or logs are brought to the reference's scale. The conventional

@@ -24,7 +24,9 @@ proposal_genes(x, proposal = NULL, n_features = 20, key = "proposals")
 \item{x}{A Seurat object, a SingleCellExperiment, a data frame, or a dense or sparse matrix.}
 
 \item{label}{Columns of the cell metadata or of the data frame, whose combinations are the classes; or a
-vector of labels. Cells with \code{NA} are scored but not trained on. \code{"ident"} is Seurat's \code{Idents()}.}
+vector of labels. Cells with \code{NA} are scored but not trained on. \code{"ident"} is Seurat's \code{Idents()}.
+By default the first of the metadata's columns \code{label}, \code{cell_type}, \code{leiden} and \code{louvain}; a data frame has
+no default. With \code{FALSE}, or if the metadata has none of those, \code{run_tabcbm()} fits without a label.}
 
 \item{...}{Options of Python's \code{tl.propose_concepts}, such as \code{n_concepts}, \code{n_proposals}, \code{given}
 (concepts to keep and complete) and \code{use_rep} (a reduction to work on). Also the options of

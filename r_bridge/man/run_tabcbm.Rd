@@ -18,7 +18,9 @@ run_tabcbm(
 \item{x}{A Seurat object, a SingleCellExperiment, a data frame, or a dense or sparse matrix.}
 
 \item{label}{Columns of the cell metadata or of the data frame, whose combinations are the classes; or a
-vector of labels. Cells with \code{NA} are scored but not trained on. \code{"ident"} is Seurat's \code{Idents()}.}
+vector of labels. Cells with \code{NA} are scored but not trained on. \code{"ident"} is Seurat's \code{Idents()}.
+By default the first of the metadata's columns \code{label}, \code{cell_type}, \code{leiden} and \code{louvain}; a data frame has
+no default. With \code{FALSE}, or if the metadata has none of those, \code{run_tabcbm()} fits without a label.}
 
 \item{...}{Options, by name.}
 
@@ -32,7 +34,8 @@ Seurat's default assay. Layers that are split by sample are read as one.}
 \value{
 A Seurat object or SingleCellExperiment comes back with:
 \itemize{
-\item the reductions \code{tabcbm} (scores) and \code{tabcbm_proba} (class probabilities);
+\item the reductions \code{tabcbm} (scores), \code{tabcbm_activity} (the scores before they saturate) and \code{tabcbm_proba}
+(class probabilities);
 \item \code{tabcbm_pred}, \code{tabcbm_confidence}, \code{tabcbm_novelty}, \code{tabcbm_split} and \code{tabcbm_fit} in the cell metadata;
 \item the matrices \code{tabcbm_masks} and \code{tabcbm_loadings} in \code{Misc()} or \code{rowData()};
 \item the model, as plain R data, in \code{Misc()} or \code{metadata()}: see \code{\link[=tabcbm_result]{tabcbm_result()}}.
@@ -45,11 +48,20 @@ Fits a Tabular Concept Bottleneck Model. Each concept is a score from 0 to 1, co
 of genes, and the label is predicted from the scores alone. A gene is listed only if it passes a test at the
 study's own unit, such as the donor.
 }
+\section{Without a label}{
+
+With \code{label = FALSE}, the concepts are the programs that are coherent in held-out cells. Nothing is predicted,
+so there is no \code{tabcbm_pred}, \code{tabcbm_confidence} or \code{tabcbm_proba}, and the \code{metrics} have
+\code{variance_explained}. If no program is coherent, a warning says so, and the one concept has no genes.
+}
+
 \section{Options}{
 
 Every option of Python's \code{tl.tabcbm} passes through \code{...}:
 \itemize{
 \item \code{n_concepts}: a number. By default it is estimated.
+\item \code{extra_concepts}: how many programs to add that the label does not need, such as cell cycle or stress, or
+\code{"auto"} for all that are coherent. They leave the predictions as they are. Not for tables.
 \item \code{sparsity}: larger than 1 gives shorter gene lists.
 \item \code{mask_var}: the genes that may be used, as names, logicals or a column of the gene metadata.
 \item \code{gene_symbols}: a column of the gene metadata with symbols, if it has no conventional name.
@@ -79,8 +91,8 @@ in \code{group_key}: among the features it is refused, as are a row counter and 
 \code{as_is = TRUE} vouches for rows that only look like totals, and for a query's unusual values.
 
 A matrix takes \code{metadata}, a data frame with a row for each observation. The observations are on the side
-whose length fits the label. For a square matrix, say \code{observations = "columns"} or \code{"rows"}. Features without
-names are numbered from 0, as in Python.
+whose length fits the label or the metadata. With neither, or for a square matrix, say
+\code{observations = "columns"} or \code{"rows"}. Features without names are numbered from 0, as in Python.
 }
 
 \section{Genes}{
@@ -95,6 +107,7 @@ So does a gene that some of a Seurat object's layers lack, as after \code{merge(
 pbmc <- run_tabcbm(pbmc, c("cell_type", "condition"), group_key = "donor")
 concept_genes(pbmc, 1)
 Seurat::FeaturePlot(pbmc, "tabcbm_1")
+pbmc <- run_tabcbm(pbmc, FALSE, within = "cell_type", key = "states")
 
 fit <- run_tabcbm(iris, "Species", n_concepts = 2)
 predict(fit, iris[1:3, ])

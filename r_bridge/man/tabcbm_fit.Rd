@@ -8,13 +8,7 @@
 \alias{summary.tabcbm_fit}
 \title{A fit of a data frame or a matrix}
 \usage{
-\method{predict}{tabcbm_fit}(
-  object,
-  newdata = NULL,
-  type = "response",
-  ...,
-  key = names(object$uns)[1]
-)
+\method{predict}{tabcbm_fit}(object, newdata = NULL, type = NULL, ..., key = names(object$uns)[1])
 
 \method{plot}{tabcbm_fit}(x, type = NULL, ..., key = names(x$uns)[1])
 
@@ -25,8 +19,9 @@
 \arguments{
 \item{newdata}{A data frame or a matrix. By default the rows of the fit.}
 
-\item{type}{For \code{predict()}: \code{"response"} (a factor, or numbers in a regression), \code{"prob"}, \code{"scores"}, or
-\code{"table"} for a data frame of the prediction, its confidence, the novelty and any intervention.
+\item{type}{For \code{predict()}: \code{"response"} (a factor, or numbers in a regression), \code{"prob"}, \code{"scores"},
+\code{"activity"}, or \code{"table"} for a data frame of the prediction, its confidence, the novelty and any intervention.
+By default the response, or for a fit without a label the scores.
 For \code{plot()}, see \code{\link[=plot_concepts]{plot_concepts()}}.}
 
 \item{...}{Passed to \code{\link[=predict_tabcbm]{predict_tabcbm()}} or \code{\link[=plot_concepts]{plot_concepts()}}.}

@@ -16,6 +16,14 @@ for (name in c("matrix", "table", "sce", "seurat")) {
   })
 }
 
+test_that("a fit of version 1 gets its activity from a prediction", {
+  needs_python()
+  fit <- fixture("matrix")
+  expect_refused(concept_activity(fit), "`predict_tabcbm\\(x, x\\)` adds it")
+  activity <- concept_activity(suppressMessages(predict_tabcbm(fit, fit)))
+  expect_equal(stats::plogis(activity), concept_scores(fit), tolerance = 1e-5)
+})
+
 test_that("the fixtures name no folder", {
   for (path in list.files(test_path("fixtures", "format-1"), full.names = TRUE)) {
     bytes <- memDecompress(readBin(path, "raw", file.size(path)), "xz")

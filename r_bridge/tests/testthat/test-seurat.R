@@ -64,7 +64,7 @@ test_that("a second fit leaves nothing of the first, and takes Idents() as its l
   x <- quick_fit(x, "ident")
   expect_scores(x)
   expect_setequal(names(x[[]]), names(seurat_fitted()[[]]))
-  expect_setequal(SeuratObject::Reductions(x), c("tabcbm", "tabcbm_proba"))
+  expect_setequal(SeuratObject::Reductions(x), c("tabcbm", "tabcbm_activity", "tabcbm_proba"))
 })
 
 test_that("a simulation comes with its truth, which a key may not replace", {

@@ -71,9 +71,9 @@ def changes(adata: AnnData, before: Snapshot, key: str) -> dict[str, dict[str, o
         if name not in before.obs or not column.equals(before.obs[name])
     }
     obsm = {name: matrix for name, matrix in adata.obsm.items() if matrix is not before.obsm.get(name)}
-    # Scores and gene weights always go back, since their columns may have new names.
-    scores = Slots(key).scores
-    obsm[scores] = adata.obsm[scores]
+    # Scores, activity and gene weights always go back, since their columns may have new names.
+    slots = Slots(key)
+    obsm |= {name: adata.obsm[name] for name in (slots.scores, slots("activity")) if name in adata.obsm}
     return {
         "obs": _removed(before.obs, adata.obs) | obs,
         "obsm": _removed(before.obsm, adata.obsm) | obsm,
