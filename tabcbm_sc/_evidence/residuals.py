@@ -8,6 +8,7 @@ from scipy import sparse
 from .._core.codes import centred_within, indicator
 from .._core.dense import to_dense
 from .._core.features import DenseOrSparse
+from .._core.rows import blocks
 from .measured import Measured
 from .sparse import usage_weights
 
@@ -15,6 +16,7 @@ from .sparse import usage_weights
 _LARGEST_RESIDUAL = 6
 _LEAST_DETECTED = 10  # cells with a count, for a gene's residuals to be more than a few spikes
 _REFERENCE_GENES = 300  # the best measured, whose median change is taken for none
+_BLOCK_ROWS = 500  # bounds a dense copy of all genes
 _TINY = 1e-6
 
 
@@ -45,14 +47,16 @@ class Stratum:
 
     def ranked_columns(self) -> np.ndarray:
         """Those that enough cells have, the best measured first."""
-        values = self.values
-        if isinstance(values, np.ndarray):  # scaling turns a gene's zeros into its least value
-            n_detected = (values > values.min(axis=0)).sum(axis=0)
-            merits = (values > values.mean(axis=0)).sum(axis=0)
+        if self.are_counts:
+            counts = sparse.csr_array(self.values)
+            n_detected = np.bincount(counts.indices, counts.data > 0, counts.shape[1])
+            # Squares are high for the markers of a few cells too.
+            merits = np.bincount(counts.indices, np.square(counts.data, dtype=float), counts.shape[1])
         else:
-            n_detected = merits = np.bincount(values.indices, values.data != 0, values.shape[1])
-            if self.are_counts:  # squares are high for the markers of a few cells too
-                merits = np.bincount(values.indices, np.square(values.data, dtype=float), values.shape[1])
+            # Scaling turns a gene's zeros into its least value.
+            least = to_dense(self.values.min(axis=0)).ravel()
+            pieces = (to_dense(self.values[block]) for block in blocks(len(self.rows), _BLOCK_ROWS))
+            n_detected = merits = np.sum([(piece > least).sum(axis=0) for piece in pieces], axis=0)
         ranked = np.argsort(-merits, kind="stable")
         return ranked[n_detected[ranked] >= _LEAST_DETECTED]
 
