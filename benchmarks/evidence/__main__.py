@@ -9,10 +9,17 @@ import warnings
 
 import scanpy as sc
 
-from . import groups, halves, null, power, real
+from . import groups, halves, null, power, real, some_cells
 from .runs import NULL_FITS, POWER_FITS, Settings
 
-SECTIONS = {"null": null, "power": power, "real": real, "groups": groups, "halves": halves}
+SECTIONS = {
+    "null": null,
+    "power": power,
+    "some_cells": some_cells,
+    "real": real,
+    "groups": groups,
+    "halves": halves,
+}
 
 
 def main() -> None:
