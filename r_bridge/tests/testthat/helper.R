@@ -64,10 +64,10 @@ study <- once(function() {
   })
 })
 
-study_as <- function(kind) {
+study_as <- function(kind, data = study()) {
   if (kind != "table") needs_package(kind)
-  counts <- study()$counts
-  metadata <- study()$metadata
+  counts <- data$counts
+  metadata <- data$metadata
   switch(kind,
     SeuratObject = SeuratObject::CreateSeuratObject(methods::as(counts, "CsparseMatrix"), meta.data = metadata),
     SingleCellExperiment = SingleCellExperiment::SingleCellExperiment(list(counts = counts), colData = metadata),

@@ -12,22 +12,12 @@ programs <- once(function() {
   })
 })
 
-programs_as <- function(kind) {
-  if (kind != "matrix") needs_package(kind)
-  counts <- programs()$counts
-  metadata <- programs()$metadata
-  switch(kind,
-    SeuratObject = SeuratObject::CreateSeuratObject(methods::as(counts, "CsparseMatrix"), meta.data = metadata),
-    SingleCellExperiment = SingleCellExperiment::SingleCellExperiment(list(counts = counts), colData = metadata),
-    matrix = counts
-  )
-}
-
 unlabelled <- once(function() suppressMessages(run_tabcbm(programs()$counts, FALSE, metadata = programs()$metadata)))
 
 for (kind in c("SeuratObject", "SingleCellExperiment")) {
   test_that(paste("a", kind, "without a label gets programs and their activity, in place of predictions"), {
-    labelled <- suppressMessages(predict_tabcbm(programs_as(kind), quick_fit(programs_as(kind), "kind")))
+    plain <- study_as(kind, programs())
+    labelled <- suppressMessages(predict_tabcbm(plain, quick_fit(plain, "kind")))
     said <- capture_messages(x <- run_tabcbm(labelled))
     expect_match(said, "^The metadata has none of .* without a label.*pass `label`", all = FALSE)
     expect_setequal(names(container(x)$get(x, "obsm")), c("tabcbm", "tabcbm_activity"))
@@ -37,7 +27,7 @@ for (kind in c("SeuratObject", "SingleCellExperiment")) {
 
     part <- unserialize(serialize(x[, 11:40], NULL))
     expect_identical(concept_activity(part), concept_activity(x)[11:40, ])
-    query <- suppressMessages(predict_tabcbm(programs_as(kind)[, 11:40], part))
+    query <- suppressMessages(predict_tabcbm(plain[, 11:40], part))
     expect_equal(concept_activity(query), concept_activity(part), tolerance = 1e-4)
   })
 }
@@ -67,6 +57,17 @@ test_that("enrichment finds the programs and names their activity, and groups ar
   expect_setequal(colnames(concept_activity(fit)), names(programs()$genes))
   table <- suppressMessages(compare_groups(fit, "treated", "donor"))
   expect_identical(table$concept[which.min(table$pval)], "second")
+})
+
+test_that("a fit without a label is drawn and reported, and what needs predictions is refused", {
+  fit <- unlabelled()
+  drawn <- readLines(plot(fit, "scores", file = withr::local_tempfile(fileext = ".svg")))
+  expect_setequal(regmatches(drawn, regexpr("concept_\\d", drawn)), paste0("concept_", 1:3))
+  page <- readLines(tabcbm_report(fit, withr::local_tempfile(fileext = ".html")), warn = FALSE)
+  expect_match(page, "concept_3", all = FALSE)
+  expect_refused(plot(fit, "confusion"), "^`plot_concepts\\(x, \"confusion\"\\)` needs predictions.*with `label`")
+  expect_refused(explain_predictions(fit), "^`explain_predictions\\(\\)` needs predictions")
+  expect_refused(propose_concepts(fit, FALSE), "use `run_tabcbm\\(\\)`")
 })
 
 test_that("a bare matrix must name its side, and noise gives one concept without genes", {
