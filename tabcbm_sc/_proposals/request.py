@@ -127,6 +127,8 @@ def _read_n_concepts(value: object) -> int:
 
 
 def _read_classes(obs: pd.DataFrame, label_key: object) -> Labels:
+    if label_key is False:
+        raise ValueError("Proposals explain a label. For programs without one, use `tl.tabcbm`.")
     if label_key is None:
         keys = [key for key in CONVENTIONAL if key in obs][:1]
     else:

@@ -16,7 +16,7 @@ from .slots import Uns
 
 _FORMAT = "tabcbm-model"
 # What a reference holds about its own cells only.
-_NOT_CARRIED = ("obs_scores", "intervention", "intervention_curve", "source")
+_NOT_CARRIED = ("obs_scores", "obs_activity", "intervention", "intervention_curve", "source")
 _BY_PROGRAM = ("alignment", "program_levels")
 # zipfile reports encryption and unknown features as RuntimeError, and json deep nesting as a subclass.
 _DAMAGE = (ValueError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, OverflowError)

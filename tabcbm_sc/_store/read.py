@@ -41,6 +41,25 @@ class Result:
         return np.asarray(self.adata.obsm[self.slots.scores])
 
     @property
+    def activity(self) -> np.ndarray:
+        """The scores before they saturate. A fit of format 1 stored none."""
+        slot = self.slots("activity")
+        if slot not in self.adata.obsm:
+            raise ValueError(
+                f"There is no activity in obsm[{slot!r}]: it was removed, or the scores are from an earlier "
+                f"release. `tl.predict(adata, adata, key={self.slots.key!r})` adds it."
+            )
+        return np.asarray(self.adata.obsm[slot])
+
+    @property
+    def extras(self) -> np.ndarray:
+        """Marks the free concepts beside a label, which no prediction reads."""
+        concepts = self.uns["concepts"]
+        if not self.model.has_label or "origin" not in concepts:
+            return np.zeros(len(concepts), bool)
+        return ((concepts["origin"] == "free") & (concepts["relevance"] == 0)).to_numpy(bool)
+
+    @property
     def feature_noun(self) -> str:
         return "feature" if self.model.is_table else "gene"
 
@@ -91,6 +110,8 @@ class Result:
 
     def true_labels(self, label_key: object = None) -> Labels | None:
         """The label that the model predicts, from the fit's columns or the named ones, if obs has it."""
+        if not self.model.has_label:
+            return None
         obs = self.adata.obs
         keys = self.model.params.label_key if label_key is None else obs_columns(obs, "label_key", label_key)
         return reread_labels(obs, keys, regression=self.model.is_regression)
@@ -155,6 +176,14 @@ def read(adata: AnnData, key: str) -> Result:
             f"their results were removed. {_PREDICT_ANEW}"
         )
     return Result(adata, slots, uns, model)
+
+
+def require_label(model: Model, subject: str) -> None:
+    """Refuse ``subject``, a function or an option that works on predictions, if the model makes none."""
+    if not model.has_label:
+        raise ValueError(
+            f"{subject} needs predictions, and a fit without a label makes none. Fit with `label_key`."
+        )
 
 
 def _is_fit(value: object) -> bool:

@@ -6,22 +6,26 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._core.args import flag
 from .._store.read import read
 from .._store.slots import DEFAULT_KEY
 
 
-def scores_df(adata: AnnData, *, key: str = DEFAULT_KEY) -> pd.DataFrame:
+def scores_df(adata: AnnData, *, activity: bool = False, key: str = DEFAULT_KEY) -> pd.DataFrame:
     """Return the scores as cells × concepts, by name.
 
     Parameters
     ----------
     adata
         A fitted AnnData.
+    activity
+        Return the activity instead: the scores before they saturate, for graded questions.
     key
         The fit to use.
     """
     result = read(adata, key)
-    return pd.DataFrame(result.scores, index=adata.obs_names, columns=result.names, copy=True)
+    values = result.activity if flag("activity", activity) else result.scores
+    return pd.DataFrame(values, index=adata.obs_names, columns=result.names, copy=True)
 
 
 def features_df(

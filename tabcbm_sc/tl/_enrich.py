@@ -20,7 +20,7 @@ from .._store.gene_lists import gene_lists
 from .._store.read import Result, read
 from .._store.slots import DEFAULT_KEY
 from .._store.write import check_writable, update
-from ._scores_to_obs import column_name, copied_columns, other_columns, scores_to_obs
+from ._scores_to_obs import column_name, other_columns, rename_copies
 
 # What a gene set needs to name a concept. A wrong name misleads more than none does.
 _MOST_PADJ = 0.01
@@ -83,8 +83,7 @@ def enrich(
         concepts=result.uns["concepts"].assign(name=np.array(names, object)),
         naming=pd.DataFrame({"plain": plain, "given": names}, dtype=object),
     )
-    if copied_columns(result):
-        scores_to_obs(adata, key=key)
+    rename_copies(read(adata, key))
     return adata if copy else None
 
 

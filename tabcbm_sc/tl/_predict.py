@@ -17,7 +17,7 @@ from .._model.bound import BoundModel, Scored
 from .._model.model import Model
 from .._model.query import QueryOptions, bind
 from .._store.model_file import carried, read_model
-from .._store.read import model_in, read, read_uns
+from .._store.read import model_in, read, read_uns, require_label
 from .._store.slots import DEFAULT_KEY, Slots, Uns, check_key
 from .._store.write import UNASSIGNED, check_free, check_writable, write
 
@@ -44,6 +44,7 @@ def predict(
     """Score and label other cells with a fitted model.
 
     Genes are matched by ID, name or symbol, and counts or logs are brought to the reference's scale.
+    A fit without a label only scores the cells.
 
     Parameters
     ----------
@@ -85,8 +86,9 @@ def predict(
     model = model_in(uns, key)
     if min_confidence is not None:
         min_confidence = number("min_confidence", min_confidence, high=1)
-        if not len(model.classes):
-            raise ValueError("`min_confidence` does not apply to a regression, or to a fit without a label.")
+        require_label(model, "`min_confidence`")
+        if model.is_regression:
+            raise ValueError("`min_confidence` does not apply to a regression.")
     options = QueryOptions(layer, use_raw, gene_symbols, batch_key, within, preprocess)
     bound = bind(model, query, options, is_own=_were_scored(query, Slots(key), model))
     check_writable(query, flag("copy", copy))

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from inspect import signature
 from typing import Any, Literal
 
@@ -52,6 +53,7 @@ def cross_validate(
     **fit_options
         Any other option of :func:`tabcbm`. The study is read as there, and no donor that it has, or level
         of ``group_key``, lies in two folds. Nothing is stored, so ``key_added`` and ``copy`` have no effect.
+        Nor has ``extra_concepts``, which changes no prediction.
 
     Returns
     -------
@@ -73,6 +75,8 @@ def cross_validate(
     # The smallest setting is the one that must have room for annotated concepts and gene sets.
     smallest = min((k for k in sweep if k is not None), default="auto")
     request = fit_request(adata, label_key, n_concepts=smallest, **fit_options)
+    # Extra concepts change no prediction, and would count among a model's concepts.
+    request = replace(request, extra_concepts=0)
     folds = assign_folds(request, n_folds, random)
     settings = [k or request.config.n_concepts for k in sweep]
     warn_of_idle_settings(request, settings)

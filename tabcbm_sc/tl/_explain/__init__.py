@@ -9,7 +9,7 @@ from anndata import AnnData
 
 from ..._core.args import choice, listing, whole_number
 from ..._data.table import category_name
-from ..._store.read import read
+from ..._store.read import read, require_label
 from ..._store.slots import DEFAULT_KEY
 from .selection import cell_positions
 
@@ -26,7 +26,8 @@ def explain(
     """Say why each cell got its prediction, as contributions that add up to its log-odds.
 
     Contributions are integrated gradients from the average training cell, or from that of the cell's
-    stratum in a model with ``within``. A positive one speaks for the predicted class.
+    stratum in a model with ``within``. A positive one speaks for the predicted class. An extra concept's
+    is 0. A fit without a label has nothing to explain.
 
     Parameters
     ----------
@@ -57,6 +58,7 @@ def explain(
     from .contributions import explained  # loads autograd
 
     result = read(adata, key)
+    require_label(result.model, "`tl.explain`")
     by_feature = choice("level", level, ("concept", "feature")) == "feature"
     n_top = None if n_top is None else whole_number("n_top", n_top)
     classes = np.asarray(result.model.classes, object)

@@ -43,6 +43,7 @@ def explained(
 ) -> tuple[Explained, np.ndarray]:
     """Explain the sorted ``rows``. Also return the names of the terms."""
     model = result.model
+    assert model.calibration is not None
     if by_feature:
         names = model.features.symbols[model.inputs]
         listed = np.flatnonzero(model.listed[model.inputs])

@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._core.args import Seed, flag, generator, number, whole_number
-from ..._store.read import read
+from ..._store.read import read, require_label
 from ..._store.slots import DEFAULT_KEY
 from ..._store.write import check_writable, editing, labelled, update
 from .._align.known_programs import THRESHOLD
@@ -31,6 +31,7 @@ def intervene(
     A column named after a concept sets that concept. Any other concept follows the column that it
     correlates with most, in either direction. A program that the fit was aligned to keeps the
     correlations and levels of the training cells, also in a query; others are matched on the cells at hand.
+    Extra concepts are never corrected, since no prediction reads them.
 
     Parameters
     ----------
@@ -58,6 +59,7 @@ def intervene(
         the scores that stood for ``off`` and ``on``, and what the two were ``matched_on``.
     """
     result = read(adata, key)
+    require_label(result.model, "`tl.intervene`")
     check_writable(adata, flag("copy", copy))
     corrections = read_corrections(result, values, number("threshold", threshold, high=1))
 
@@ -117,6 +119,7 @@ def intervention_curve(
     ``accuracy`` (``r2`` in a regression) and ``trial``. :func:`~tabcbm_sc.pl.interventions` draws it.
     """
     result = read(adata, key)
+    require_label(result.model, "`tl.intervention_curve`")
     random = generator(rng)
     n_trials = whole_number("n_trials", n_trials, high=_MOST_TRIALS)
     check_writable(adata, flag("copy", copy))

@@ -49,8 +49,21 @@ def read_corrections(result: Result, values: object, threshold: float) -> Correc
         announce(
             f"Some of `values` match no concept and are not used. {_reasons(unmatched, pairs, threshold)}"
         )
+    matches = _without_extras(result, matches)
     states = table[matches["program"]].to_numpy(np.float32)
     return Corrections(matches, np.asfortranarray(states))  # they are read one column at a time
+
+
+def _without_extras(result: Result, matches: pd.DataFrame) -> pd.DataFrame:
+    """Correcting one would change nothing, and would flatten the curve."""
+    is_extra = result.extras[matches["concept"]]
+    if not is_extra.any():
+        return matches
+    names = listing(result.names[concept] for concept in matches["concept"][is_extra])
+    if is_extra.all():
+        raise ValueError(f"`values` matches only extra concepts, which no prediction reads: {names}.")
+    announce(f"No prediction reads these extra concepts, so they are not corrected: {names}.")
+    return matches[~is_extra].reset_index(drop=True)
 
 
 def _matched_by_name(result: Result, columns: pd.Index) -> pd.DataFrame:
