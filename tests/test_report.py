@@ -59,7 +59,8 @@ def test_each_concept_has_a_card_with_its_genes_and_figures(open_report):
         card, genes = f"#concept-{position}", get.features_df(adata, position).query("mask >= 0.5")
         assert set(read(page, f"{card} .up")) == set(genes.query("loading > 0")["feature"])
         assert set(read(page, f"{card} .down")) == set(genes.query("loading < 0")["feature"])
-        figures = [float(one) for one in read(page, f"{card} dd")[:2]]
+        figures = [float(one) for one in read(page, f"{card} dd")[1:3]]
+        assert read(page, f"{card} dd")[0] == "label"
         assert figures == pytest.approx([concept["relevance"], concept["stability"]], abs=0.0051)
         means = [adata.obsm["X_tabcbm"][adata.obs["label"] == one, position].mean() for one in CLASSES]
         assert read(page, f"{card} .bars > span")[2::3] == [f"{one:.2f}" for one in means]

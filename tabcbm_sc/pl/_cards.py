@@ -42,7 +42,9 @@ class Bar(NamedTuple):
 
 class Card(NamedTuple):
     name: str
-    relevance: float
+    origin: str  # empty in a fit of format 1
+    is_read: bool  # by a label predictor
+    relevance: float | None  # an extra has none to measure
     label: str  # the label's column that it explains, if the fit says so
     stability: float | None  # this and the next three only if the fit has them
     coherence: float | None
@@ -58,7 +60,8 @@ class Card(NamedTuple):
     @property
     def idle(self) -> bool:
         # The relevance is a mean over all cells, which hides a concept that one small stratum needs.
-        return self.relevance < IDLE_BELOW and not self.strata
+        is_needed = self.relevance is None or self.relevance >= IDLE_BELOW or self.strata
+        return self.is_read and not is_needed
 
 
 def make_cards(result: Result, grouping: Grouping, rows: np.ndarray, canvas: Canvas) -> list[Card]:
@@ -68,13 +71,16 @@ def make_cards(result: Result, grouping: Grouping, rows: np.ndarray, canvas: Can
     shades = colormaps[SEQUENTIAL].resampled(_N_SHADES)
     means = grouping.means(result.scores)
     shown_scores = result.scores[rows]
+    extras = result.extras
     cards = []
     for position, listed in enumerate(gene_lists(result.model, "both")):
         concept = result.uns["concepts"].iloc[position]
         scores = shown_scores[:, position]
         card = Card(
             name=concept["name"],
-            relevance=concept["relevance"],
+            origin=concept.get("origin", ""),
+            is_read=result.model.has_label and not extras[position],
+            relevance=None if extras[position] else concept["relevance"],
             label=concept.get("label", ""),
             stability=concept.get("stability"),
             coherence=_if_known(concept.get("coherence")),

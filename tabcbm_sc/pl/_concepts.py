@@ -60,7 +60,8 @@ def scores(
         A fitted AnnData.
     groupby
         One or several ``obs`` columns; a continuous one is cut into fifths. By default the label, in each
-        stratum if the fit used ``within``, or without a label the prediction.
+        stratum if the fit used ``within``, or the prediction if ``obs`` lacks the label. After a fit without
+        a label, a conventional column such as ``cell_type``, or else each cell's leading concept.
     concepts
         Names or positions. By default all.
     key
@@ -87,7 +88,7 @@ def scores(
 def _label_in_strata(result: Result) -> list[str] | None:
     """The columns of the strata and then of the classes, if the fit used ``within`` and they are there."""
     params = result.model.params
-    if not params.within or result.model.is_regression:
+    if not (params.within and len(result.model.classes)):
         return None
     obs = result.adata.obs
     keys = [*params.within, *params.label_key]

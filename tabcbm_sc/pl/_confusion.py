@@ -12,7 +12,7 @@ from anndata import AnnData
 from .._core.args import flag, listing
 from .._data.labels import MAX_CLASSES
 from .._stats.prediction import regression_metrics
-from .._store.read import Result, read
+from .._store.read import Result, read, require_label
 from .._store.slots import DEFAULT_KEY
 from ._figure import BLUE, GREY, Drawn, Inches, caption, documented, dot_area, finish, panel
 from ._grouping import Grouping, shown_rows, true_grouping
@@ -67,6 +67,7 @@ def confusion(
         The fit to use.
     """
     result = read(adata, key)
+    require_label(result.model, "`pl.confusion`")
     normalize = flag("normalize", normalize)
     if label_key is None and not is_query(result) and not result.model.is_regression:
         # The stored counts stay whole when cells are removed.

@@ -12,7 +12,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._core.args import choice
-from .._store.read import read_uns
+from .._store.read import model_in, read_uns, require_label
 from .._store.slots import DEFAULT_KEY
 from ._figure import (
     BLUE,
@@ -47,6 +47,7 @@ METRICS = {
     "mae": "Mean absolute error",
 }
 _TERMS = {"loss": "Total, training", "task": "Task, training", "validation_loss": "Task, validation"}
+_TERMS_WITHOUT_A_LABEL = {"supervision": "Usage, training", "validation_loss": "Usage, validation"}
 _MODELS = {"tabcbm": "TabCBM", "logistic_regression": "Logistic regression", "ridge": "Ridge regression"}
 # A fold has too few samples for this metric, so all rows of a model and setting hold one value.
 _POOLED = "sample_auc"
@@ -67,7 +68,7 @@ _MARKS_PER_CURVE = 25
 def history(
     adata: AnnData,
     *,
-    terms: str | Sequence[str] = ("loss", "task", "validation_loss"),
+    terms: str | Sequence[str] | None = None,
     key: str = DEFAULT_KEY,
     show: bool | None = None,
     return_fig: bool = False,
@@ -81,17 +82,25 @@ def history(
         A fitted AnnData.
     terms
         Any of ``loss`` (the total), ``task``, ``coherence``, ``diversity``, ``specificity``,
-        ``supervision`` and ``validation_loss``.
+        ``supervision`` and ``validation_loss``. By default the task's loss in training and validation, and
+        the total. Without a label the task is ``supervision``, by each program's usage, and the total is left
+        out: it sums over the concepts what that averages.
     key
         The fit to use.
     """
-    table = read_uns(adata, key)["history"].reset_index(drop=True)
+    uns = read_uns(adata, key)
+    table = uns["history"].reset_index(drop=True)
+    usual = _TERMS if model_in(uns, key).has_label else _TERMS_WITHOUT_A_LABEL
     options = table.columns.drop(["stage", "step"])
-    if isinstance(terms, str):
+    if terms is None:
+        terms = list(usual)
+    elif isinstance(terms, str):
         terms = [terms]
     terms = [choice("terms", term, options) for term in terms]
     terms = [term for term in terms if table[term].notna().any()]
     ax = panel(_HISTORY_SIZE, ax)
+    if not table["step"].any():
+        return finish(notice(ax, "Nothing was found to train"), show, return_fig)
     if not terms:
         return finish(notice(ax, "No such losses were recorded"), show, return_fig)
 
@@ -107,7 +116,8 @@ def history(
         handles.append(line)
     _name_stages(ax, stages)
     ax.set_xlim(left=0)
-    names = [_TERMS.get(term, term.capitalize()) for term in terms]
+    titles = _TERMS | usual
+    names = [titles.get(term, term.capitalize()) for term in terms]
     legend(ax, handles, names, {"loc": "upper left", "bbox_to_anchor": (1, 1)})
     caption(ax, x="Step", y="Loss")
     return finish(ax, show, return_fig)
@@ -152,7 +162,9 @@ def interventions(
     key
         The fit to use.
     """
-    table = read_uns(adata, key).get("intervention_curve")
+    uns = read_uns(adata, key)
+    require_label(model_in(uns, key), "`pl.interventions`")
+    table = uns.get("intervention_curve")
     if table is None:
         raise ValueError(f"uns[{key!r}] has no intervention curve. Run `tl.intervention_curve` first.")
     metric = "accuracy" if "accuracy" in table else "r2"

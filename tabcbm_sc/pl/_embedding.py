@@ -76,7 +76,7 @@ def embedding(
     return_fig: bool = False,
     ax: Axes | None = None,
 ) -> Drawn:
-    """Draw the cells in two dimensions, coloured by label and by each concept's score.
+    """Draw the cells in two dimensions, coloured by group and by each concept's score.
 
     Of large data a sample is drawn, in which rare groups stay whole. High scores lie on top, as in scanpy.
 
@@ -87,7 +87,8 @@ def embedding(
     concepts
         Names or positions. By default all, after a panel of the groups; ``[]`` gives that panel alone.
     groupby
-        ``obs`` columns for the panel of groups. By default the label, or without one the prediction.
+        ``obs`` columns for the panel of groups. By default the label, or the prediction if ``obs`` lacks it.
+        After a fit without a label, as in :func:`scores`.
     basis
         An ``obsm`` entry such as ``"umap"``, or ``"scores"`` for a t-SNE of the scores (one or two scores
         are drawn as they are). By default a stored UMAP, t-SNE, graph layout or PCA, and else ``"scores"``.

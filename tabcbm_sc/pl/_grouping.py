@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from .._data.labels import MAX_CLASSES, SEPARATOR, combine, is_continuous, obs_columns
+from .._data.labels import CONVENTIONAL, MAX_CLASSES, SEPARATOR, combine, is_continuous, obs_columns
 from .._data.splits import bounded_sample
+from .._model.model import ON
 from .._store.read import Result
 from ._figure import PALETTE
 from ._text import rounded
@@ -75,11 +76,28 @@ def true_grouping(result: Result, label_key: object = None) -> Grouping | None:
 
 
 def choose_grouping(result: Result, groupby: object = None) -> Grouping:
-    """By ``obs`` columns: by default the label, and without one the prediction."""
+    """By ``obs`` columns: by default the label, or the prediction if ``obs`` lacks it."""
     obs = result.adata.obs
     if groupby is not None or not len(obs):
         return grouping_by(obs, groupby)
+    if not result.model.has_label:
+        return _conventional_grouping(obs) or _by_leading_concept(result)
     return true_grouping(result) or _grouping(obs, [result.slots("pred")], result.model.is_regression)
+
+
+def _conventional_grouping(obs: pd.DataFrame) -> Grouping | None:
+    """By the first column of a conventional name that has groups to show."""
+    groupings = (_grouping(obs, [key], is_continuous(obs[key])) for key in CONVENTIONAL if key in obs)
+    return next((one for one in groupings if 1 < len(one.names) <= MAX_CLASSES), None)
+
+
+def _by_leading_concept(result: Result) -> Grouping:
+    """By the highest score. The cells in which no concept is on are one more group."""
+    scores = result.scores
+    names = [*result.names, f"None above {ON}"]
+    leading = np.where(scores.max(axis=1) > ON, scores.argmax(axis=1), len(result.names))
+    found = np.unique_inverse(leading)
+    return Grouping("leading concept", found.inverse_indices, [names[code] for code in found.values])
 
 
 def grouping_by(obs: pd.DataFrame, groupby: object) -> Grouping:

@@ -28,9 +28,15 @@ _MOST_DOTS = 15_000
 _OPEN_FEATURES = 30
 # A browser blends these many colours into a likeness of a colour map.
 _RAMP_STOPS = 9
-_SHARES = ("accuracy", "balanced_accuracy", "baseline_accuracy")
+_SHARES = ("accuracy", "balanced_accuracy", "baseline_accuracy", "variance_explained")
 _IN_LABEL_UNITS = ("rmse", "mae")
-_METRICS = METRICS | {"baseline_accuracy": "Baseline accuracy", "baseline_r2": "Baseline R²"}
+_METRICS = METRICS | {
+    "baseline_accuracy": "Baseline accuracy",
+    "baseline_r2": "Baseline R²",
+    "variance_explained": "Variance explained",
+}
+# A fit without a label stores these settings too, and reads neither.
+_SETTINGS_OF_A_LABEL = ("regression", "fdr")
 
 
 class _Map(NamedTuple):
@@ -51,6 +57,7 @@ def contents(result: Result) -> dict[str, object]:
     listed = {feature.name for card in cards for feature in card.features}
     return {
         "label": SEPARATOR.join(result.model.params.label_key),
+        "has_extras": result.extras.any(),
         "noun": result.feature_noun,
         "row": result.row_noun,
         "n_obs": result.adata.n_obs,
@@ -100,15 +107,15 @@ def _metrics(result: Result) -> dict[str, str]:
 
 def _warnings(result: Result, cards: list[Card]) -> list[str]:
     found = [str(warning) for warning in result.uns.get("warnings", ())]
-    if not result.uns["metrics"]["predictable"]:
-        return found
     noun = result.feature_noun
     empty = [card.name for card in cards if not card.features]
     idle = [card.name for card in cards if card.idle and card.features]
     thin = [card.name for card in cards if card.coverage is not None and card.coverage < _LOW_COVERAGE]
-    if empty:
+    # Otherwise the fit's own warning says why lists are empty.
+    is_predictable = result.uns["metrics"]["predictable"]
+    if empty and is_predictable:
         found.append(f"These concepts list no {noun}s: {listing(empty)}.")
-    if idle:
+    if idle and is_predictable:
         found.append(
             f"Validation is as good without any one of these idle concepts (relevance below {IDLE_BELOW}): "
             f"{listing(idle)}. They may be real programs, but are no evidence about the label."
@@ -122,6 +129,8 @@ def _warnings(result: Result, cards: list[Card]) -> list[str]:
 
 
 def _query_facts(result: Result) -> list[str]:
+    if not result.model.has_label:
+        return []
     quality = _query_quality(result)
     facts = [quality] if quality else []
     if result.model.is_regression or UNASSIGNED in list(result.model.classes):
@@ -194,8 +203,9 @@ def _settings(model: Model) -> dict[str, str]:
     settings["n_concepts"] = model.masks.shape[1]
     settings["device"] = model.device
     settings["model"] = model.id
+    unread = () if model.has_label else _SETTINGS_OF_A_LABEL
     shown = {}
     for name, value in sorted(settings.items()):
-        if value is not None and value != []:
+        if value is not None and value != [] and name not in unread:
             shown[name] = ", ".join(value) if isinstance(value, list) else str(value)
     return shown
