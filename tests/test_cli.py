@@ -220,7 +220,7 @@ def test_bad_tables(content, options, message, predict, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("fit loans.csv --out new.h5ad", "--label. Its header has 'customer', 'income'"),
+        ("fit loans.csv --out new.h5ad", "without one. Its header has 'customer', 'income'"),
         ("fit loans.csv --label risk --out new.h5ad", "name it in --id or --ignore"),
         ("fit loans.csv --label risks --out new.h5ad", "--label: loans.csv has no column 'risks'"),
         ("fit loans.csv --label risk --id customer --out new.h5ad --n-concepts 2.5", "--n-concepts must be"),

@@ -4,7 +4,7 @@ import json
 from argparse import Namespace
 from contextlib import suppress
 from dataclasses import fields, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -14,22 +14,22 @@ from .. import io, tl
 from .._config import Config
 from .._core.args import choice, listing
 from .._core.log import announce
-from .._data.labels import CONVENTIONAL, as_categories
-from .._data.table import category_name
+from .._data.labels import CONVENTIONAL, LISTED_COLUMNS, as_categories
+from .._data.table import category_name, is_marked_table
 from .._store.read import read
 from .._store.write import update
 from ._console import show
 from ._header import OBS_OPTIONS
 from ._input import read_input
-from ._names import label_columns
-from ._paths import STORES, check_targets
+from ._names import ASK_FOR_LABEL, label_columns
+from ._paths import STORES, TABLES, check_targets, input_kind
 from ._stores import write_h5ad
 from ._summary import summary
 
 # The options that go to `tl.tabcbm` as they are.
 _PASSED_ON = (
     *("n_concepts", "sparsity", "layer", "use_raw", "gene_symbols", "preprocess", "regression"),
-    *("gene_sets", "fdr", "n_runs", "rng"),
+    *("extra_concepts", "gene_sets", "fdr", "n_runs", "rng"),
 )
 
 
@@ -38,7 +38,7 @@ def run(args: Namespace) -> None:
     config = _config(args)
     with read_input(args) as adata:
         arguments = _arguments(args, adata)
-        tl.tabcbm(adata, args.label or None, config=config, key_added=args.key, **arguments)
+        tl.tabcbm(adata, _label(args, adata), config=config, key_added=args.key, **arguments)
         if args.id:
             _remember_ids(adata, args.key, args.id)
         _write_outputs(adata, args)
@@ -54,6 +54,16 @@ def _check_outputs(args: Namespace) -> None:
         )
     targets = {"--out": args.out, "--model": args.model, "--report": args.report}
     check_targets(targets, [args.input, args.metadata, args.gene_sets], args.overwrite)
+
+
+def _label(args: Namespace, adata: AnnData) -> list[str] | Literal[False] | None:
+    """A table that seems to have no label was likelier misread, so it is fitted without one only if asked."""
+    if args.no_label:
+        return False
+    is_table = input_kind(args.input) in TABLES or is_marked_table(adata.var)
+    if is_table and not label_columns(args, adata.obs):
+        raise ValueError(f"{ASK_FOR_LABEL} The annotations are {listing(adata.obs, most=LISTED_COLUMNS)}.")
+    return args.label or None
 
 
 def _remember_ids(adata: AnnData, key: str, id_columns: list[str]) -> None:

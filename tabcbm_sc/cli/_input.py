@@ -38,7 +38,7 @@ def read_input(args: Namespace, model: Model | None = None) -> Iterator[AnnData]
     source = Source.of_input(args)
     fields = read_fields(source) if kind in TABLES and kind != ".parquet" else None
 
-    if kind not in TABLES or (fields is not None and _has_genes_in_rows(fields, metadata, model)):
+    if kind not in TABLES or (fields is not None and _has_genes_in_rows(fields, args, metadata, model)):
         refuse_options(args, _TABLE_OPTIONS, "only to tables with a row for each record")
         matrix = _matrix(args, kind) if fields is None else nullcontext(read_gene_rows(fields, args))
         del fields  # the text is larger than its values
@@ -82,19 +82,28 @@ def _group_columns(args: Namespace, model: Model | None) -> list[str]:
     return [*(args.batch_key or model.params.batch_key), *(args.within or model.params.within)]
 
 
-def _has_genes_in_rows(fields: pa.Table, metadata: Metadata | None, model: Model | None) -> bool:
-    """Names decide: the model's genes lead the rows, or the metadata's cells lead the columns."""
+def _has_genes_in_rows(
+    fields: pa.Table, args: Namespace, metadata: Metadata | None, model: Model | None
+) -> bool:
+    """Names decide: the model's genes lead the rows, or the metadata's cells lead the columns.
+
+    A fit without a label may have neither, and then any genes count.
+    """
     if model is not None and model.is_table:
         return False
     if model is not None and has_rows_of(fields, model.features):
         return True
     if metadata is None:
-        return False
+        return model is None and args.no_label and _has_rows_of_genes(fields)
     if metadata.matches(fields.column_names[n_gene_columns(fields) :]):
         return True
     # If no names match, the error should quote those that are likelier the cells'.
     is_either_way = is_numbers_by_name(fields) and not are_genes(pd.Index(fields.column_names))
     return is_either_way and not any(map(metadata.matches, _leading_names(fields)))
+
+
+def _has_rows_of_genes(fields: pa.Table) -> bool:
+    return is_numbers_by_name(fields) and any(are_genes(pd.Index(names)) for names in _leading_names(fields))
 
 
 def _leading_names(fields: pa.Table) -> list[list[str]]:
@@ -115,7 +124,7 @@ def _matrix(args: Namespace, kind: str) -> AbstractContextManager[AnnData]:
 
 
 def _refuse_lack_of_labels(args: Namespace, model: Model | None) -> None:
-    needed = ["label"] if model is None else args.within or model.params.within
+    needed = args.label if model is None else args.within or model.params.within
     if needed:
         raise ValueError(
             f"{args.input} has no annotations of its cells. Pass --metadata FILE: a table with the name and "

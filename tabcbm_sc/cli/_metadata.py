@@ -102,7 +102,7 @@ class Metadata:
         announce(f"Joined {self._source.path} by its column {key!r}.")
         if (rows < 0).any():
             announce(
-                f"{(rows < 0).sum():,} of {len(rows):,} names have no row there, and so no label: "
+                f"{(rows < 0).sum():,} of {len(rows):,} names have no row there, and so no annotations: "
                 f"{listing(distinct[rows < 0], most=_N_EXAMPLES)}."
             )
         return key, rows[codes]

@@ -13,6 +13,7 @@ from .._data.labels import CONVENTIONAL, MOST_NUMBERED_CLASSES, odd_number
 from .._data.spellings import NUMBER
 from ._values import trimmed
 
+ASK_FOR_LABEL = "Name the column to explain with --label, or pass --no-label to find programs without one."
 # These mean missing in some files and are a class in others: North America, not applicable, a null allele.
 _DOUBTFUL = ("NA", "N/A", "n/a", "NULL", "null")
 # As in EU and APAC, beside which NA is one more.
@@ -40,7 +41,7 @@ def keep_names(table: pd.DataFrame, fields: pa.Table, args: Namespace, groups: C
 
 def label_columns(args: Namespace, table: Container[str]) -> list[str]:
     """Those that a fit explains."""
-    if args.command != "fit":
+    if args.command != "fit" or args.no_label:
         return []
     return args.label or [name for name in CONVENTIONAL if name in table][:1]
 

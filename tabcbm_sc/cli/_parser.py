@@ -94,7 +94,13 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Example: tabcbm fit cells.h5ad --label cell_type --out fitted.h5ad --model cells.tabcbm"
     add = parser.add_argument
     add("input", type=_path, metavar="INPUT", help=_INPUT)
-    _columns(parser, "--label", "what to explain; repeat it to explain combinations")
+    label = parser.add_mutually_exclusive_group()
+    _columns(label, "--label", "what to explain; repeat it to explain combinations")
+    label.add_argument(
+        "--no-label",
+        action="store_true",
+        help="find programs without a label; the default for cells that have no conventional one",
+    )
     add("--out", type=_path, required=True, metavar="OUT.h5ad", help="the data with the results")
     add("--model", type=_path, metavar="FILE", help="also save a small model file, for `tabcbm predict`")
     add("--report", type=_path, metavar="PAGE.html", help="also save a report")
@@ -114,6 +120,12 @@ def _model(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the model")
     add = group.add_argument
     add("--n-concepts", type=_count_or_auto, metavar="N", help="the number of concepts (auto)")
+    add(
+        "--extra-concepts",
+        type=_count_or_auto,
+        metavar="N",
+        help="programs to add that the label does not need, or 'auto' for all that are coherent (0)",
+    )
     add("--sparsity", type=float, metavar="X", help="larger gives shorter lists of features (1)")
     add(
         "--regression",

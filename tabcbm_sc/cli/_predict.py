@@ -15,7 +15,7 @@ from .._core.files import replacing
 from .._core.log import announce
 from .._data.table import is_marked_table
 from .._store.model_file import read_model
-from .._store.read import Result, model_in, read, read_uns
+from .._store.read import Result, model_in, read, read_uns, require_label
 from .._store.slots import Slots, Uns, check_key
 from .._store.write import UNASSIGNED
 from ._csv import write_csv
@@ -38,7 +38,10 @@ def run(args: Namespace) -> None:
     if args.reasons is not None:
         whole_number("--reasons", args.reasons, high=_MOST_REASONS)
     uns = _read_fit(args.model, check_key("key", args.key))
-    with read_input(args, model_in(uns, args.key)) as adata:
+    model = model_in(uns, args.key)
+    if args.reasons is not None:
+        require_label(model, "--reasons")
+    with read_input(args, model) as adata:
         if out_kind == ".csv":
             _forget_own_fit(adata, args.key_added or args.key)
         result = _predict(adata, uns, args)
@@ -52,7 +55,8 @@ def run(args: Namespace) -> None:
             earlier = [name for name in adata.obs if name.startswith(reason_prefix(result))]
             adata.obs = adata.obs.drop(columns=earlier).assign(**reasons)
             write_h5ad(adata, args.out, args.input)
-    announce(f"Wrote {adata.n_obs:,} predictions to {args.out}")
+    written = "predictions" if model.has_label else f"scored {result.row_noun}s"
+    announce(f"Wrote {adata.n_obs:,} {written} to {args.out}")
     if args.min_confidence is not None:  # the core counts only the cells that it rejects
         announce(_unassigned_line(result))
 
@@ -111,9 +115,10 @@ def _output_table(result: Result, args: Namespace, reasons: Columns) -> pd.DataF
         if name in obs:
             columns.append((name, obs[name].array))
     columns += reasons.items()
-    if not result.model.is_regression:
+    if len(result.model.classes):
         names = [slots(f"proba_{name}") for name in result.model.classes]
         probabilities = np.asarray(result.adata.obsm[slots("proba")])
         columns += zip(names, probabilities.T, strict=True)
     columns += zip(result.names, result.scores.T, strict=True)
+    columns += zip((slots(f"activity_{name}") for name in result.names), result.activity.T, strict=True)
     return pd.concat([pd.Series(values, name=name) for name, values in columns], axis=1)

@@ -18,22 +18,29 @@ _N_COMPARISONS = 3
 
 def summary(adata: AnnData, key: str) -> str:
     result = read(adata, key)
-    best = _best_matches(result.uns["alignment"])
+    concepts = result.uns["concepts"]
     noun = result.feature_noun
-    columns = {
-        "concept": result.names,
-        "best match": best["program"].where(best["r"].fillna(0) != 0, ""),  # a constant score matches nothing
-        "r": [f"{r:+.2f}" if r else "" for r in best["r"].fillna(0)],
-        f"{noun}s": result.uns["concepts"]["n_features"],
-        f"top {noun}s": _top_features(result),
-    }
+    columns: dict[str, Iterable[object]] = {"concept": result.names}
+    if "origin" in concepts:
+        columns["origin"] = concepts["origin"]
+    if "coherence" in concepts:
+        columns["coherence"] = ["" if pd.isna(r) else f"{r:z.2f}" for r in concepts["coherence"]]
+    columns |= _best_matches(result.uns["alignment"])
+    columns[f"{noun}s"] = concepts["n_features"]
+    columns[f"top {noun}s"] = _top_features(result)
     return "\n".join([*_aligned_lines(columns), "", *_evidence_lines(result), _validation_line(result)])
 
 
-def _best_matches(alignment: pd.DataFrame) -> pd.DataFrame:
-    """Each concept's row with the largest |r|."""
+def _best_matches(alignment: pd.DataFrame) -> dict[str, Iterable[object]]:
+    """Each concept's known program with the largest |r|, as columns."""
+    if alignment.empty:
+        return {}
     strength = alignment["r"].abs().fillna(0)
-    return alignment.loc[strength.groupby(alignment["concept"]).idxmax()]
+    best = alignment.loc[strength.groupby(alignment["concept"]).idxmax()]
+    return {
+        "best match": best["program"].where(best["r"].fillna(0) != 0, ""),  # a constant score matches nothing
+        "r": [f"{r:+.2f}" if r else "" for r in best["r"].fillna(0)],
+    }
 
 
 def _top_features(result: Result) -> pd.Series:
@@ -82,7 +89,9 @@ def _comparison_name(row: Mapping[str, object]) -> str:
 
 def _validation_line(result: Result) -> str:
     metrics = result.uns["metrics"]
-    if result.model.is_regression:
+    if not result.model.has_label:
+        quality = f"variance explained (listed {result.feature_noun}s): {metrics['variance_explained']:.1%}"
+    elif result.model.is_regression:
         quality = f"R2: {metrics['r2']:.3f}"
     else:
         quality = f"accuracy: {metrics['accuracy']:.1%} (baseline {metrics['baseline_accuracy']:.1%})"

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from .._core.args import listing
 from .._core.log import announce
+from .._data.conventions import TRANSPOSE, are_genes
 from .._data.labels import CONVENTIONAL
 from ..pp._layout import check_orientation
 from ._fields import ROW_NAMES, read_parquet
@@ -60,10 +61,10 @@ def read_table(
 
     if file.metadata is not None:
         table = _with_metadata(table, file.metadata, args, file.groups)
-    elif args.command == "fit" and file.fields is not None:
+    elif args.command == "fit" and not args.no_label and file.fields is not None:
         _refuse_matrix_without_labels(file.fields, list(table), args)
-    if args.command == "fit" and table.columns.intersection(labels := list(args.label or CONVENTIONAL)).empty:
-        check_orientation(table, labels)
+    if args.command == "fit":
+        _refuse_transposed(table, args)
     refuse_absent(named, table.columns, file.source)
     return table
 
@@ -115,6 +116,15 @@ def _refuse_units(table: pd.DataFrame, fields: pa.Table, args: Namespace, texts:
             )
 
 
+def _refuse_transposed(table: pd.DataFrame, args: Namespace) -> None:
+    labels = list(args.label or CONVENTIONAL)
+    names = pd.Index(table.iloc[:, 0])
+    if args.no_label and are_genes(names):
+        raise ValueError(f"{args.input} has genes in rows ({listing(names[:3])}). {TRANSPOSE}")
+    if not args.no_label and table.columns.intersection(labels).empty:
+        check_orientation(table, labels)
+
+
 def _refuse_matrix_without_labels(fields: pa.Table, header: list[str], args: Namespace) -> None:
     labels = set(args.label or CONVENTIONAL)
     if not labels.isdisjoint(header) or not is_numbers_by_name(fields):
@@ -122,11 +132,12 @@ def _refuse_matrix_without_labels(fields: pa.Table, header: list[str], args: Nam
     rows = fields.column(0).to_pylist()
     if labels.isdisjoint(rows):
         lack = f"no column {listing(args.label)}" if args.label else "no column that --label names"
+        or_without = "" if args.label else " To find programs without a label, pass --no-label."
         raise ValueError(
             f"{args.input} has {lack}, and only numbers beside the names of its rows, such as "
             f"{listing(rows[:2])}. If it is a matrix with genes in rows, or with its labels elsewhere, pass "
-            "--metadata FILE: a table with the name and the label of each cell. "
-            f"{header_hint(header, Source.of_input(args))}"
+            "--metadata FILE: a table with the name and the label of each cell."
+            f"{or_without} {header_hint(header, Source.of_input(args))}"
         )
 
 

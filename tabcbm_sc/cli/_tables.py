@@ -23,6 +23,7 @@ from .._model.model import Model
 from ..pp import from_dataframe
 from ..pp._layout import check_orientation
 from ._header import OBS_OPTIONS, header_hint, rename_for_h5ad
+from ._names import ASK_FOR_LABEL
 from ._source import Source
 from ._table_file import TableFile, read_table
 
@@ -42,13 +43,14 @@ _ADVICE_ON_CATEGORIES = r" [^.]*`categorical`\."
 
 def table_to_fit(file: TableFile, args: Namespace) -> AnnData:
     table = read_table(file, args, categorical=args.categorical)
-    if not args.label:
+    if args.no_label:
+        _set_labels_aside(table, args)
+    elif not args.label:
         args.label = [_conventional_label(table, file.source)]
     if both := set(args.label) & {*args.id, *args.ignore}:
         raise ValueError(f"{listing(both)} cannot be the label and be set aside by --id or --ignore too.")
     special = _special_values(args, table)
-    label = table[args.label[0]]
-    if len(args.label) == 1 and label.dtype.kind in "iuf":
+    if len(args.label) == 1 and (label := table[args.label[0]]).dtype.kind in "iuf":
         table[label.name] = _numeric_label(label, special, args.regression)
     for name in args.covariates:
         if table[name].dtype.kind in "iuf":  # a code such as -9 is no age
@@ -65,12 +67,20 @@ def table_to_fit(file: TableFile, args: Namespace) -> AnnData:
     return adata
 
 
+def _set_labels_aside(table: pd.DataFrame, args: Namespace) -> None:
+    """As a feature, a label would steer the programs that are to be found without it."""
+    has_role = {name for option in ("id", "ignore", *OBS_OPTIONS) for name in getattr(args, option)}
+    if labels := [name for name in CONVENTIONAL if name in table and name not in has_role]:
+        announce(f"Keeping {listing(labels)} as annotation, and not as a feature.")
+        args.ignore = [*args.ignore, *labels]
+
+
 def _conventional_label(table: pd.DataFrame, source: Source) -> str:
     for name in CONVENTIONAL:
         if name in table:
             announce(f"Explaining column {name!r}. Pass --label for another.")
             return name
-    raise ValueError(f"Name the column to explain with --label. {header_hint(table.columns, source)}")
+    raise ValueError(f"{ASK_FOR_LABEL} {header_hint(table.columns, source)}")
 
 
 def _numeric_label(label: pd.Series, special: _SpecialValues, regression: bool | None) -> pd.Series:
