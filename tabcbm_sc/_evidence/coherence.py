@@ -16,10 +16,10 @@ _MOST_GENES = 120  # the weaker genes of a longer list add more noise than agree
 _TESTED_Z = 7
 _UNTESTED_Z = 10
 _BEYOND_CHANCE_R = 0.55
-# In other cells than it was chosen in, noise reaches this z once in 300,000 lists. In many cells slight
+# In other cells than it was chosen in, noise reaches this z once in 30,000 lists. In many cells slight
 # artefacts do too, such as those of the logarithm at low depth, so the correlation has a floor as well.
-_HELD_Z = 4.5
-_LEAST_HELD_R = 0.15
+_HELD_Z = 4
+_LEAST_HELD_R = 0.1
 _TINY = 1e-9
 
 
@@ -32,8 +32,12 @@ class Halves(NamedTuple):
     @classmethod
     def of(cls, features: Features, signs: np.ndarray, strength: np.ndarray) -> "Halves":
         """Both arrays are features × lists. A list has the features whose strength is above 0."""
+        return cls.weighted(features, np.sign(signs), strength)
+
+    @classmethod
+    def weighted(cls, features: Features, weights: np.ndarray, strength: np.ndarray) -> "Halves":
         ranks = ranks_from_top(strength)
-        weights = np.sign(signs) * ((strength > 0) & (ranks < _MOST_GENES))
+        weights = weights * ((strength > 0) & (ranks < _MOST_GENES))
         return cls(features.project(weights * (ranks % 2 == 0)), features.project(weights * (ranks % 2 == 1)))
 
     @property
@@ -53,19 +57,19 @@ class Halves(NamedTuple):
 
 
 class HeldOut(NamedTuple):
-    """Rows that lists were not chosen on. The lists' arrays are as in :meth:`Halves.of`."""
+    """Rows that lists were not chosen on. Arrays of lists are features × lists, as in :class:`Halves`."""
 
     features: Features
     depth: np.ndarray
     groups: np.ndarray  # that halves are compared inside of
 
-    def coherence(self, signs: np.ndarray, strength: np.ndarray) -> np.ndarray:
+    def coherence(self, weights: np.ndarray, strength: np.ndarray) -> np.ndarray:
         """The correlation of each list's halves, net of depth and the other lists."""
-        return _net_of_each_other(self._halves(signs, strength))
+        return _net_of_each_other(self._halves(weights, strength))
 
-    def coherent(self, signs: np.ndarray, strength: np.ndarray) -> np.ndarray:
+    def coherent(self, weights: np.ndarray, strength: np.ndarray) -> np.ndarray:
         """Mark the lists that pass. The worst goes first, since near copies hide each other."""
-        first, second = self._halves(signs, strength)
+        first, second = self._halves(weights, strength)
         kept = np.ones(first.shape[1], bool)
         while kept.any():
             r = _net_of_each_other(Halves(first[:, kept], second[:, kept]))
@@ -75,9 +79,11 @@ class HeldOut(NamedTuple):
             kept[np.flatnonzero(kept)[r.argmin()]] = False
         return kept
 
-    def _halves(self, signs: np.ndarray, strength: np.ndarray) -> Halves:
+    def _halves(self, weights: np.ndarray, strength: np.ndarray) -> Halves:
         depth = centred_within(self.depth.astype(float), self.groups)
-        halves = (centred_within(half, self.groups) for half in Halves.of(self.features, signs, strength))
+        halves = (
+            centred_within(half, self.groups) for half in Halves.weighted(self.features, weights, strength)
+        )
         return Halves(*(half - depth @ np.linalg.lstsq(depth, half)[0] for half in halves))
 
 

@@ -54,6 +54,13 @@ class Draft:
         return members
 
     @property
+    def kernel(self) -> np.ndarray:
+        """All features × concepts: the linear weights, before the gates."""
+        kernel = np.zeros(self.strength.shape)
+        kernel[self.inputs] = self.weights["linear"]["kernel"]
+        return kernel
+
+    @property
     def is_found(self) -> np.ndarray:
         """Marks the concepts that stand for anything."""
         return self.members.any(axis=0) | (self.predictable and not self.is_hard)

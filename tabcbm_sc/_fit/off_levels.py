@@ -28,11 +28,9 @@ def relevelled(draft: Draft, problem: Problem) -> Draft:
     features, design = problem.sample
     if design.is_regression and design.strata is None:
         return draft
-    kernel = np.zeros(draft.strength.shape)
-    kernel[draft.inputs] = draft.weights["linear"]["kernel"]
     bias = draft.weights["linear"]["bias"]
     gain = np.exp(draft.weights["gain"]["log"])
-    logits = (features.project(kernel * draft.members) + bias) * gain
+    logits = (features.project(draft.kernel * draft.members) + bias) * gain
     if design.strata is not None:
         return draft.with_arrays("strata", offset=stratum_offsets(logits, design) / gain)
     middle, factor = _sharpening(logits, design, problem.class_sizes)

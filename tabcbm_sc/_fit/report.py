@@ -184,7 +184,8 @@ def _coherence(problem: Problem, draft: Draft, model: Model) -> np.ndarray:
     held = problem.held_out
     if problem.has_label:  # its concepts may differ between donors alone
         held = held._replace(groups=problem.design.stratum_codes[problem.validation])
-    coherence = held.coherence(model.loadings[model.usable], draft.strength * members)
+    weights = np.sign(model.loadings[model.usable]) if problem.has_label else draft.kernel
+    coherence = held.coherence(weights, draft.strength * members)
     return np.where(members.sum(axis=0) > 1, coherence, np.nan)
 
 

@@ -18,7 +18,6 @@ from ..start import gated_programs
 from .search import Found, most_members, search
 from .usage import levelled, logits_of
 
-
 # The start is near the end, and there is no label predictor to wait for.
 _STEPS = 200
 _BATCH_ROWS = 256
@@ -27,12 +26,13 @@ _ANCHOR = 0.01
 _DROPOUT = 0.2
 # Beside a label, a program counts as new if the label's concepts leave this share of its variance.
 _LEAST_NEW_SHARE = 0.5
+_OFF = -3.0  # the logit of a concept without features
 _TINY = 1e-9
 
 
 def train(trainer: Trainer) -> Draft:
     problem = trainer.problem
-    found = _wanted(search(problem), problem)
+    found = _wanted(search(problem, trainer.rng), problem)
     most = most_members(problem.features.n_features, most_genes(problem))
     draft = _started(found, problem, most)
     soft, hard = _stages(problem, draft)
@@ -54,11 +54,9 @@ def finish(trainer: Trainer, draft: Draft) -> Draft:
     """Test the lists as they now are. One that fails goes, or is emptied if the user fixed their number."""
     problem = trainer.problem
     members = draft.members
-    signs = np.zeros(members.shape)
-    signs[draft.inputs] = draft.weights["linear"]["kernel"]
     free = np.arange(problem.n_asked, draft.k)
     kept = np.arange(draft.k) < problem.n_asked
-    kept[free] = problem.held_out.coherent(signs[:, free], (draft.strength * members)[:, free])
+    kept[free] = problem.held_out.coherent(draft.kernel[:, free], (draft.strength * members)[:, free])
     members &= kept
     if problem.n_concepts is None:
         concepts = np.flatnonzero(kept) if kept.any() else np.arange(1)
@@ -66,7 +64,7 @@ def finish(trainer: Trainer, draft: Draft) -> Draft:
         members = members[:, concepts]
     draft = draft.with_members(members)
     is_empty = ~members.any(axis=0)
-    bias = np.where(is_empty, logits_of(np.zeros(1)), draft.weights["linear"]["bias"])
+    bias = np.where(is_empty, _OFF, draft.weights["linear"]["bias"])
     return replace(draft.with_arrays("linear", bias=bias), predictable=not is_empty.all())
 
 

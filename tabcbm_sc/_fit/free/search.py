@@ -1,7 +1,6 @@
 """Find programs without a label, as features = usage × loadings with sparse loadings and usage above 0.
 
-A program starts as features that correlate in what earlier programs leave unexplained, and stays only if it
-is coherent in rows that the search has not seen.
+Each trial is refined by regression, and stays only if it is coherent in rows that the regression has not seen.
 """
 
 from dataclasses import dataclass
@@ -12,28 +11,25 @@ import numpy as np
 
 from ..._core.codes import centred_within
 from ..._core.features import Features
-from ..._core.linear import inverse_gram, leading_directions, varimax
+from ..._core.linear import inverse_gram
 from ..._core.rows import ranks_from_top
 from ..._evidence.coherence import HeldOut, depth_terms
 from ..discover.programs import LEADING_FEATURES, LEAST_FEATURES, SIGNIFICANT, Programs, towards_heavier_tail
 from ..problem import Problem
-from .usage import levelled
+from .trials import LEAST_NOISE, correlated_features, rare_in_clusters
+from .usage import beyond_noise, levelled
 from .variable import variable_features
 
 # The programs that are tried at first, and then in what is left, where rare types show.
 _FIRST_TRIALS = 40
 _LATER_TRIALS = 12
-_MOST_SEARCHES = 8
+_MOST_LATER_SEARCHES = 6  # they end sooner if one adds nothing
 # Each round estimates usage and loadings in turn. Trials are tested after so many, and again after as many.
 _ROUNDS_BEFORE_A_TEST = 2
 _TESTS = 2
-# Usage below this is the noise of cells that lack the program, which in a rare one would outweigh the rest.
-_LEAST_USAGE = 0.15
 # A program is sparse only if it has at most one in so many of the features.
 _FEATURES_FOR_A_MEMBER = 4
 _RIDGE = 0.01  # as a share of the diagonal, so that two trials of one program can still be solved for
-# Added to a feature's unexplained variance, or genes that are hardly ever seen would count most.
-_LEAST_NOISE = 0.1
 
 
 class Found(NamedTuple):
@@ -79,8 +75,8 @@ class _Rows:
     are_signed: bool  # whether a program may lower features, as a table's may
 
     @cached_property
-    def gram(self) -> np.ndarray:
-        return self.values.T @ self.values
+    def squares(self) -> np.ndarray:
+        return np.einsum("ij,ij->j", self.values, self.values)
 
     def usage(self, factors: _Factors) -> np.ndarray:
         return levelled(self.values @ factors.weights / self.weights, self.strata)
@@ -90,18 +86,18 @@ class _Rows:
 
     def regressors(self, usage: np.ndarray) -> np.ndarray:
         """Each program's usage, net of depth."""
-        used = self.weighted((usage - _LEAST_USAGE).clip(0))
+        used = self.weighted(beyond_noise(usage))
         depth = self.weighted(self.depth)
         return used - depth @ np.linalg.lstsq(depth, used)[0]
 
 
-def search(problem: Problem) -> Found:
+def search(problem: Problem, rng: np.random.Generator) -> Found:
     """The programs come in the order of the variance that they explain."""
     columns = variable_features(problem.features, problem.preprocessing, problem.spread)
     values = problem.features.dense(columns)
     rows = _training_rows(problem, values)
     held = problem.held_out._replace(features=Features.plain(values[problem.validation]))
-    factors = _factors(rows, held)
+    factors = _factors(rows, held, rng)
     if not factors.k:
         return Found(Programs.blank(problem.features.n_features, 0), np.zeros((len(values), 0), np.float32))
 
@@ -111,7 +107,7 @@ def search(problem: Problem) -> Found:
     # Centring the regressors in the strata does the same for all features, without forming those.
     products = features.sums(centred_within(regressors * rows.weights, rows.strata).T).T
     squares = features.squares.astype(np.float32)
-    squares[columns] = np.diag(rows.gram)
+    squares[columns] = rows.squares
     z = _regression(products, squares, regressors).z
     explained = (regressors**2).sum(axis=0) * (factors.loadings**2).sum(axis=0)
     order = np.argsort(-explained, kind="stable")
@@ -128,45 +124,31 @@ def _training_rows(problem: Problem, values: np.ndarray) -> _Rows:
     return _Rows(centred, weights, strata, depth_terms(features, is_table=is_table), are_signed=is_table)
 
 
-def _factors(rows: _Rows, held: HeldOut) -> _Factors:
+def _factors(rows: _Rows, held: HeldOut, rng: np.random.Generator) -> _Factors:
     n_features = rows.values.shape[1]
-    factors = _Factors(np.zeros((n_features, 0), np.float32), np.ones((n_features, 1), np.float32))
-    for n_trials in [_FIRST_TRIALS] + [_LATER_TRIALS] * (_MOST_SEARCHES - 1):
-        n_before = factors.k
-        factors = factors._replace(loadings=np.hstack([factors.loadings, _trials(rows, factors, n_trials)]))
-        for _ in range(_TESTS):
-            factors = _coherent(_refined(factors, rows), held)
-        if factors.k - n_before < _LATER_TRIALS / 4:
+    none = _Factors(np.zeros((n_features, 0), np.float32), np.ones((n_features, 1), np.float32))
+    factors = _with_trials(none, correlated_features(rows.values, _FIRST_TRIALS), rows, held)
+    n_before = 0
+    for _ in range(_MOST_LATER_SEARCHES):
+        if factors.k <= n_before:
             break
+        n_before = factors.k
+        is_listed = factors.loadings.any(axis=1)
+        trials = rare_in_clusters(rows.values, rows.usage(factors), is_listed, _LATER_TRIALS, rng)
+        factors = _with_trials(factors, trials, rows, held)
     return factors
 
 
-def _trials(rows: _Rows, factors: _Factors, k: int) -> np.ndarray:
-    """Features × at most k: sparse directions of what the factors leave.
-
-    Correlations within reach of chance are shrunk to zero first (Deshpande and Montanari 2016). A program of
-    few genes in few cells then stands out, though it is lost among the principal components.
-    """
-    n_rows = len(rows.values)
-    explaining = rows.depth[:, :0]
-    if factors.k:
-        usage = rows.usage(factors)
-        explaining = np.hstack([rows.depth, usage, usage.clip(0)])
-    explained = rows.values.T @ np.linalg.qr(rows.weighted(explaining)).Q
-    correlations = rows.gram - explained @ explained.T
-    deviations = np.sqrt(np.diag(correlations) + _LEAST_NOISE * n_rows)
-    correlations /= deviations
-    correlations /= deviations[:, None]
-    np.fill_diagonal(correlations, 0)
-    chance = SIGNIFICANT / n_rows**0.5
-    correlations -= correlations.clip(-chance, chance)
-
-    directions = leading_directions(correlations, k)
-    directions = directions[:, ((correlations @ directions) * directions).sum(axis=0) > 0]
-    if not directions.size:
-        return directions
-    loadings = towards_heavier_tail(varimax(directions)).astype(np.float32)
-    return loadings * _leading(_evidence(loadings, rows.are_signed), bar=0)
+def _with_trials(factors: _Factors, trials: np.ndarray, rows: _Rows, held: HeldOut) -> _Factors:
+    """Refine old programs and new together, and keep the coherent ones."""
+    trials = towards_heavier_tail(trials).astype(np.float32)
+    trials *= _leading(_evidence(trials, rows.are_signed), bar=0)
+    factors = factors._replace(loadings=np.hstack([factors.loadings, trials]))
+    for _ in range(_TESTS):
+        factors = _refined(factors, rows)
+        kept = held.coherent(factors.loadings, np.abs(factors.loadings))
+        factors = factors._replace(loadings=factors.loadings[:, kept])
+    return factors
 
 
 def _refined(factors: _Factors, rows: _Rows) -> _Factors:
@@ -174,14 +156,9 @@ def _refined(factors: _Factors, rows: _Rows) -> _Factors:
         if not factors.k:
             break
         regressors = rows.regressors(rows.usage(factors))
-        loadings, z, noise = _regression(rows.values.T @ regressors, np.diag(rows.gram), regressors)
+        loadings, z, noise = _regression(rows.values.T @ regressors, rows.squares, regressors)
         factors = _Factors(loadings * _leading(_evidence(z, rows.are_signed), SIGNIFICANT), noise)
     return factors
-
-
-def _coherent(factors: _Factors, held: HeldOut) -> _Factors:
-    kept = held.coherent(factors.loadings, np.abs(factors.loadings))
-    return factors._replace(loadings=factors.loadings[:, kept])
 
 
 def _regression(products: np.ndarray, squares: np.ndarray, regressors: np.ndarray) -> _Regression:
@@ -189,7 +166,7 @@ def _regression(products: np.ndarray, squares: np.ndarray, regressors: np.ndarra
     covariance = inverse_gram(regressors, _RIDGE)
     loadings = products @ covariance
     left = squares - (loadings * products).sum(axis=1)
-    noise = left.clip(0)[:, None] / len(regressors) + _LEAST_NOISE
+    noise = left.clip(0)[:, None] / len(regressors) + LEAST_NOISE
     return _Regression(loadings, loadings / np.sqrt(np.diag(covariance) * noise), noise)
 
 

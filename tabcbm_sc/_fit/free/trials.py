@@ -1,0 +1,64 @@
+"""Guess where programs may be. Each function returns features × trials, with columns of unit length."""
+
+import numpy as np
+
+from ..._core.codes import means_by
+from ..._core.linear import k_means, leading_directions, varimax
+from ..discover.programs import SIGNIFICANT
+
+# A cluster is searched in so many of its highest features, for so many programs.
+_CLUSTER_FEATURES = 100
+_TRIALS_A_CLUSTER = 3
+_LEAST_CLUSTER_ROWS = 20
+# Added to a feature's variance, or genes that are hardly ever seen would count most.
+LEAST_NOISE = 0.1
+
+
+def correlated_features(values: np.ndarray, k: int) -> np.ndarray:
+    """At most k sparse directions of centred rows.
+
+    Correlations within reach of chance are shrunk to zero first (Deshpande and Montanari 2016), so that a
+    program of a few genes is not lost among the thousands that have none.
+    """
+    correlations = values.T @ values
+    deviations = np.sqrt(np.diag(correlations) + LEAST_NOISE * len(values))
+    correlations /= deviations
+    correlations /= deviations[:, None]
+    np.fill_diagonal(correlations, 0)
+    chance = SIGNIFICANT / len(values) ** 0.5
+    correlations -= correlations.clip(-chance, chance)
+
+    directions = leading_directions(correlations, k)
+    directions = directions[:, ((correlations @ directions) * directions).sum(axis=0) > 0]
+    return varimax(directions) if directions.size else directions
+
+
+def rare_in_clusters(
+    values: np.ndarray, usage: np.ndarray, is_listed: np.ndarray, k: int, rng: np.random.Generator
+) -> np.ndarray:
+    """At most k directions in what the programs of this ``usage`` leave unexplained.
+
+    A rare type's cells are alike in those programs, and so share a cluster. There they are not rare, and
+    their markers are among the features that are high in the cluster though no program lists them.
+    """
+    clusters = k_means(usage.clip(0, 1), usage.shape[1] + 1, rng)
+    means, sizes = means_by(values, clusters)
+    trials = [np.zeros((len(is_listed), 0))]
+    prominence = []
+    for cluster in np.flatnonzero(sizes >= _LEAST_CLUSTER_ROWS):
+        rows = np.flatnonzero(clusters == cluster)
+        highest = np.argsort(-means[cluster] * ~is_listed, kind="stable")[:_CLUSTER_FEATURES]
+        left = _unexplained(values[np.ix_(rows, highest)], usage[rows])
+        _, lengths, axes = np.linalg.svd(left, full_matrices=False)
+        directions = varimax(axes[:_TRIALS_A_CLUSTER].T)
+        by_chance = lengths[: 2 * _TRIALS_A_CLUSTER + 1][-1]
+        prominence += list(np.linalg.norm(left @ directions, axis=0) / (by_chance + LEAST_NOISE))
+        trials.append(np.zeros((len(is_listed), directions.shape[1])))
+        trials[-1][highest] = directions
+    return np.hstack(trials)[:, np.argsort(prominence)[::-1][:k]]
+
+
+def _unexplained(values: np.ndarray, usage: np.ndarray) -> np.ndarray:
+    regressors = np.column_stack([np.ones(len(usage), usage.dtype), usage])
+    left = values - regressors @ np.linalg.lstsq(regressors, values)[0]
+    return left / np.sqrt(left.var(axis=0) + LEAST_NOISE)
