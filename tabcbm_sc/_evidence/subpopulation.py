@@ -59,13 +59,19 @@ def subpopulation(residuals: Residuals, weights: np.ndarray, sides: np.ndarray) 
     # The test of McCarthy and Smyth (2009) against a threshold.
     margin = _LEAST_CHANGE * residuals.doubling
     p = ndtr((margin - np.abs(changes)) / errors) + ndtr((-margin - np.abs(changes)) / errors)
-    lower_half = activity[sides == LOUD] <= np.median(activity[sides == QUIET])
+    # Netting out the other programs could hide a change that all cells have in these genes.
+    plain = searched.activity(searched.weights(members[:, None])[:, 0])
     return Subpopulation(
         shares=means_by(on[:, None], sides).means[:NEITHER, 0],
-        untouched=2 * float(lower_half.mean()),
+        untouched=min(_untouched(activity, sides), _untouched(plain, sides)),
         z=changes / errors,
         q=q_values(p, changes > 0, residuals.doubling / errors),
     )
+
+
+def _untouched(activity: np.ndarray, sides: np.ndarray) -> float:
+    """Half of such cells lie below the quiet side's median, and hardly any others (Storey 2002)."""
+    return 2 * float((activity[sides == LOUD] <= np.median(activity[sides == QUIET])).mean())
 
 
 def _chances(activity: np.ndarray, sides: np.ndarray) -> np.ndarray:
