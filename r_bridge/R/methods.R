@@ -125,7 +125,8 @@ evidence_lines <- function(evidence, most = 3) {
 
 comparison_names <- function(rows) {
   after <- function(word, values) ifelse(nzchar(values), paste("", word, values), "")
-  paste0(rows$group, after("against", rows$reference), after("in", rows$stratum))
+  place <- ifelse(rows$cells == "some", "in some cells of", "in")
+  paste0(rows$group, after("against", rows$reference), after(place, rows$stratum))
 }
 
 #' @export

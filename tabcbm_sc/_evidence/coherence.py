@@ -60,31 +60,31 @@ class HeldOut(NamedTuple):
     """Rows that lists were not chosen on. Arrays of lists are features × lists, as in :class:`Halves`."""
 
     features: Features
-    depth: np.ndarray
+    nuisance: np.ndarray  # rows × columns that halves are compared net of, such as depth
     groups: np.ndarray  # that halves are compared inside of
 
     def coherence(self, weights: np.ndarray, strength: np.ndarray) -> np.ndarray:
-        """The correlation of each list's halves, net of depth and the other lists."""
+        """The correlation of each list's halves, net of the nuisance and the other lists."""
         return _net_of_each_other(self._halves(weights, strength))
 
     def coherent(self, weights: np.ndarray, strength: np.ndarray) -> np.ndarray:
         """Mark the lists that pass. The worst goes first, since near copies hide each other."""
         first, second = self._halves(weights, strength)
-        kept = np.ones(first.shape[1], bool)
+        # Taking out a list that it overlaps can make halves agree that by themselves do not.
+        kept = _correlations(first, second) > 0
         while kept.any():
             r = _net_of_each_other(Halves(first[:, kept], second[:, kept]))
-            freedom = len(first) - len(np.unique(self.groups)) - self.depth.shape[1] - kept.sum()
+            freedom = len(first) - len(np.unique(self.groups)) - self.nuisance.shape[1] - kept.sum()
             if r.min() >= max(_LEAST_HELD_R, np.tanh(_HELD_Z / np.sqrt(max(freedom, 1)))):
                 break
             kept[np.flatnonzero(kept)[r.argmin()]] = False
         return kept
 
     def _halves(self, weights: np.ndarray, strength: np.ndarray) -> Halves:
-        depth = centred_within(self.depth.astype(float), self.groups)
-        halves = (
-            centred_within(half, self.groups) for half in Halves.weighted(self.features, weights, strength)
-        )
-        return Halves(*(half - depth @ np.linalg.lstsq(depth, half)[0] for half in halves))
+        nuisance = centred_within(self.nuisance.astype(float), self.groups)
+        halves = np.hstack(Halves.weighted(self.features, weights, strength))
+        halves = centred_within(halves.astype(float), self.groups)
+        return Halves(*np.hsplit(halves - nuisance @ np.linalg.lstsq(nuisance, halves)[0], 2))
 
 
 def _net_of_each_other(halves: Halves) -> np.ndarray:
@@ -97,7 +97,11 @@ def _net_of_each_other(halves: Halves) -> np.ndarray:
     own = wholes @ inverse / np.diag(inverse)
     shares = (own * halves.first).sum(axis=0) / ((own * own).sum(axis=0) + _TINY)
     first = halves.first - wholes @ (inverse @ (wholes.T @ halves.first)) + own * shares
-    second = own - first
+    return _correlations(first, own - first)
+
+
+def _correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Of centred columns, pair by pair."""
     lengths = np.linalg.norm(first, axis=0) * np.linalg.norm(second, axis=0)
     return (first * second).sum(axis=0) / (lengths + _TINY)
 

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import betaln, fdtri, stdtr
 
+from .._core.linear import median_trend
 from .effects import Effects
 
 # The degrees of freedom that the prior may be worth. The likelihood chooses.
@@ -26,7 +27,7 @@ class Moderated:
     @classmethod
     def of(cls, effects: Effects) -> "Moderated":
         variances = (effects.residuals**2).sum(axis=0) / effects.freedom + _TINY
-        medians = _trend(variances, effects.reach)
+        medians = median_trend(variances, effects.reach, _FEATURES_A_BIN)
         telling = effects.best_measured(_TELLING_FEATURES)
         allowed = _PRIOR_FREEDOMS.clip(max=len(variances) / _FEATURES_FOR_A_FREEDOM)
         freedom = _likeliest_freedom((variances / medians)[telling], effects.freedom, allowed)
@@ -53,12 +54,6 @@ class Moderated:
         """Each feature's: the prior's, the residuals' and the term's."""
         effects = self.effects
         return self.prior_freedom * self.prior_variance + (effects.residuals**2).sum(axis=0) + effects.z**2
-
-
-def _trend(values: np.ndarray, along: np.ndarray) -> np.ndarray:
-    """A line through the medians of equal bins."""
-    bins = np.array_split(np.argsort(along), max(len(along) // _FEATURES_A_BIN, 1))
-    return np.interp(along, [np.median(along[one]) for one in bins], [np.median(values[one]) for one in bins])
 
 
 def _likeliest_freedom(ratios: np.ndarray, freedom: int, priors: np.ndarray) -> float:

@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._core.linear import inverse_gram
+
 _REGRESSION_ROUNDS = 10  # the result is only a start, so it need not converge
 # A program without a significant feature keeps those that reach this share of its best.
 _SHARE_OF_BEST = 0.7
 # As a share of the diagonal, so that two factors that have become one can still be solved for.
 _RIDGE = 1e-4
-_TINY = 1e-12
 
 
 def sparse_z(
@@ -24,7 +25,7 @@ def sparse_z(
     """
     for _ in range(_REGRESSION_ROUNDS):
         usage = rows @ usage_weights(loadings)
-        covariance = _inverse_gram(usage)
+        covariance = inverse_gram(usage, _RIDGE)
         loadings = adjusted(rows.T @ (usage @ covariance))
         z = loadings / np.sqrt(np.diag(covariance))
         size = np.abs(z)
@@ -35,9 +36,4 @@ def sparse_z(
 
 def usage_weights(loadings: np.ndarray) -> np.ndarray:
     """Features × programs: what a row is multiplied by to give its usage, by least squares."""
-    return loadings @ _inverse_gram(loadings)
-
-
-def _inverse_gram(columns: np.ndarray) -> np.ndarray:
-    gram = columns.T @ columns
-    return np.linalg.inv(gram + np.diag(_RIDGE * np.diag(gram) + _TINY))
+    return loadings @ inverse_gram(loadings, _RIDGE)

@@ -1,15 +1,15 @@
 """Make a model of a trained network: calibrate it, and add the summaries that its tools need."""
 
 import hashlib
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from .._core.codes import centred_within, compact, means_by
+from .._core.codes import means_by
 from .._core.design import Design
-from .._core.features import Features
 from .._data.expression import Scaling
 from .._data.families import MITOCHONDRIAL, RIBOSOMAL, in_families
 from .._data.preprocessing import ExpressionPreprocessing
@@ -22,14 +22,13 @@ from .._network.weights import Weights, each_weight, gate_logits, with_arrays
 from .._stats.score_levels import score_levels
 from .calibration import calibrate
 from .draft import Draft
+from .loadings import loadings_of
 from .problem import Problem
 from .request import Request
 
 _MOST_SUMMARISED_ROWS = 50_000  # bounds the dense inputs in memory; means gain nothing from more
 # A gene outside a list stays this far below the mask value of a member, whatever the case for it.
 _OUTSIDER_CEILING = 0.98 * MEMBER
-# Scores correlate, so their regression gets a ridge of this share of each one's sum of squares.
-_LOADING_RIDGE = 1e-2
 _ID_DIGITS = 16
 
 
@@ -41,7 +40,6 @@ class FittedScores(NamedTuple):
 
 def build_model(request: Request, problem: Problem, draft: Draft, device: str) -> tuple[Model, FittedScores]:
     rows = problem.some_training(_MOST_SUMMARISED_ROWS)
-    features = problem.features.take(rows)
     design = problem.design.take(rows)
     held = problem.design.take(problem.validation)
     x = draft.inputs_of(problem, rows)
@@ -67,7 +65,7 @@ def build_model(request: Request, problem: Problem, draft: Draft, device: str) -
         return whole
 
     is_table = problem.table is not None
-    loadings = _loadings(features, design, scores, problem.spread, one_sided=not is_table)
+    loadings = loadings_of(problem, rows, scores, draft.n_extra)
     frequency = None
     if draft.agreement is not None:
         frequency = for_all_features(draft.agreement.frequency * draft.is_found)
@@ -76,11 +74,11 @@ def build_model(request: Request, problem: Problem, draft: Draft, device: str) -
     preprocessing = problem.preprocessing.take(draft.inputs)
     model = Model(
         id=_identifier(weights, inputs, request.labels.classes),
-        params=request.params,
+        params=replace(request.params, extra_concepts=draft.n_extra),
         device=device,
         classes=np.array(request.labels.classes, object),
         strata=None if request.strata is None else np.array(request.strata.levels, object),
-        batches=_batches(request, problem, features, draft.inputs),
+        batches=_batches(request, problem, rows, draft.inputs),
         features=request.features,
         counted=request.source.matrix.counted,
         usable=usable,
@@ -113,27 +111,6 @@ def _masks(draft: Draft) -> np.ndarray:
     return masks
 
 
-def _loadings(
-    features: Features, design: Design, scores: np.ndarray, spread: np.ndarray, *, one_sided: bool
-) -> np.ndarray:
-    """Regress each feature, in its standard deviations, on all scores at once: (SᵀWS + ridge)⁻¹ SᵀW(x − x₀).
-
-    Scores of identities add up to a constant, so with an intercept their effects would be arbitrary.
-    For one-sided programs the median class therefore takes its place as x₀.
-    """
-    if one_sided and scores.shape[1] > 1 and design.strata is None:
-        baseline = np.median(features.means(compact(design.codes)).means, axis=0)
-    else:
-        scores = centred_within(scores, design.stratum_codes)
-        baseline = features.means(np.zeros_like(design.codes)).means[0]
-    weighted = scores.T * features.row_weights
-    gram = weighted @ scores
-    ridge = np.diag(_LOADING_RIDGE * np.diag(gram) + 1e-6)
-    products = features.sums(weighted) - np.outer(weighted.sum(axis=1), baseline)
-    slopes = np.linalg.solve(gram + ridge, products).T
-    return slopes / np.where(spread > 0, spread, np.inf)[:, None]
-
-
 def _profiles(x: np.ndarray, design: Design) -> np.ndarray:
     means, sizes = means_by(x, design.stratum_classes, design.n_stratum_classes)
     return np.where(sizes[:, None] >= LEAST_ROWS_IN_A_MEAN, means, np.nan).astype(np.float32)
@@ -163,11 +140,11 @@ def _markers(request: Request, problem: Problem, rows: np.ndarray, logits: np.nd
     return Markers.fit(scaled, usable[genes], scaling, problem.design.codes[rows[some]], logits[some])
 
 
-def _batches(request: Request, problem: Problem, features: Features, inputs: np.ndarray) -> Batches | None:
+def _batches(request: Request, problem: Problem, rows: np.ndarray, inputs: np.ndarray) -> Batches | None:
     if request.batches is None or problem.batch_offsets is None:
         return None
     names = np.array(request.batches.levels, object)
-    sizes = np.bincount(features.batches)[: len(names)]
+    sizes = np.bincount(problem.features.batches[rows])[: len(names)]
     kept = np.flatnonzero(sizes >= LEAST_ROWS_IN_A_MEAN)
     return Batches(names[kept], problem.batch_offsets[np.ix_(kept, inputs)])
 

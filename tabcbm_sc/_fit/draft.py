@@ -40,6 +40,7 @@ class Draft:
     records: list[Record] = field(default_factory=list)
     agreement: Agreement | None = None
     predictable: bool = True  # without a label: whether there is any program
+    n_extra: int = 0  # of the last concepts, which the label predictor does not read
     targets: np.ndarray | None = None  # the problem's rows × concepts: the logits that free concepts learn
 
     @property
@@ -130,8 +131,11 @@ class Draft:
         return inference.transform(self.weights, self._untransformed(problem, rows))
 
     def scores_of(self, problem: Problem, rows: np.ndarray) -> np.ndarray:
+        return self.activity_and_scores(problem, rows)[1]
+
+    def activity_and_scores(self, problem: Problem, rows: np.ndarray) -> list[np.ndarray]:
         strata = problem.design.take(rows).strata
-        return inference.scores(self.weights, self.inputs_of(problem, rows), strata)
+        return inference.activity_and_scores(self.weights, self.inputs_of(problem, rows), strata)
 
     def _untransformed(self, problem: Problem, rows: np.ndarray) -> np.ndarray:
         if problem.table is not None and "columns" in self.weights:

@@ -56,7 +56,7 @@ class Problem:
     config: Config
     n_concepts: int | None
     sparsity: float
-    explained_by: np.ndarray | None = None  # rows × concepts: the scores that free concepts are to add to
+    explained_by: np.ndarray | None = None  # rows × concepts: the logits that free concepts are to add to
 
     # How the arrays were made, which the model has to repeat.
     preprocessing: Preprocessing

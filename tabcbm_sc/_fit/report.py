@@ -21,6 +21,7 @@ from .draft import Draft
 from .problem import Problem
 from .pruning import with_each_muted
 from .request import Request
+from .shares import share_columns
 
 _TINY = 1e-9
 
@@ -69,6 +70,7 @@ def report(request: Request, problem: Problem, draft: Draft, model: Model, score
     )
     if not (model.is_table and model.has_label):
         concepts["coherence"] = _coherence(problem, draft, model)
+    concepts = concepts.assign(**share_columns(problem.evidence, draft))
     if draft.agreement is not None:
         concepts["stability"] = draft.agreement.stability * draft.is_found
     if request.batches is not None:
@@ -145,7 +147,7 @@ def _warnings(problem: Problem, draft: Draft) -> list[str]:
         guess = "are its mean" if problem.design.is_regression else "follow the sizes of the classes"
         return [
             f"The label is not predictable beyond chance from these features ({reasons}), so no features "
-            f"are listed and predictions {guess}."
+            f"are listed for it and predictions {guess}."
         ]
     lacking = [one for one in evidence.parts if evidence.found and not one.findings]
     return [
@@ -184,7 +186,10 @@ def _coherence(problem: Problem, draft: Draft, model: Model) -> np.ndarray:
     held = problem.held_out
     if problem.has_label:  # its concepts may differ between donors alone
         held = held._replace(groups=problem.design.stratum_codes[problem.validation])
-    weights = np.sign(model.loadings[model.usable]) if problem.has_label else draft.kernel
+    weights = np.sign(model.loadings[model.usable])
+    is_free = model.extras | (not problem.has_label)
+    if is_free.any():  # as in the test that they passed
+        weights[:, is_free] = draft.kernel[:, is_free]
     coherence = held.coherence(weights, draft.strength * members)
     return np.where(members.sum(axis=0) > 1, coherence, np.nan)
 

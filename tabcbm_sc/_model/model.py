@@ -85,6 +85,12 @@ class Model:
         return self.masks >= MEMBER
 
     @property
+    def extras(self) -> np.ndarray:
+        """Marks the free concepts beside a label."""
+        k = self.masks.shape[1]
+        return np.arange(k) >= k - self.params.extra_concepts
+
+    @property
     def listed(self) -> np.ndarray:
         """Marks the features that are in any list."""
         return np.asarray(self.members.any(axis=1))
@@ -260,6 +266,7 @@ def _read_params(params: Entries) -> Params:
         control=params.optional("control", str),
         fdr=params.optional("fdr", float),
         config=config.values,
+        extra_concepts=params.optional("extra_concepts", int) or 0,
         id_columns=columns("id_columns"),
     )
 

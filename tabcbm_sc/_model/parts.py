@@ -31,6 +31,7 @@ class Params:
     covariates: list[str]
     control: str | None
     fdr: float | None  # None in a fit of format 1, whose features were not tested
+    extra_concepts: int = 0  # how many of the last concepts are free ones, which no prediction reads
     # The command line's `--id`, kept so that `tabcbm predict` need not be told again.
     id_columns: list[str] = field(default_factory=list)
 

@@ -112,7 +112,9 @@ def _check_same_genes(model: Model, matrix: Matrix, columns: np.ndarray, offered
 
 
 def _wanted(model: Model) -> np.ndarray:
-    return model.listed if model.listed.any() else model.usable
+    """The features that a prediction rests on. Extra concepts only report their coverage."""
+    listed = np.asarray(model.members[:, ~model.extras].any(axis=1))
+    return listed if listed.any() else model.usable
 
 
 def _coverage(model: Model, columns: np.ndarray) -> float:

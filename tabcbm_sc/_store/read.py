@@ -52,14 +52,6 @@ class Result:
         return np.asarray(self.adata.obsm[slot])
 
     @property
-    def extras(self) -> np.ndarray:
-        """Marks the free concepts beside a label, which no prediction reads."""
-        concepts = self.uns["concepts"]
-        if not self.model.has_label or "origin" not in concepts:
-            return np.zeros(len(concepts), bool)
-        return ((concepts["origin"] == "free") & (concepts["relevance"] == 0)).to_numpy(bool)
-
-    @property
     def feature_noun(self) -> str:
         return "feature" if self.model.is_table else "gene"
 

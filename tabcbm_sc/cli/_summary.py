@@ -25,6 +25,9 @@ def summary(adata: AnnData, key: str) -> str:
         columns["origin"] = concepts["origin"]
     if "coherence" in concepts:
         columns["coherence"] = ["" if pd.isna(r) else f"{r:z.2f}" for r in concepts["coherence"]]
+    if "share" in concepts and concepts["share"].notna().any():
+        shares = zip(concepts["share"], concepts["share_of"], strict=True)
+        columns["share"] = ["" if pd.isna(share) else f"{share:.0%} of {cells}" for share, cells in shares]
     columns |= _best_matches(result.uns["alignment"])
     columns[f"{noun}s"] = concepts["n_features"]
     columns[f"top {noun}s"] = _top_features(result)
@@ -83,7 +86,8 @@ def _evidence_lines(result: Result) -> list[str]:
 
 def _comparison_name(row: Mapping[str, object]) -> str:
     against = f" against {row['reference']}" if row["reference"] else ""
-    inside = f" in {row['stratum']}" if row["stratum"] else ""
+    cells = "some cells of " if row["cells"] == "some" else ""
+    inside = f" in {cells}{row['stratum']}" if row["stratum"] else ""
     return f"{row['group']}{against}{inside}"
 
 

@@ -48,6 +48,8 @@ class Card(NamedTuple):
     label: str  # the label's column that it explains, if the fit says so
     stability: float | None  # this and the next three only if the fit has them
     coherence: float | None
+    share: float | None  # of the cells that run a program which only some do
+    share_of: str
     coverage: float | None
     batch_r2: float | None
     features: list[Listed]
@@ -71,7 +73,7 @@ def make_cards(result: Result, grouping: Grouping, rows: np.ndarray, canvas: Can
     shades = colormaps[SEQUENTIAL].resampled(_N_SHADES)
     means = grouping.means(result.scores)
     shown_scores = result.scores[rows]
-    extras = result.extras
+    extras = result.model.extras
     cards = []
     for position, listed in enumerate(gene_lists(result.model, "both")):
         concept = result.uns["concepts"].iloc[position]
@@ -84,6 +86,8 @@ def make_cards(result: Result, grouping: Grouping, rows: np.ndarray, canvas: Can
             label=concept.get("label", ""),
             stability=concept.get("stability"),
             coherence=_if_known(concept.get("coherence")),
+            share=_if_known(concept.get("share")),
+            share_of=concept.get("share_of", ""),
             coverage=concept.get("coverage"),
             batch_r2=concept.get("batch_r2"),
             features=_features(result, position, listed),

@@ -57,7 +57,7 @@ def contents(result: Result) -> dict[str, object]:
     listed = {feature.name for card in cards for feature in card.features}
     return {
         "label": SEPARATOR.join(result.model.params.label_key),
-        "has_extras": result.extras.any(),
+        "has_extras": result.model.extras.any(),
         "noun": result.feature_noun,
         "row": result.row_noun,
         "n_obs": result.adata.n_obs,

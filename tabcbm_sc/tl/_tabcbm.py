@@ -106,7 +106,8 @@ def tabcbm(
         Technical batch, one column or several. Genes are tested inside batches, and concepts are learnt net
         of them.
     within
-        Strata, usually cell types. Concepts then explain the label inside strata.
+        Strata, usually cell types. Concepts then explain the label inside strata. With a label of donors,
+        programs that only some cells of a stratum run are looked for too.
     covariates
         ``obs`` columns, such as sex or age, that genes are tested net of. Depth always is.
     control
@@ -142,11 +143,11 @@ def tabcbm(
         How unlike the training cells each cell is, its part in the fit, and the model's identifier.
     ``uns["tabcbm"]``
         ``concepts``, with each one's ``name``, ``origin``, the ``label`` column that it explains,
-        ``n_features``, ``relevance`` and ``coherence``, and its ``stability`` and ``batch_r2`` where they apply. ``study``,
-        the design in a sentence, and ``evidence``, with a row for each comparison. On validation cells:
-        ``metrics``, for classes ``class_metrics`` and ``confusion``, and with ``within``
-        ``relevance_by_stratum``. Also ``alignment``, ``classes``, ``params``, ``history``, ``warnings``,
-        ``model`` and ``format_version``.
+        ``n_features``, ``relevance`` and ``coherence``, and its ``share``, ``stability`` and ``batch_r2``
+        where they apply. ``study``, the design in a sentence, and ``evidence``, with a row for each
+        comparison. On validation cells: ``metrics``, for classes ``class_metrics`` and ``confusion``, and
+        with ``within`` ``relevance_by_stratum``. Also ``alignment``, ``classes``, ``params``, ``history``,
+        ``warnings``, ``model`` and ``format_version``.
     """
     started = time.perf_counter()
     key = check_key("key_added", key_added)

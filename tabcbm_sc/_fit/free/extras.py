@@ -26,7 +26,7 @@ def beyond_label(problem: Problem, draft: Draft, n_concepts: int | None) -> Prob
         validation=validation,
         priors=None,
         n_concepts=n_concepts,
-        explained_by=draft.scores_of(problem, rows),
+        explained_by=draft.activity_and_scores(problem, rows)[0],
     )
 
 
@@ -43,4 +43,5 @@ def with_extras(draft: Draft, extras: Draft, problem: Problem) -> Draft:
         strength=np.hstack([draft.strength, extras.strength]),
         origins=np.hstack([draft.origins, extras.origins]),
         agreement=agreement,
+        n_extra=extras.k,
     )

@@ -6,16 +6,17 @@ import numpy as np
 from scipy.special import expit
 
 from ..._core.codes import centred_within, means_by
+from ..._evidence.coherence import HeldOut
 from ..._network.stage import Stage
 from ..._network.weights import gate_logits, with_arrays
 from ..discover.asked import asked_and_free
-from ..discover.programs import LEAST_FEATURES, SIGNIFICANT, Programs
+from ..discover.programs import LEAST_FEATURES, Programs
 from ..draft import Draft
 from ..expression_recipe import CHECK_EVERY, GATE_RATE, LOSS_OF_AN_OPEN_GATE, most_genes
 from ..problem import Problem
 from ..stages import Trainer, batch_size, cosine_decay, objective, soft_and_hard
 from ..start import gated_programs
-from .search import Found, most_members, search
+from .search import Found, search
 from .usage import levelled, logits_of
 
 # The start is near the end, and there is no label predictor to wait for.
@@ -33,7 +34,7 @@ _TINY = 1e-9
 def train(trainer: Trainer) -> Draft:
     problem = trainer.problem
     found = _wanted(search(problem, trainer.rng), problem)
-    most = most_members(problem.features.n_features, most_genes(problem))
+    most = most_genes(problem)
     draft = _started(found, problem, most)
     soft, hard = _stages(problem, draft)
     draft = trainer.run(draft, soft)
@@ -56,7 +57,7 @@ def finish(trainer: Trainer, draft: Draft) -> Draft:
     members = draft.members
     free = np.arange(problem.n_asked, draft.k)
     kept = np.arange(draft.k) < problem.n_asked
-    kept[free] = problem.held_out.coherent(draft.kernel[:, free], (draft.strength * members)[:, free])
+    kept[free] = _judge(problem).coherent(draft.kernel[:, free], (draft.strength * members)[:, free])
     members &= kept
     if problem.n_concepts is None:
         concepts = np.flatnonzero(kept) if kept.any() else np.arange(1)
@@ -71,7 +72,7 @@ def finish(trainer: Trainer, draft: Draft) -> Draft:
 def _wanted(found: Found, problem: Problem) -> Found:
     """What the user asked for comes first, then the strongest programs, and then blanks."""
     if problem.explained_by is not None:
-        found = found.take(_unexplained(found.usage, problem.explained_by, problem.design.stratum_codes))
+        found = _beyond(found, problem.explained_by, problem)
     features, design = problem.sample
     asked, left = asked_and_free(found.programs, features, design.known, problem.priors)
     n_found = len(asked) + len(left)
@@ -83,20 +84,26 @@ def _wanted(found: Found, problem: Problem) -> Found:
     return Found(programs, usage).take(np.arange(k))
 
 
-def _unexplained(usage: np.ndarray, scores: np.ndarray, strata: np.ndarray) -> np.ndarray:
-    """The positions of the programs that are not mostly a sum of these scores."""
-    used = centred_within(expit(logits_of(usage)), strata)
-    scores = centred_within(scores, strata)
-    left = used - scores @ np.linalg.lstsq(scores, used)[0]
-    return np.flatnonzero(left.var(axis=0) > _LEAST_NEW_SHARE * used.var(axis=0))
+def _beyond(found: Found, logits: np.ndarray, problem: Problem) -> Found:
+    """The programs that are not mostly a sum of the concepts with these logits, and cohere beyond them."""
+    strata = problem.design.stratum_codes
+    used = centred_within(expit(logits_of(found.usage)), strata)
+    concepts = centred_within(np.hstack([logits, expit(logits)]), strata)
+    left = used - concepts @ np.linalg.lstsq(concepts, used)[0]
+    new = found.take(np.flatnonzero(left.var(axis=0) > _LEAST_NEW_SHARE * used.var(axis=0)))
+    return new.take(np.flatnonzero(_judge(problem).coherent(new.programs.z, new.programs.evidence)))
+
+
+def _judge(problem: Problem) -> HeldOut:
+    """Beside a label, lists are tested net of its concepts too."""
+    held = problem.held_out
+    if problem.explained_by is None:
+        return held
+    return held._replace(nuisance=np.hstack([held.nuisance, problem.explained_by[problem.validation]]))
 
 
 def _started(found: Found, problem: Problem, most: int) -> Draft:
-    programs = found.programs
-    # Features that chance would rank as high are no candidates, unless the user asked for the program.
-    is_asked = np.arange(len(programs)) < problem.n_asked
-    programs = replace(programs, evidence=programs.evidence * ((programs.evidence > SIGNIFICANT) | is_asked))
-    draft = gated_programs(programs, problem, most=most, least=LEAST_FEATURES)
+    draft = gated_programs(found.programs, problem, most=most, least=LEAST_FEATURES)
     return _at_target_levels(replace(draft, targets=logits_of(found.usage)), problem)
 
 

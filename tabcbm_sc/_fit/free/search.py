@@ -1,6 +1,6 @@
 """Find programs without a label, as features = usage × loadings with sparse loadings and usage above 0.
 
-Each trial is refined by regression, and stays only if it is coherent in rows that the regression has not seen.
+Each trial is refined by regression, and stays only if it is coherent in rows which that has not seen.
 """
 
 from dataclasses import dataclass
@@ -11,24 +11,31 @@ import numpy as np
 
 from ..._core.codes import centred_within
 from ..._core.features import Features
-from ..._core.linear import inverse_gram
+from ..._core.linear import inverse_gram, k_means
 from ..._core.rows import ranks_from_top
 from ..._evidence.coherence import HeldOut, depth_terms
 from ..discover.programs import LEADING_FEATURES, LEAST_FEATURES, SIGNIFICANT, Programs, towards_heavier_tail
 from ..problem import Problem
-from .trials import LEAST_NOISE, correlated_features, rare_in_clusters
+from .trials import correlated_features, high_in_clusters, rare_in_clusters
 from .usage import beyond_noise, levelled
 from .variable import variable_features
 
 # The programs that are tried at first, and then in what is left, where rare types show.
-_FIRST_TRIALS = 40
-_LATER_TRIALS = 12
+_FIRST_TRIALS = 50
+_RARE_TRIALS = 12
+_CLUSTER_TRIALS = 3
 _MOST_LATER_SEARCHES = 6  # they end sooner if one adds nothing
 # Each round estimates usage and loadings in turn. Trials are tested after so many, and again after as many.
 _ROUNDS_BEFORE_A_TEST = 2
 _TESTS = 2
-# A program is sparse only if it has at most one in so many of the features.
-_FEATURES_FOR_A_MEMBER = 4
+# In a panel every feature may be significant, so a member must also reach this share of the leading ones.
+_SHARE_OF_LEADERS = 0.2
+_SHARE_IN_A_TABLE = 0.5  # whose columns are few, and measured alike
+# Added to the variance that a feature has left. A rare gene's is far larger in the cells that have it.
+_LEAST_NOISE = 0.5
+# Types' usages add up to a constant. With less of a ridge on the loadings, a type's markers would be put down
+# to the absence of the others, and its program would drift away.
+_LOADING_RIDGE = 0.2
 _RIDGE = 0.01  # as a share of the diagonal, so that two trials of one program can still be solved for
 
 
@@ -72,6 +79,7 @@ class _Rows:
     weights: np.ndarray  # rows × 1
     strata: np.ndarray
     depth: np.ndarray
+    levels: np.ndarray  # each feature's mean before it was centred
     are_signed: bool  # whether a program may lower features, as a table's may
 
     @cached_property
@@ -86,16 +94,20 @@ class _Rows:
 
     def regressors(self, usage: np.ndarray) -> np.ndarray:
         """Each program's usage, net of depth."""
-        used = self.weighted(beyond_noise(usage))
+        used = self.weighted(usage if self.are_signed else beyond_noise(usage))
         depth = self.weighted(self.depth)
         return used - depth @ np.linalg.lstsq(depth, used)[0]
+
+    def regressed_on(self, usage: np.ndarray) -> _Regression:
+        regressors = self.regressors(usage)
+        return _regression(self.values.T @ regressors, self.squares, regressors)
 
 
 def search(problem: Problem, rng: np.random.Generator) -> Found:
     """The programs come in the order of the variance that they explain."""
     columns = variable_features(problem.features, problem.preprocessing, problem.spread)
     values = problem.features.dense(columns)
-    rows = _training_rows(problem, values)
+    rows = _training_rows(problem, values, columns)
     held = problem.held_out._replace(features=Features.plain(values[problem.validation]))
     factors = _factors(rows, held, rng)
     if not factors.k:
@@ -109,19 +121,21 @@ def search(problem: Problem, rng: np.random.Generator) -> Found:
     squares = features.squares.astype(np.float32)
     squares[columns] = rows.squares
     z = _regression(products, squares, regressors).z
+    evidence = _evidence(z, rows.are_signed) * _members(z, rows.are_signed)
     explained = (regressors**2).sum(axis=0) * (factors.loadings**2).sum(axis=0)
     order = np.argsort(-explained, kind="stable")
-    return Found(Programs(z, _evidence(z, rows.are_signed)).take(order), usage[:, order])
+    return Found(Programs(z, evidence).take(order), usage[:, order])
 
 
-def _training_rows(problem: Problem, values: np.ndarray) -> _Rows:
+def _training_rows(problem: Problem, values: np.ndarray, columns: np.ndarray) -> _Rows:
     features = problem.features.take(problem.training)
     strata = problem.design.stratum_codes[problem.training]
     weights = np.sqrt(features.row_weights, dtype=np.float32)[:, None]
     centred = centred_within(values[problem.training], strata)
     centred *= weights
     is_table = problem.table is not None
-    return _Rows(centred, weights, strata, depth_terms(features, is_table=is_table), are_signed=is_table)
+    depth = depth_terms(features, is_table=is_table)
+    return _Rows(centred, weights, strata, depth, features.centres.mean(axis=0)[columns], are_signed=is_table)
 
 
 def _factors(rows: _Rows, held: HeldOut, rng: np.random.Generator) -> _Factors:
@@ -133,16 +147,22 @@ def _factors(rows: _Rows, held: HeldOut, rng: np.random.Generator) -> _Factors:
         if factors.k <= n_before:
             break
         n_before = factors.k
-        is_listed = factors.loadings.any(axis=1)
-        trials = rare_in_clusters(rows.values, rows.usage(factors), is_listed, _LATER_TRIALS, rng)
-        factors = _with_trials(factors, trials, rows, held)
+        factors = _with_trials(factors, _later_trials(factors, rows, rng), rows, held)
     return factors
+
+
+def _later_trials(factors: _Factors, rows: _Rows, rng: np.random.Generator) -> np.ndarray:
+    usage = rows.usage(factors)
+    clusters = k_means(usage.clip(0, 1), factors.k + 1, rng)
+    rare = rare_in_clusters(rows.values, usage, clusters, factors.loadings.any(axis=1), _RARE_TRIALS)
+    rises = (_evidence(rows.regressed_on(usage).z, rows.are_signed) > SIGNIFICANT).any(axis=1)
+    return np.hstack([rare, high_in_clusters(rows.values, rows.levels, clusters, rises, _CLUSTER_TRIALS)])
 
 
 def _with_trials(factors: _Factors, trials: np.ndarray, rows: _Rows, held: HeldOut) -> _Factors:
     """Refine old programs and new together, and keep the coherent ones."""
     trials = towards_heavier_tail(trials).astype(np.float32)
-    trials *= _leading(_evidence(trials, rows.are_signed), bar=0)
+    trials *= _members(trials, rows.are_signed, bar=0)
     factors = factors._replace(loadings=np.hstack([factors.loadings, trials]))
     for _ in range(_TESTS):
         factors = _refined(factors, rows)
@@ -155,18 +175,17 @@ def _refined(factors: _Factors, rows: _Rows) -> _Factors:
     for _ in range(_ROUNDS_BEFORE_A_TEST):
         if not factors.k:
             break
-        regressors = rows.regressors(rows.usage(factors))
-        loadings, z, noise = _regression(rows.values.T @ regressors, rows.squares, regressors)
-        factors = _Factors(loadings * _leading(_evidence(z, rows.are_signed), SIGNIFICANT), noise)
+        loadings, z, noise = rows.regressed_on(rows.usage(factors))
+        factors = _Factors(loadings * _members(z, rows.are_signed), noise)
     return factors
 
 
 def _regression(products: np.ndarray, squares: np.ndarray, regressors: np.ndarray) -> _Regression:
     """From each feature's products with the regressors, and its sum of squares."""
-    covariance = inverse_gram(regressors, _RIDGE)
+    covariance = inverse_gram(regressors, _LOADING_RIDGE)
     loadings = products @ covariance
     left = squares - (loadings * products).sum(axis=1)
-    noise = left.clip(0)[:, None] / len(regressors) + LEAST_NOISE
+    noise = left.clip(0)[:, None] / len(regressors) + _LEAST_NOISE
     return _Regression(loadings, loadings / np.sqrt(np.diag(covariance) * noise), noise)
 
 
@@ -174,10 +193,9 @@ def _evidence(z: np.ndarray, are_signed: bool) -> np.ndarray:
     return np.abs(z) if are_signed else z.clip(0)
 
 
-def _leading(evidence: np.ndarray, bar: float) -> np.ndarray:
-    return (ranks_from_top(evidence) < most_members(len(evidence), LEADING_FEATURES)) & (evidence > bar)
-
-
-def most_members(n_features: int, most: int) -> int:
-    """How many features a free program may have."""
-    return max(min(n_features // _FEATURES_FOR_A_MEMBER, most), LEAST_FEATURES)
+def _members(z: np.ndarray, are_signed: bool, bar: float = SIGNIFICANT) -> np.ndarray:
+    evidence = _evidence(z, are_signed)
+    ranks = ranks_from_top(evidence)
+    of_leaders = np.where(ranks < LEAST_FEATURES, evidence, np.inf).min(axis=0)
+    share = _SHARE_IN_A_TABLE if are_signed else _SHARE_OF_LEADERS
+    return (ranks < LEADING_FEATURES) & (evidence > np.maximum(bar, share * of_leaders))

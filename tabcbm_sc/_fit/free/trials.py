@@ -3,15 +3,17 @@
 import numpy as np
 
 from ..._core.codes import means_by
-from ..._core.linear import k_means, leading_directions, varimax
-from ..discover.programs import SIGNIFICANT
+from ..._core.linear import leading_directions, median_trend, varimax
+from ..discover.programs import LEAST_FEATURES, SIGNIFICANT
 
 # A cluster is searched in so many of its highest features, for so many programs.
 _CLUSTER_FEATURES = 100
 _TRIALS_A_CLUSTER = 3
 _LEAST_CLUSTER_ROWS = 20
+_OWN_Z = 5  # beyond the chance of any feature in any cluster
+_FEATURES_A_BIN = 200  # of the trend over their levels
 # Added to a feature's variance, or genes that are hardly ever seen would count most.
-LEAST_NOISE = 0.1
+_LEAST_VARIANCE = 0.1
 
 
 def correlated_features(values: np.ndarray, k: int) -> np.ndarray:
@@ -21,27 +23,28 @@ def correlated_features(values: np.ndarray, k: int) -> np.ndarray:
     program of a few genes is not lost among the thousands that have none.
     """
     correlations = values.T @ values
-    deviations = np.sqrt(np.diag(correlations) + LEAST_NOISE * len(values))
+    deviations = np.sqrt(np.diag(correlations) + _LEAST_VARIANCE * len(values))
     correlations /= deviations
     correlations /= deviations[:, None]
     np.fill_diagonal(correlations, 0)
     chance = SIGNIFICANT / len(values) ** 0.5
     correlations -= correlations.clip(-chance, chance)
 
-    directions = leading_directions(correlations, k)
-    directions = directions[:, ((correlations @ directions) * directions).sum(axis=0) > 0]
+    # Singular vectors do not tell an eigenvalue's sign, and about half of these are negative.
+    basis = leading_directions(correlations, 2 * k)
+    eigenvalues, rotation = np.linalg.eigh(basis.T @ correlations @ basis)
+    directions = (basis @ rotation[:, eigenvalues > 0])[:, -k:]
     return varimax(directions) if directions.size else directions
 
 
 def rare_in_clusters(
-    values: np.ndarray, usage: np.ndarray, is_listed: np.ndarray, k: int, rng: np.random.Generator
+    values: np.ndarray, usage: np.ndarray, clusters: np.ndarray, is_listed: np.ndarray, k: int
 ) -> np.ndarray:
     """At most k directions in what the programs of this ``usage`` leave unexplained.
 
     A rare type's cells are alike in those programs, and so share a cluster. There they are not rare, and
     their markers are among the features that are high in the cluster though no program lists them.
     """
-    clusters = k_means(usage.clip(0, 1), usage.shape[1] + 1, rng)
     means, sizes = means_by(values, clusters)
     trials = [np.zeros((len(is_listed), 0))]
     prominence = []
@@ -52,13 +55,31 @@ def rare_in_clusters(
         _, lengths, axes = np.linalg.svd(left, full_matrices=False)
         directions = varimax(axes[:_TRIALS_A_CLUSTER].T)
         by_chance = lengths[: 2 * _TRIALS_A_CLUSTER + 1][-1]
-        prominence += list(np.linalg.norm(left @ directions, axis=0) / (by_chance + LEAST_NOISE))
+        prominence += list(np.linalg.norm(left @ directions, axis=0) / (by_chance + _LEAST_VARIANCE))
         trials.append(np.zeros((len(is_listed), directions.shape[1])))
         trials[-1][highest] = directions
     return np.hstack(trials)[:, np.argsort(prominence)[::-1][:k]]
 
 
+def high_in_clusters(
+    values: np.ndarray, levels: np.ndarray, clusters: np.ndarray, rises: np.ndarray, k: int
+) -> np.ndarray:
+    """At most k clusters' own high features, among those that no program ``rises`` in.
+
+    Types differ in one direction fewer than they have programs, so one of them shows only as the others'
+    absence. But all genes are higher where no program takes a share of the counts, so these must be twice
+    as far up as genes of like ``levels``.
+    """
+    means, sizes = means_by(values, clusters)
+    diluted = np.array([median_trend(one, levels, _FEATURES_A_BIN) for one in means]).clip(0)
+    z = (means - 2 * diluted) * np.sqrt(sizes)[:, None]
+    z *= (z > _OWN_Z) & ~rises
+    z = z[np.count_nonzero(z, axis=1) >= LEAST_FEATURES]
+    lengths = np.linalg.norm(z, axis=1)
+    return (z.T / lengths)[:, np.argsort(-lengths)[:k]]
+
+
 def _unexplained(values: np.ndarray, usage: np.ndarray) -> np.ndarray:
     regressors = np.column_stack([np.ones(len(usage), usage.dtype), usage])
     left = values - regressors @ np.linalg.lstsq(regressors, values)[0]
-    return left / np.sqrt(left.var(axis=0) + LEAST_NOISE)
+    return left / np.sqrt(left.var(axis=0) + _LEAST_VARIANCE)

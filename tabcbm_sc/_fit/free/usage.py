@@ -57,6 +57,6 @@ def beyond_noise(usage: np.ndarray) -> np.ndarray:
 
 
 def _rarity(usage: np.ndarray) -> np.ndarray:
-    """Minus the log of the share of cells that run each program. The others' noise grows with their number."""
+    """Minus the log of the share of cells that run each program: the fewer, the more noise beside them."""
     shares = (usage > 0.5).mean(axis=0, dtype=np.float32)
     return -np.log(shares.clip(_LEAST_SHARE))

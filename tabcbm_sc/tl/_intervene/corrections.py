@@ -56,7 +56,7 @@ def read_corrections(result: Result, values: object, threshold: float) -> Correc
 
 def _without_extras(result: Result, matches: pd.DataFrame) -> pd.DataFrame:
     """Correcting one would change nothing, and would flatten the curve."""
-    is_extra = result.extras[matches["concept"]]
+    is_extra = result.model.extras[matches["concept"]]
     if not is_extra.any():
         return matches
     names = listing(result.names[concept] for concept in matches["concept"][is_extra])
