@@ -67,13 +67,17 @@ def varimax(loadings: np.ndarray) -> np.ndarray:
 def k_means(points: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
     """Lloyd's algorithm. scikit-learn's ``KMeans`` adds up in threads, in an order that varies by run."""
     from sklearn.cluster import kmeans_plusplus
-    from sklearn.metrics import pairwise_distances_argmin
 
     centres, _ = kmeans_plusplus(points, min(k, len(points)), random_state=int(rng.integers(2**31)))
     for _ in range(_K_MEANS_ROUNDS):
-        clusters = compact(pairwise_distances_argmin(points, centres))
+        clusters = compact(closeness(points, centres).argmax(axis=1))
         centres = means_by(points, clusters).means
     return clusters
+
+
+def closeness(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Points × centres: minus the squared distance, but for a constant in each row."""
+    return 2 * points @ centres.T - np.square(centres).sum(axis=1)
 
 
 def inverse_gram(columns: np.ndarray, ridge: float) -> np.ndarray:

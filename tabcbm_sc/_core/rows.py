@@ -35,4 +35,7 @@ def blocks(n_rows: int, size: int) -> list[slice]:
 
 def ranks_from_top(values: np.ndarray) -> np.ndarray:
     """Rank the rows in each column, with 0 for its largest value. Of equal values, the first wins."""
-    return np.argsort(np.argsort(-values, axis=0, kind="stable"), axis=0)
+    order = np.argsort(-values, axis=0, kind="stable")
+    ranks = np.empty_like(order)
+    np.put_along_axis(ranks.T, order.T, np.arange(len(values)), axis=-1)
+    return ranks

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from .._core import linear
 from .._core.codes import means_by
 from .._core.features import DenseOrSparse
 from .._core.rows import evenly_spaced
@@ -185,8 +186,8 @@ class BoundModel:
 
     def _nearest_profiles(self, x: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
         profiles = self.model.profiles
-        closeness = np.nan_to_num(2 * x @ profiles.T - np.square(profiles).sum(axis=1), nan=-np.inf)
+        near = np.nan_to_num(linear.closeness(x, profiles), nan=-np.inf)
         if strata is not None:
             n_states = len(profiles) // len(self.model.input_means)
-            closeness[np.arange(len(profiles)) // n_states != strata[:, None]] = -np.inf
-        return closeness.argmax(axis=1)
+            near[np.arange(len(profiles)) // n_states != strata[:, None]] = -np.inf
+        return near.argmax(axis=1)

@@ -1,10 +1,9 @@
 """Group cells without a label, for the summaries that a model otherwise keeps by class."""
 
 import numpy as np
-from sklearn.metrics import pairwise_distances_argmin
 
 from ..._core.codes import centred_within, compact, means_by
-from ..._core.linear import k_means, leading_directions
+from ..._core.linear import closeness, k_means, leading_directions
 
 _COMPONENTS = 20
 _BATCH_STATES = 12  # few, so that a cluster cannot be spent on each batch
@@ -35,7 +34,7 @@ def _settled(points: np.ndarray, batches: np.ndarray, rng: np.random.Generator) 
     states = k_means(points, _at_most(_BATCH_STATES, len(points)), rng)
     for _ in range(_SHIFT_ROUNDS):
         points = points - means_by(centred_within(points, states), batches).means[batches]
-        states = compact(pairwise_distances_argmin(points, means_by(points, states).means))
+        states = compact(closeness(points, means_by(points, states).means).argmax(axis=1))
     return states, float(centred_within(points, states).var())
 
 
