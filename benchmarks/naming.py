@@ -1,17 +1,14 @@
 """Name Kang's condition with the Hallmark sets, and match concepts with the spectra of cNMF."""
 
-import contextlib
-import sys
-import tempfile
 from collections.abc import Iterator
 from typing import Any
 
 import anndata as ad
 import numpy as np
-import pandas as pd
 
 import tabcbm_sc as tcb
 
+from .cnmf_peer import cnmf
 from .common import SEEDS, data_file, paper_filters, report
 
 
@@ -33,28 +30,14 @@ def condition_names() -> Iterator[dict[str, Any]]:
             yield {"fit": fit, "seed": seed, "name": name, "r": best["r"], "log10_padj": np.log10(padj)}
 
 
-def cnmf_spectra(adata: ad.AnnData, k: int) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
-    from cnmf import cNMF
-
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):
-        ad.AnnData(adata.X.astype(float), adata.obs[[]], adata.var[[]]).write_h5ad(f"{folder}/counts.h5ad")
-        run = cNMF(folder, "run")
-        run.prepare(f"{folder}/counts.h5ad", components=[k], n_iter=10, seed=0, num_highvar_genes=1000)
-        run.factorize()
-        run.combine()
-        run.consensus(k, density_threshold=2.0, show_clustering=False)
-        usage, scores, tpm, _ = run.load_results(k, density_threshold=2.0)
-    return usage, {"z-scores": scores, "TPM": tpm}
-
-
 def cnmf_matches() -> Iterator[dict[str, Any]]:
     """A pair is right if the same program's usage follows the concept's score best."""
     adata = paper_filters(tcb.datasets.synth_scrna(n_obs=2500, n_vars=3000, n_types=5))
     tcb.tl.tabcbm(adata, "label", n_concepts=6)
-    usage, spectra = cnmf_spectra(adata, 6)
+    usage, z_scores, tpm = cnmf(adata, 6, restarts=10, n_genes=1000)
     scores = tcb.get.scores_df(adata)
     follows = scores.apply(lambda score: str(usage.corrwith(score).idxmax()))
-    for name, table in spectra.items():
+    for name, table in {"z-scores": z_scores, "TPM": tpm}.items():
         pairs = tcb.tl.match_concepts(adata, table)
         right = (pairs["concept_b"] == pairs["concept_a"].map(follows)).sum()
         yield {"spectra": name, "right": right, "of": len(pairs), **pairs[["loading_r", "jaccard"]].median()}

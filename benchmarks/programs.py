@@ -12,6 +12,7 @@ import tabcbm_sc as tcb
 from tabcbm_sc._stats.correlation import correlations
 from tabcbm_sc.tl._concept_metrics.mask_metrics import m_auc
 
+from .cnmf_peer import cnmf
 from .common import (
     SEEDS,
     accuracy,
@@ -66,18 +67,9 @@ def our_times(path: Path, other: Path, n_concepts: Any) -> list[dict[str, Any]]:
 
 
 def cnmf_time(path: Path) -> dict[str, Any]:
-    from cnmf import cNMF
-
-    def work() -> Any:
-        model = cNMF(output_dir=str(path.parent), name="cnmf")
-        model.prepare(str(path), components=[11], n_iter=20, num_highvar_genes=2000, seed=0)
-        model.factorize_multi_process(2)
-        model.combine()
-        model.consensus(k=11, density_threshold=2, show_clustering=False)
-        return model.load_results(K=11, density_threshold=2)[0]
-
-    usage, cost = timed(work)
-    return {"run": "cNMF", "mean_r": matched(usage, read_h5ad(path).obsm["concepts"])[2].mean()} | cost
+    adata = read_h5ad(path)
+    found, cost = timed(cnmf, adata, 11)
+    return {"run": "cNMF", "mean_r": matched(found.usage, adata.obsm["concepts"])[2].mean()} | cost
 
 
 if __name__ == "__main__":

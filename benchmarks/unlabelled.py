@@ -7,6 +7,7 @@ programs, or on real cells the number that we found.
 import argparse
 import warnings
 from collections.abc import Callable, Iterator
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,6 +83,7 @@ def ours(adata: AnnData, seed: int) -> Answer:
 
 
 def theirs(adata: AnnData, k: int, seed: int) -> Answer:
+    import_module("cnmf")  # as Keras is, before the clock starts
     found, cost = timed(cnmf, adata, k, seed)
     return Answer(found.usage.to_numpy(), found.usage.to_numpy(), found.scores.to_numpy(), cost["seconds"])
 

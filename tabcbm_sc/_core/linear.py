@@ -87,9 +87,11 @@ def inverse_gram(columns: np.ndarray, ridge: float) -> np.ndarray:
 
 
 def median_trend(values: np.ndarray, along: np.ndarray, bin_size: int) -> np.ndarray:
-    """A line through the medians of equal bins."""
+    """For a vector, or each column: a line through the medians of equal bins."""
     bins = np.array_split(np.argsort(along), max(len(along) // bin_size, 1))
-    return np.interp(along, [np.median(along[one]) for one in bins], [np.median(values[one]) for one in bins])
+    places = [np.median(along[one]) for one in bins]
+    shares = np.column_stack([np.interp(along, places, unit) for unit in np.eye(len(bins))])
+    return shares @ np.array([np.median(values[one], axis=0) for one in bins])
 
 
 def least_squares(points: np.ndarray, targets: np.ndarray, ridge: float) -> LinearModel:

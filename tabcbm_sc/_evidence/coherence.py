@@ -44,6 +44,9 @@ class Halves(NamedTuple):
     def wholes(self) -> np.ndarray:
         return self.first + self.second
 
+    def take(self, lists: np.ndarray) -> "Halves":
+        return Halves(self.first[:, lists], self.second[:, lists])
+
     def correlation(self, position: int, nuisance: np.ndarray, groups: np.ndarray, n_odd: int = 0) -> float:
         """Of one list's halves inside the ``groups``, net of the ``nuisance`` columns.
 
@@ -62,6 +65,7 @@ class HeldOut(NamedTuple):
     features: Features
     nuisance: np.ndarray  # rows × columns that halves are compared net of, such as depth
     groups: np.ndarray  # that halves are compared inside of
+    least_members: int
 
     def coherence(self, weights: np.ndarray, strength: np.ndarray) -> np.ndarray:
         """The correlation of each list's halves, net of the nuisance and the other lists."""
@@ -69,15 +73,16 @@ class HeldOut(NamedTuple):
 
     def coherent(self, weights: np.ndarray, strength: np.ndarray) -> np.ndarray:
         """Mark the lists that pass. The worst goes first, since near copies hide each other."""
-        first, second = self._halves(weights, strength)
+        halves = self._halves(weights, strength)
         # Taking out a list that it overlaps can make halves agree that by themselves do not.
-        kept = _correlations(first, second) > 0
+        kept = (_correlations(*halves) > 0) & (np.count_nonzero(strength, axis=0) >= self.least_members)
+        freedom = len(self.groups) - len(np.unique(self.groups)) - self.nuisance.shape[1]
         while kept.any():
-            r = _net_of_each_other(Halves(first[:, kept], second[:, kept]))
-            freedom = len(first) - len(np.unique(self.groups)) - self.nuisance.shape[1] - kept.sum()
-            if r.min() >= max(_LEAST_HELD_R, np.tanh(_HELD_Z / np.sqrt(max(freedom, 1)))):
+            bar = max(_LEAST_HELD_R, np.tanh(_HELD_Z / np.sqrt(max(freedom - kept.sum(), 1))))
+            worst = _worst_below(bar, halves.take(kept))
+            if worst is None:
                 break
-            kept[np.flatnonzero(kept)[r.argmin()]] = False
+            kept[np.flatnonzero(kept)[worst]] = False
         return kept
 
     def _halves(self, weights: np.ndarray, strength: np.ndarray) -> Halves:
@@ -85,6 +90,21 @@ class HeldOut(NamedTuple):
         halves = np.hstack(Halves.weighted(self.features, weights, strength))
         halves = centred_within(halves.astype(float), self.groups)
         return Halves(*np.hsplit(halves - nuisance @ np.linalg.lstsq(nuisance, halves)[0], 2))
+
+
+def _worst_below(bar: float, halves: Halves) -> int | None:
+    """The least coherent list that fails. Of two types, each is the other's absence, and yet both are real.
+
+    So a list needs only half of the bar if it is strongly coherent net of the lists that it rises with.
+    """
+    r = _net_of_each_other(halves)
+    inverse = inverse_gram(halves.wholes, _TINY)
+    for position in np.argsort(r)[: np.count_nonzero(r < bar)].tolist():
+        rises_with = np.flatnonzero(inverse[position] < 0)
+        own = _net_of_each_other(halves.take(np.append(position, rises_with)))[0]
+        if r[position] < bar / 2 or own < max(bar, _BEYOND_CHANCE_R):
+            return position
+    return None
 
 
 def _net_of_each_other(halves: Halves) -> np.ndarray:
@@ -106,11 +126,9 @@ def _correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return (first * second).sum(axis=0) / (lengths + _TINY)
 
 
-def depth_terms(features: Features, *, is_table: bool = False) -> np.ndarray:
+def depth_terms(features: Features) -> np.ndarray:
     """Rows × 2: a parabola in the log of the genes detected, or for scaled values in their sum."""
     values = features.values
-    if is_table:
-        return np.zeros((values.shape[0], 0))
     if not isinstance(values, np.ndarray) and has_dropouts(values):
         depth = np.log1p(np.diff(values.indptr))
     else:

@@ -8,6 +8,16 @@ from .._core.log import warn
 from .._paper_settings import TASKS
 from .request import Request
 
+_OF_A_LABEL = (
+    "embedding_size",
+    "phi_hidden",
+    "rho_hidden",
+    "head_hidden",
+    "coherence",
+    "diversity",
+    "supervision",
+)
+
 
 class _Condition(NamedTuple):
     settings: tuple[str, ...]
@@ -41,6 +51,11 @@ def _conditions(request: Request, concept_counts: set[int | None]) -> list[_Cond
     has_trials = request.source.kind == "table" and not is_published
     may_have_relu = is_published or asks_for_relu(config) or (has_trials and config.embedding_size is None)
     return [
+        _Condition(
+            _OF_A_LABEL,
+            bool(request.labels.keys),
+            "it has no label, so its concepts are linear and learn their programs",
+        ),
         _Condition(
             ("epochs", "patience", "pretraining_epochs", "batch_norm"),
             is_published,

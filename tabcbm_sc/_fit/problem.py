@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from .._config import Config
 from .._core.codes import compact, means_by
@@ -13,7 +14,8 @@ from .._core.design import Design
 from .._core.features import Features
 from .._core.rows import scattered
 from .._data.labels import SEPARATOR
-from .._data.preprocessing import Preprocessing
+from .._data.logs import has_dropouts
+from .._data.preprocessing import ExpressionPreprocessing, Preprocessing
 from .._data.splits import HELD_WITHOUT_A_LABEL, TRAIN, USUAL_FRACTION, DrawnRows, draw_rows
 from .._data.training import PlacedTable, read_training
 from .._evidence.coherence import HeldOut, depth_terms
@@ -22,6 +24,7 @@ from .._evidence.measured import Measured
 from .._model.parts import LEAST_ROWS_IN_A_MEAN
 from .._network.weights import Arrays
 from .discover.contrasts import batch_offsets
+from .discover.programs import LEAST_FEATURES
 from .free.states import states_across
 from .free.variable import variable_features
 from .request import Request
@@ -36,6 +39,8 @@ _DISCOVERY_ROWS = 40_000
 _CLASS_SIZE_POWER = -0.3
 # A batch's classes are shrunk as if it had this many more average rows, so that none is impossible in it.
 _BATCH_PRIOR_ROWS = 20
+# Of a free program. A gene that has much of the counts makes two or three others move together.
+_LEAST_GENES = 4
 _TINY = 1e-9
 
 
@@ -79,7 +84,16 @@ class Problem:
         """The validation rows, to judge lists in. A donor's own levels would make any genes agree."""
         features = self.features.take(self.validation)
         design = self.design.take(self.validation)
-        return HeldOut(features, depth_terms(features, is_table=self.table is not None), design.samples)
+        least = _LEAST_GENES if self.table is None else LEAST_FEATURES
+        return HeldOut(features, self.depth_of(features), design.samples, least)
+
+    def depth_of(self, features: Features) -> np.ndarray:
+        """Rows × terms. Normalised values without dropouts show no depth, and their sum is a program."""
+        fitted = self.preprocessing
+        shows_depth = isinstance(fitted, ExpressionPreprocessing) and (
+            fitted.kind == "scaled" or has_dropouts(sparse.csr_array(features.values))
+        )
+        return depth_terms(features) if shows_depth else np.zeros((len(features.batches), 0))
 
     @property
     def has_label(self) -> bool:

@@ -83,4 +83,8 @@ def strength_of(evidence: np.ndarray | float) -> np.ndarray:
 
 def towards_heavier_tail(z: np.ndarray) -> np.ndarray:
     """Turn each column so that its skew is positive: a program raises genes more than it lowers them."""
-    return z * np.where((z * z * z).sum(axis=0) < 0, -1, 1)
+    return z * heavier_side(z)
+
+
+def heavier_side(z: np.ndarray) -> np.ndarray:
+    return np.where((z * z * z).sum(axis=0) < 0, -1, 1)

@@ -130,18 +130,18 @@ def _stages(problem: Problem, draft: Draft) -> tuple[Stage, Stage]:
     config = problem.config
     batch_rows = batch_size(problem, _BATCH_ROWS)
     soft_rates, hard_rates = soft_and_hard(config, config.steps or _STEPS)
-    # Both losses are means: one over the concepts, and one over all gates.
+    # The supervision is a mean over the concepts, and the specificity one over all gates.
     specificity = config.specificity
     if specificity is None:
-        specificity = LOSS_OF_AN_OPEN_GATE * len(draft.inputs) * draft.k
+        specificity = LOSS_OF_AN_OPEN_GATE * len(draft.inputs)
     soft = Stage(
         name="soft masks",
         objective=objective(problem, batch_rows),
-        loss_weights={"supervision": draft.k, "specificity": specificity * problem.sparsity},
+        loss_weights={"supervision": 1.0, "specificity": specificity * problem.sparsity},
         learning_rates=soft_rates,
         batch_size=batch_rows,
         rate_factors={"gates": GATE_RATE},
-        anchors={"linear/kernel": _ANCHOR},
+        anchors={"linear/kernel": _ANCHOR / draft.k},
         dropout=_DROPOUT,
         check_every=CHECK_EVERY,
     )

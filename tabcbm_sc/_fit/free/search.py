@@ -13,10 +13,11 @@ from ..._core.codes import centred_within
 from ..._core.features import Features
 from ..._core.linear import inverse_gram, k_means
 from ..._core.rows import ranks_from_top
-from ..._evidence.coherence import HeldOut, depth_terms
-from ..discover.programs import LEADING_FEATURES, LEAST_FEATURES, SIGNIFICANT, Programs, towards_heavier_tail
+from ..._evidence.coherence import HeldOut
+from ..._stats.correlation import correlations
+from ..discover.programs import LEADING_FEATURES, LEAST_FEATURES, SIGNIFICANT, Programs, heavier_side
 from ..problem import Problem
-from .trials import correlated_features, high_in_clusters, rare_in_clusters
+from .trials import beyond_dilution, correlated_features, high_in_clusters, rare_in_clusters
 from .usage import beyond_noise, levelled
 from .variable import variable_features
 
@@ -28,6 +29,7 @@ _MOST_LATER_SEARCHES = 6  # they end sooner if one adds nothing
 # Each round estimates usage and loadings in turn. Trials are tested after so many, and again after as many.
 _ROUNDS_BEFORE_A_TEST = 2
 _TESTS = 2
+_SAME = 0.95  # the correlation from which a trial only repeats an earlier one
 # In a panel every feature may be significant, so a member must also reach this share of the leading ones.
 _SHARE_OF_LEADERS = 0.2
 _SHARE_IN_A_TABLE = 0.5  # whose columns are few, and measured alike
@@ -79,8 +81,7 @@ class _Rows:
     weights: np.ndarray  # rows × 1
     strata: np.ndarray
     depth: np.ndarray
-    levels: np.ndarray  # each feature's mean before it was centred
-    are_signed: bool  # whether a program may lower features, as a table's may
+    levels: np.ndarray | None  # each gene's mean before it was centred; None in a table
 
     @cached_property
     def squares(self) -> np.ndarray:
@@ -94,7 +95,7 @@ class _Rows:
 
     def regressors(self, usage: np.ndarray) -> np.ndarray:
         """Each program's usage, net of depth."""
-        used = self.weighted(usage if self.are_signed else beyond_noise(usage))
+        used = self.weighted(usage if self.levels is None else beyond_noise(usage))
         depth = self.weighted(self.depth)
         return used - depth @ np.linalg.lstsq(depth, used)[0]
 
@@ -107,7 +108,8 @@ def search(problem: Problem, rng: np.random.Generator) -> Found:
     """The programs come in the order of the variance that they explain."""
     columns = variable_features(problem.features, problem.preprocessing, problem.spread)
     values = problem.features.dense(columns)
-    rows = _training_rows(problem, values, columns)
+    levels = problem.features.centres.mean(axis=0) if problem.table is None else None
+    rows = _training_rows(problem, values, None if levels is None else levels[columns])
     held = problem.held_out._replace(features=Features.plain(values[problem.validation]))
     factors = _factors(rows, held, rng)
     if not factors.k:
@@ -121,33 +123,30 @@ def search(problem: Problem, rng: np.random.Generator) -> Found:
     squares = features.squares.astype(np.float32)
     squares[columns] = rows.squares
     z = _regression(products, squares, regressors).z
-    evidence = _evidence(z, rows.are_signed) * _members(z, rows.are_signed)
+    evidence = _evidence(z, levels) * _members(z, levels)
     explained = (regressors**2).sum(axis=0) * (factors.loadings**2).sum(axis=0)
     order = np.argsort(-explained, kind="stable")
     return Found(Programs(z, evidence).take(order), usage[:, order])
 
 
-def _training_rows(problem: Problem, values: np.ndarray, columns: np.ndarray) -> _Rows:
+def _training_rows(problem: Problem, values: np.ndarray, levels: np.ndarray | None) -> _Rows:
     features = problem.features.take(problem.training)
-    strata = problem.design.stratum_codes[problem.training]
+    strata = problem.design.samples[problem.training]  # a donor's own levels are no program
     weights = np.sqrt(features.row_weights, dtype=np.float32)[:, None]
     centred = centred_within(values[problem.training], strata)
     centred *= weights
-    is_table = problem.table is not None
-    depth = depth_terms(features, is_table=is_table)
-    return _Rows(centred, weights, strata, depth, features.centres.mean(axis=0)[columns], are_signed=is_table)
+    return _Rows(centred, weights, strata, problem.depth_of(features), levels)
 
 
 def _factors(rows: _Rows, held: HeldOut, rng: np.random.Generator) -> _Factors:
     n_features = rows.values.shape[1]
     none = _Factors(np.zeros((n_features, 0), np.float32), np.ones((n_features, 1), np.float32))
     factors = _with_trials(none, correlated_features(rows.values, _FIRST_TRIALS), rows, held)
-    n_before = 0
-    for _ in range(_MOST_LATER_SEARCHES):
-        if factors.k <= n_before:
-            break
-        n_before = factors.k
+    for _ in range(_MOST_LATER_SEARCHES if factors.k else 0):
+        before = factors
         factors = _with_trials(factors, _later_trials(factors, rows, rng), rows, held)
+        if factors.k <= before.k:
+            return factors if factors.k == before.k else before
     return factors
 
 
@@ -155,15 +154,18 @@ def _later_trials(factors: _Factors, rows: _Rows, rng: np.random.Generator) -> n
     usage = rows.usage(factors)
     clusters = k_means(usage.clip(0, 1), factors.k + 1, rng)
     rare = rare_in_clusters(rows.values, usage, clusters, factors.loadings.any(axis=1), _RARE_TRIALS)
-    rises = (_evidence(rows.regressed_on(usage).z, rows.are_signed) > SIGNIFICANT).any(axis=1)
+    if rows.levels is None:
+        return rare
+    rises = (rows.regressed_on(usage).z > SIGNIFICANT).any(axis=1)
     return np.hstack([rare, high_in_clusters(rows.values, rows.levels, clusters, rises, _CLUSTER_TRIALS)])
 
 
 def _with_trials(factors: _Factors, trials: np.ndarray, rows: _Rows, held: HeldOut) -> _Factors:
     """Refine old programs and new together, and keep the coherent ones."""
-    trials = towards_heavier_tail(trials).astype(np.float32)
-    trials *= _members(trials, rows.are_signed, bar=0)
-    factors = factors._replace(loadings=np.hstack([factors.loadings, trials]))
+    # From the median, since all other genes fall where a program takes much of the counts.
+    trials = (trials * heavier_side(trials - np.median(trials, axis=0))).astype(np.float32)
+    trials *= _members(trials, rows.levels, bar=0)
+    factors = factors._replace(loadings=_without_repeats(np.hstack([factors.loadings, trials]), rows))
     for _ in range(_TESTS):
         factors = _refined(factors, rows)
         kept = held.coherent(factors.loadings, np.abs(factors.loadings))
@@ -171,12 +173,19 @@ def _with_trials(factors: _Factors, trials: np.ndarray, rows: _Rows, held: HeldO
     return factors
 
 
+def _without_repeats(loadings: np.ndarray, rows: _Rows) -> np.ndarray:
+    """Copies of a program would share its features' effects out until none is significant."""
+    sums = rows.values @ loadings
+    repeats = np.triu(correlations(sums, sums) > _SAME, 1).any(axis=0)
+    return loadings[:, ~repeats]
+
+
 def _refined(factors: _Factors, rows: _Rows) -> _Factors:
     for _ in range(_ROUNDS_BEFORE_A_TEST):
         if not factors.k:
             break
         loadings, z, noise = rows.regressed_on(rows.usage(factors))
-        factors = _Factors(loadings * _members(z, rows.are_signed), noise)
+        factors = _Factors(loadings * _members(z, rows.levels), noise)
     return factors
 
 
@@ -189,13 +198,14 @@ def _regression(products: np.ndarray, squares: np.ndarray, regressors: np.ndarra
     return _Regression(loadings, loadings / np.sqrt(np.diag(covariance) * noise), noise)
 
 
-def _evidence(z: np.ndarray, are_signed: bool) -> np.ndarray:
-    return np.abs(z) if are_signed else z.clip(0)
+def _evidence(z: np.ndarray, levels: np.ndarray | None) -> np.ndarray:
+    """A table has no levels, and its programs may lower features too."""
+    return np.abs(z) if levels is None else z * (beyond_dilution(z, levels) > 0)
 
 
-def _members(z: np.ndarray, are_signed: bool, bar: float = SIGNIFICANT) -> np.ndarray:
-    evidence = _evidence(z, are_signed)
+def _members(z: np.ndarray, levels: np.ndarray | None, bar: float = SIGNIFICANT) -> np.ndarray:
+    evidence = _evidence(z, levels)
     ranks = ranks_from_top(evidence)
     of_leaders = np.where(ranks < LEAST_FEATURES, evidence, np.inf).min(axis=0)
-    share = _SHARE_IN_A_TABLE if are_signed else _SHARE_OF_LEADERS
+    share = _SHARE_IN_A_TABLE if levels is None else _SHARE_OF_LEADERS
     return (ranks < LEADING_FEATURES) & (evidence > np.maximum(bar, share * of_leaders))

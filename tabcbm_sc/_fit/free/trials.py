@@ -67,16 +67,22 @@ def high_in_clusters(
     """At most k clusters' own high features, among those that no program ``rises`` in.
 
     Types differ in one direction fewer than they have programs, so one of them shows only as the others'
-    absence. But all genes are higher where no program takes a share of the counts, so these must be twice
-    as far up as genes of like ``levels``.
+    absence.
     """
     means, sizes = means_by(values, clusters)
-    diluted = np.array([median_trend(one, levels, _FEATURES_A_BIN) for one in means]).clip(0)
-    z = (means - 2 * diluted) * np.sqrt(sizes)[:, None]
-    z *= (z > _OWN_Z) & ~rises
+    z = means * np.sqrt(sizes)[:, None]
+    z *= (beyond_dilution(z.T, levels).T > _OWN_Z) & ~rises
     z = z[np.count_nonzero(z, axis=1) >= LEAST_FEATURES]
     lengths = np.linalg.norm(z, axis=1)
     return (z.T / lengths)[:, np.argsort(-lengths)[:k]]
+
+
+def beyond_dilution(z: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """All genes are higher where no program takes a share of the counts, and that is no program.
+
+    So a gene's z counts only beyond twice that of genes of like ``levels``.
+    """
+    return z - 2 * median_trend(z, levels, _FEATURES_A_BIN).clip(0)
 
 
 def _unexplained(values: np.ndarray, usage: np.ndarray) -> np.ndarray:
