@@ -122,7 +122,8 @@ def test_a_type_of_one_cell_in_a_hundred_is_found():
 def test_a_given_number_keeps_the_strongest_or_adds_empty_concepts():
     adata = free_fit(small_counts(), n_concepts=2)
     assert (adata.uns["tabcbm"]["concepts"]["n_features"] > 0).tolist() == [True] * 2
-    free_fit(adata, n_concepts=6)
+    with pytest.warns(UserWarning, match="list no features: 'concept_4', 'concept_5'"):
+        free_fit(adata, n_concepts=6)
     assert (adata.uns["tabcbm"]["concepts"]["n_features"] > 0).tolist() == [True] * 4 + [False] * 2
 
 
@@ -150,9 +151,11 @@ def test_a_donors_own_levels_are_no_program():
     usage = types_of((0.7, 0.3), 800)[:, 1:]
     adata = cells_of(usage, gene_levels=levels)
     adata.obs["donor"] = pd.Categorical(donors)
-    free_fit(adata, group_key="donor")
-    assert adata.obsm["X_tabcbm"].shape[1] == 1
-    assert best_r(adata, usage)[0] > 0.9
+    assert free_fit(adata, group_key=None).obsm["X_tabcbm"].shape[1] > 3
+    for group_key in ("auto", "donor"):
+        free_fit(adata, group_key=group_key)
+        assert adata.obsm["X_tabcbm"].shape[1] == 1
+        assert best_r(adata, usage)[0] > 0.9
     assert (adata.obs.groupby("donor")["tabcbm_split"].nunique() == 1).all()
 
 
@@ -166,6 +169,20 @@ def test_runs_agree_and_what_was_asked_for_comes_first():
     assert (concepts["stability"] > 0.6).all()
     truth = adata.obsm["concepts"].to_numpy()[:, [0, 3]]
     assert np.diag(correlations(adata.obsm["X_tabcbm"][:, :2], truth)).min() > 0.8
+
+
+def test_a_gene_set_that_is_not_active_lists_nothing():
+    adata = small_counts()
+    idle = adata.var_names[~np.asarray(adata.varm["concept_masks"], bool).any(axis=1)][:30].tolist()
+    with pytest.warns(UserWarning, match="list no features: 'idle'"):
+        free_fit(adata, gene_sets={"idle": idle})
+    assert (adata.uns["tabcbm"]["concepts"]["n_features"] > 0).tolist() == [False] + [True] * 4
+
+
+def test_two_types_are_found_in_a_hundred_cells():
+    truth = types_of((0.5, 0.5), n=100)
+    adata = free_fit(cells_of(truth))
+    assert np.abs(correlations(adata.obsm["X_tabcbm"], truth)).min() > 0.9
 
 
 def test_logs_on_disk_give_the_programs_of_counts(tmp_path):

@@ -4,8 +4,6 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from .codes import compact
-
 
 @dataclass(frozen=True)
 class Design:
@@ -45,11 +43,6 @@ class Design:
     def stratum_codes(self) -> np.ndarray:
         """The strata, with all rows in one if the study has none."""
         return np.zeros(len(self.codes), np.intp) if self.strata is None else self.strata
-
-    @property
-    def samples(self) -> np.ndarray:
-        """A code for each group in each stratum."""
-        return self.stratum_codes if self.groups is None else compact(self.stratum_codes, self.groups)
 
     @property
     def stratum_classes(self) -> np.ndarray:

@@ -20,6 +20,7 @@ _BEYOND_CHANCE_R = 0.55
 # artefacts do too, such as those of the logarithm at low depth, so the correlation has a floor as well.
 _HELD_Z = 4
 _LEAST_HELD_R = 0.1
+_STRONG_R = 0.5  # a type's markers are far above this
 _TINY = 1e-9
 
 
@@ -77,32 +78,41 @@ class HeldOut(NamedTuple):
         # Taking out a list that it overlaps can make halves agree that by themselves do not.
         kept = (_correlations(*halves) > 0) & (np.count_nonzero(strength, axis=0) >= self.least_members)
         freedom = len(self.groups) - len(np.unique(self.groups)) - self.nuisance.shape[1]
+        unlisted = self._net(self.features.project(~strength.any(axis=1, keepdims=True)))
         while kept.any():
             bar = max(_LEAST_HELD_R, np.tanh(_HELD_Z / np.sqrt(max(freedom - kept.sum(), 1))))
-            worst = _worst_below(bar, halves.take(kept))
+            worst = _worst_below(bar, halves.take(kept), unlisted)
             if worst is None:
                 break
             kept[np.flatnonzero(kept)[worst]] = False
         return kept
 
     def _halves(self, weights: np.ndarray, strength: np.ndarray) -> Halves:
+        return Halves(*map(self._net, Halves.weighted(self.features, weights, strength)))
+
+    def _net(self, columns: np.ndarray) -> np.ndarray:
         nuisance = centred_within(self.nuisance.astype(float), self.groups)
-        halves = np.hstack(Halves.weighted(self.features, weights, strength))
-        halves = centred_within(halves.astype(float), self.groups)
-        return Halves(*np.hsplit(halves - nuisance @ np.linalg.lstsq(nuisance, halves)[0], 2))
+        columns = centred_within(columns.astype(float), self.groups)
+        return columns - nuisance @ np.linalg.lstsq(nuisance, columns)[0]
 
 
-def _worst_below(bar: float, halves: Halves) -> int | None:
-    """The least coherent list that fails. Of two types, each is the other's absence, and yet both are real.
+def _worst_below(bar: float, halves: Halves, unlisted: np.ndarray) -> int | None:
+    """The least coherent list that fails, if any does.
 
-    So a list needs only half of the bar if it is strongly coherent net of the lists that it rises with.
+    Genes that a program merely dilutes agree too. So a weak list must hold net of the sum of the ``unlisted``
+    features. Of two types, each is the other's absence. So a strong list need hold only net of that sum and
+    of the lists that it rises with.
     """
+    strong = max(bar, _STRONG_R)
+    with_unlisted = Halves(*(np.hstack([half, unlisted]) for half in halves))
     r = _net_of_each_other(halves)
-    inverse = inverse_gram(halves.wholes, _TINY)
+    r = np.where(r >= strong, r, _net_of_each_other(with_unlisted)[:-1])
+    wholes = halves.wholes
+    inverse = inverse_gram(wholes, _TINY)
+    one_group = np.zeros(len(wholes), np.intp)
     for position in np.argsort(r)[: np.count_nonzero(r < bar)].tolist():
-        rises_with = np.flatnonzero(inverse[position] < 0)
-        own = _net_of_each_other(halves.take(np.append(position, rises_with)))[0]
-        if r[position] < bar / 2 or own < max(bar, _BEYOND_CHANCE_R):
+        rises_with = wholes[:, inverse[position] < 0]
+        if halves.correlation(position, np.hstack([rises_with, unlisted]), one_group) < strong:
             return position
     return None
 

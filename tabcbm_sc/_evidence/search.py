@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from .._core.features import Features
 from .._core.linear import leading_directions, varimax
-from .._core.rows import ranks_from_top
-from .coherence import Halves, is_beyond_chance
+from .._core.rows import scattered
+from .coherence import Halves
 from .residuals import Residuals
 from .sparse import sparse_z
 
@@ -12,26 +13,28 @@ MEMBER_Z = 3.0  # noise passes in 1 of 370 genes
 LEAST_MEMBERS = 5  # fewer may be one gene's kin, such as the chains of an antibody
 _MOST_PROGRAMS = 10  # each one more is one more test to adjust for
 _CELLS_A_PROGRAM = 40  # in fewer, a direction is mostly their noise
+_CELLS_FOR_A_HELD = 4
+_COHERENT_Z = 3.5  # in the held cells; noise passes in 1 of 4,000 programs
 
 
 def programs_in(residuals: Residuals) -> np.ndarray:
     """Genes × programs: the z-scores of the coherent programs' genes, and 0 for other genes."""
     values = residuals.values
     k = min(len(values) // _CELLS_A_PROGRAM, _MOST_PROGRAMS)
-    start = varimax(leading_directions(values, k)).astype(np.float32)
-    z = sparse_z(values, start, MEMBER_Z, residuals.net_of_total)
-    z *= np.abs(z) >= MEMBER_Z
+    held = scattered(np.arange(len(values)), len(values) // _CELLS_FOR_A_HELD)
+    seen = np.delete(values, held, axis=0)
+    z = _refined(seen, varimax(leading_directions(seen, k)).astype(np.float32), residuals)
+    # In the cells that it was fitted to, the noise of the noisiest donors would pass for a program.
+    halves = Halves.weighted(Features.plain(values[held]), z, np.abs(z))
+    no_nuisance = np.zeros((len(held), 0))
+    one_group = np.zeros(len(held), np.intp)
+    r = np.array([halves.correlation(position, no_nuisance, one_group) for position in range(z.shape[1])])
+    z = z[:, r * np.sqrt(len(held)) >= _COHERENT_Z]
+    if z.size:
+        z = _refined(values, z, residuals)
+    return z[:, np.count_nonzero(z, axis=0) >= LEAST_MEMBERS]
 
-    is_even = ranks_from_top(np.abs(z)) % 2 == 0
-    halves = Halves(values @ (z * is_even), values @ (z * ~is_even))
-    no_nuisance = np.zeros((len(values), 0))
-    coherent = [
-        position
-        for position in np.flatnonzero(np.count_nonzero(z, axis=0) >= LEAST_MEMBERS).tolist()
-        if is_beyond_chance(
-            halves.correlation(position, no_nuisance, residuals.stratum.samples),
-            len(values),
-            were_tested=False,
-        )
-    ]
-    return z[:, coherent]
+
+def _refined(values: np.ndarray, start: np.ndarray, residuals: Residuals) -> np.ndarray:
+    z = sparse_z(values, start, MEMBER_Z, residuals.net_of_total)
+    return z * (np.abs(z) >= MEMBER_Z)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._core.codes import compact
 from .._evidence.coherence import Halves, depth_terms, is_beyond_chance
 from .discover.programs import SIGNIFICANT, Programs
 from .problem import Problem
@@ -26,12 +27,14 @@ def only_coherent(programs: Programs, problem: Problem) -> Programs:
     halves = Halves.of(features, programs.z, programs.evidence * is_listed)
     depth = depth_terms(features)
 
+    # A donor's own levels make any genes agree.
+    samples = design.stratum_codes if design.groups is None else compact(design.stratum_codes, design.groups)
+
     kept = ~programs.surplus
     for position in judged:
         if programs.surplus[position]:
-            # A donor's own levels make any genes agree.
             others = np.column_stack([depth, halves.wholes[:, kept]])
-            r = halves.correlation(position, others, design.samples, _ODD_CELLS)
+            r = halves.correlation(position, others, samples, _ODD_CELLS)
         else:
             r = halves.correlation(position, depth, design.stratum_codes)
         kept[position] = is_beyond_chance(r, len(depth), were_tested=not programs.surplus[position])

@@ -54,6 +54,7 @@ class Problem:
     rows: np.ndarray  # of the matrix
     training: np.ndarray
     validation: np.ndarray
+    samples: np.ndarray  # a code for each donor in each stratum, whose own levels are no free program
     table: PlacedTable | None
     priors: np.ndarray | None  # features × gene sets
     class_sizes: np.ndarray  # in the training split, before large classes were thinned
@@ -83,9 +84,8 @@ class Problem:
     def held_out(self) -> HeldOut:
         """The validation rows, to judge lists in. A donor's own levels would make any genes agree."""
         features = self.features.take(self.validation)
-        design = self.design.take(self.validation)
         least = _LEAST_GENES if self.table is None else LEAST_FEATURES
-        return HeldOut(features, self.depth_of(features), design.samples, least)
+        return HeldOut(features, self.depth_of(features), compact(self.samples[self.validation]), least)
 
     def depth_of(self, features: Features) -> np.ndarray:
         """Rows × terms. Normalised values without dropouts show no depth, and their sum is a program."""
@@ -263,6 +263,7 @@ def pose(request: Request, drawn: DrawnRows, rng: np.random.Generator) -> Posed:
         rows=drawn.rows,
         training=drawn.training,
         validation=drawn.validation,
+        samples=_samples(request, design, drawn.rows),
         table=data.table,
         priors=None if request.priors is None else request.priors.to_numpy()[request.source.usable],
         class_sizes=np.bincount(request.labels.codes[drawn.split == TRAIN], minlength=design.n_codes),
@@ -290,6 +291,11 @@ def _design(request: Request, rows: np.ndarray) -> Design:
         n_strata=1 if strata is None else len(strata.levels) + 1,  # the last is for rows without a stratum
         known=None if request.known is None else request.known.to_numpy(np.float32)[rows],
     )
+
+
+def _samples(request: Request, design: Design, rows: np.ndarray) -> np.ndarray:
+    donors = request.study.samples
+    return design.stratum_codes if donors is None else compact(design.stratum_codes, donors.codes[rows])
 
 
 def _offsets(

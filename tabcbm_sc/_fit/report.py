@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from .._core.args import listing
 from .._core.codes import centred_within, compact, means_by
 from .._core.design import Design
 from .._core.linear import inverse_gram
@@ -86,7 +87,7 @@ def report(request: Request, problem: Problem, draft: Draft, model: Model, score
             "predictable": draft.predictable,
         },
         history=history_table(draft.records),
-        warnings=np.array(_warnings(problem, draft), object),
+        warnings=np.array([*_of_label(problem, draft), *_of_empty(problem, draft, concepts)], object),
         study=request.study.described(is_table=model.is_table),
         evidence=problem.evidence.table,
         class_metrics=validation.by_class,
@@ -137,12 +138,10 @@ def _origins(problem: Problem, draft: Draft) -> np.ndarray:
     return origins
 
 
-def _warnings(problem: Problem, draft: Draft) -> list[str]:
+def _of_label(problem: Problem, draft: Draft) -> list[str]:
     """Say which parts of the label the fit does not explain, and why."""
     evidence = problem.evidence
-    if not (draft.predictable or problem.has_label):
-        return ["No program is coherent in held-out rows, so no features are listed."]
-    if not draft.predictable:
+    if problem.has_label and not draft.predictable:
         reasons = "; ".join(one.why_not for one in evidence.parts)
         guess = "are its mean" if problem.design.is_regression else "follow the sizes of the classes"
         return [
@@ -155,6 +154,23 @@ def _warnings(problem: Problem, draft: Draft) -> list[str]:
         "the sizes of its classes."
         for one in lacking
     ]
+
+
+def _of_empty(problem: Problem, draft: Draft, concepts: pd.DataFrame) -> list[str]:
+    """Say which concepts failed the test of coherence that a free one must pass."""
+    tested = concepts.tail(draft.n_extra) if problem.has_label else concepts
+    empty = tested["name"][tested["n_features"] == 0]
+    noun = "cells" if problem.table is None else "rows"
+    if not (draft.predictable or problem.has_label):
+        return [
+            f"No program is coherent in the {len(problem.validation)} held-out {noun}, so no features are "
+            f"listed. Weak programs take hundreds of {noun} to show."
+        ]
+    if len(empty):
+        return [
+            f"These concepts are not coherent in held-out {noun}, and list no features: {listing(empty)}."
+        ]
+    return []
 
 
 def _names(asked: list[str], k: int) -> np.ndarray:

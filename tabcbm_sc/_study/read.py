@@ -1,6 +1,7 @@
 """Read the study that a label belongs to."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from .study import Part, Study
 from .variables import Variable, has_level, main_codes, mixing, read_covariates
 
 _LEAST_QUANTITY_VALUES = 4
+_LEAST_CELLS_A_DONOR = 20  # with fewer on average, little would be left to vary inside one
 
 
 class StudyOptions(NamedTuple):
@@ -44,15 +46,23 @@ def read_study(
     given = None
     if options.group_key is not None and not _is_auto(options.group_key):
         given = read_factor(obs, "group_key", options.group_key)
-    if not labels.keys:
-        study = Study(
-            parts=[], strata=strata, tested_strata=strata, batches=batches, covariates=[], groups=given
-        )
-        announce(study.described(is_table=source.kind == "table"))
-        return study, labels
-
     rows = np.flatnonzero(labels.labelled)
     columns = columns_of(obs, lambda: source, rows, labels.keys, strata)
+    if not labels.keys:
+        samples = given or _named_donors(columns, options)
+        study = Study(
+            parts=[],
+            strata=strata,
+            tested_strata=strata,
+            batches=batches,
+            covariates=[],
+            groups=given,
+            samples=samples,
+        )
+        hint = " Pass `group_key=None` for what differs only between them." if samples else ""
+        announce(study.described(is_table=source.kind == "table") + hint)
+        return study, labels
+
     features = Features(source, labels) if source.kind == "table" else None
     if may_be_quantity and options.control is None and features and _is_ordered(obs, labels, features):
         announce(
@@ -87,6 +97,7 @@ def read_study(
         covariates=covariates,
         groups=_held(parts, given) if tested_strata is strata else given,  # a stratum must be trained on
     )
+    study = replace(study, samples=study.donors or _named_donors(columns, options))
     _check_covariates(study, rows)
     if features and options.group_key is not None:
         features.check(labels, has_groups=study.donors is not None)
@@ -136,6 +147,15 @@ def _is_ordered(obs: pd.DataFrame, labels: Labels, features: Features) -> bool:
     if not are_numbers or len(labels.classes) <= MOST_GRADES:
         return False
     return follows_order(features.values, labels.codes[features.rows])
+
+
+def _named_donors(columns: Columns, options: StudyOptions) -> Factor | None:
+    """Without a label to nest in, only a name shows them. The coarsest column leaves most to be found."""
+    if options.group_key is None:
+        return None
+    named = [factor for factor in columns.factors if is_called(factor, SAMPLES)]
+    has_cells = named and len(columns.rows) >= _LEAST_CELLS_A_DONOR * len(named[-1].levels)
+    return named[-1] if has_cells else None
 
 
 def _is_auto(group_key: object) -> bool:

@@ -69,6 +69,7 @@ class Study:
     batches: Factor | None
     covariates: list[Variable]
     groups: Factor | None  # held out whole by a fit's validation
+    samples: Factor | None = None  # that free programs must vary inside of
 
     @property
     def donors(self) -> Factor | None:
@@ -84,6 +85,8 @@ class Study:
         ]
         if self.tested_strata:
             clauses.append(f"inside each level of {listing(self.tested_strata.keys)}")
+        if self.samples and not self.parts:
+            clauses.append(f"between the {noun}s of one {SEPARATOR.join(self.samples.keys)!r}")
         nuisances = [] if is_table else ["depth"]
         nuisances += [repr(key) for key in (self.batches.keys if self.batches else [])]
         nuisances += [repr(covariate.key) for covariate in self.covariates]

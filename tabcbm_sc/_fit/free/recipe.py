@@ -59,6 +59,9 @@ def finish(trainer: Trainer, draft: Draft) -> Draft:
     kept = np.arange(draft.k) < problem.n_asked
     kept[free] = _judge(problem).coherent(draft.kernel[:, free], (draft.strength * members)[:, free])
     members &= kept
+    if problem.priors is not None:
+        for concept, gene_set in enumerate(problem.priors.T, start=problem.n_supervised):
+            members[:, concept] &= _is_active(draft, concept, gene_set, problem)
     if problem.n_concepts is None:
         concepts = np.flatnonzero(kept) if kept.any() else np.arange(1)
         draft = draft.only(concepts)
@@ -67,6 +70,15 @@ def finish(trainer: Trainer, draft: Draft) -> Draft:
     is_empty = ~members.any(axis=0)
     bias = np.where(is_empty, _OFF, draft.weights["linear"]["bias"])
     return replace(draft.with_arrays("linear", bias=bias), predictable=not is_empty.all())
+
+
+def _is_active(draft: Draft, concept: int, gene_set: np.ndarray, problem: Problem) -> bool:
+    """A set's list is tested by itself, since sets overlap. It must not be coherent by outsiders alone."""
+    members = draft.members[:, [concept]]
+    is_coherent = problem.held_out.coherent(
+        draft.kernel[:, [concept]], draft.strength[:, [concept]] * members
+    )
+    return bool(is_coherent[0] and members[gene_set].sum() >= LEAST_FEATURES)
 
 
 def _wanted(found: Found, problem: Problem) -> Found:

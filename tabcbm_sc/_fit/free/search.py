@@ -25,6 +25,7 @@ from .variable import variable_features
 _FIRST_TRIALS = 50
 _RARE_TRIALS = 12
 _CLUSTER_TRIALS = 3
+_HELD_ROWS_A_TRIAL = 8  # each list is tested net of the others, which takes rows
 _MOST_LATER_SEARCHES = 6  # they end sooner if one adds nothing
 # Each round estimates usage and loadings in turn. Trials are tested after so many, and again after as many.
 _ROUNDS_BEFORE_A_TEST = 2
@@ -131,7 +132,7 @@ def search(problem: Problem, rng: np.random.Generator) -> Found:
 
 def _training_rows(problem: Problem, values: np.ndarray, levels: np.ndarray | None) -> _Rows:
     features = problem.features.take(problem.training)
-    strata = problem.design.samples[problem.training]  # a donor's own levels are no program
+    strata = problem.samples[problem.training]
     weights = np.sqrt(features.row_weights, dtype=np.float32)[:, None]
     centred = centred_within(values[problem.training], strata)
     centred *= weights
@@ -141,19 +142,25 @@ def _training_rows(problem: Problem, values: np.ndarray, levels: np.ndarray | No
 def _factors(rows: _Rows, held: HeldOut, rng: np.random.Generator) -> _Factors:
     n_features = rows.values.shape[1]
     none = _Factors(np.zeros((n_features, 0), np.float32), np.ones((n_features, 1), np.float32))
-    factors = _with_trials(none, correlated_features(rows.values, _FIRST_TRIALS), rows, held)
+    factors = _with_trials(none, correlated_features(rows.values, _room(held, _FIRST_TRIALS)), rows, held)
     for _ in range(_MOST_LATER_SEARCHES if factors.k else 0):
         before = factors
-        factors = _with_trials(factors, _later_trials(factors, rows, rng), rows, held)
+        factors = _with_trials(
+            factors, _later_trials(factors, rows, _room(held, _RARE_TRIALS), rng), rows, held
+        )
         if factors.k <= before.k:
             return factors if factors.k == before.k else before
     return factors
 
 
-def _later_trials(factors: _Factors, rows: _Rows, rng: np.random.Generator) -> np.ndarray:
+def _room(held: HeldOut, n_trials: int) -> int:
+    return min(n_trials, max(len(held.groups) // _HELD_ROWS_A_TRIAL, 1))
+
+
+def _later_trials(factors: _Factors, rows: _Rows, k: int, rng: np.random.Generator) -> np.ndarray:
     usage = rows.usage(factors)
     clusters = k_means(usage.clip(0, 1), factors.k + 1, rng)
-    rare = rare_in_clusters(rows.values, usage, clusters, factors.loadings.any(axis=1), _RARE_TRIALS)
+    rare = rare_in_clusters(rows.values, usage, clusters, factors.loadings.any(axis=1), k)
     if rows.levels is None:
         return rare
     rises = (rows.regressed_on(usage).z > SIGNIFICANT).any(axis=1)
