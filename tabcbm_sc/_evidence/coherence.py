@@ -20,7 +20,7 @@ _BEYOND_CHANCE_R = 0.55
 # artefacts do too, such as those of the logarithm at low depth, so the correlation has a floor as well.
 _HELD_Z = 4
 _LEAST_HELD_R = 0.1
-_STRONG_R = 0.5  # a type's markers are far above this
+_STRONG_R = 0.5  # a list of diluted genes stays far below this
 _TINY = 1e-9
 
 
@@ -99,20 +99,17 @@ class HeldOut(NamedTuple):
 def _worst_below(bar: float, halves: Halves, unlisted: np.ndarray) -> int | None:
     """The least coherent list that fails, if any does.
 
-    Genes that a program merely dilutes agree too. So a weak list must hold net of the sum of the ``unlisted``
-    features. Of two types, each is the other's absence. So a strong list need hold only net of that sum and
-    of the lists that it rises with.
+    Of two types, each is the other's absence. So a list is tested net of only those lists that it rises with.
+    Genes that a program merely dilutes would pass that, so it is net of the ``unlisted`` features' sum too.
+    Net of all other lists, a strong one needs no such test, and one whose halves disagree has failed.
     """
-    strong = max(bar, _STRONG_R)
-    with_unlisted = Halves(*(np.hstack([half, unlisted]) for half in halves))
     r = _net_of_each_other(halves)
-    r = np.where(r >= strong, r, _net_of_each_other(with_unlisted)[:-1])
     wholes = halves.wholes
     inverse = inverse_gram(wholes, _TINY)
     one_group = np.zeros(len(wholes), np.intp)
-    for position in np.argsort(r)[: np.count_nonzero(r < bar)].tolist():
-        rises_with = wholes[:, inverse[position] < 0]
-        if halves.correlation(position, np.hstack([rises_with, unlisted]), one_group) < strong:
+    for position in np.argsort(r)[: np.count_nonzero(r < max(bar, _STRONG_R))].tolist():
+        nuisance = np.hstack([wholes[:, inverse[position] < 0], unlisted])
+        if r[position] < 0 or halves.correlation(position, nuisance, one_group) < bar:
             return position
     return None
 

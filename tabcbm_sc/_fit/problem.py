@@ -39,8 +39,8 @@ _DISCOVERY_ROWS = 40_000
 _CLASS_SIZE_POWER = -0.3
 # A batch's classes are shrunk as if it had this many more average rows, so that none is impossible in it.
 _BATCH_PRIOR_ROWS = 20
-# Of a free program. A gene that has much of the counts makes two or three others move together.
-_LEAST_GENES = 4
+# Of a free program. A gene that has much of the counts makes a few others move together.
+_LEAST_GENES = 5
 _TINY = 1e-9
 
 

@@ -39,6 +39,9 @@ _LEAST_NOISE = 0.5
 # Types' usages add up to a constant. With less of a ridge on the loadings, a type's markers would be put down
 # to the absence of the others, and its program would drift away.
 _LOADING_RIDGE = 0.2
+# In few cells, or beside a like trial, no z is large. It is raised to this, and the test decides.
+_LEAST_BEST_Z = 5
+_TINY = 1e-6
 _RIDGE = 0.01  # as a share of the diagonal, so that two trials of one program can still be solved for
 
 
@@ -145,9 +148,8 @@ def _factors(rows: _Rows, held: HeldOut, rng: np.random.Generator) -> _Factors:
     factors = _with_trials(none, correlated_features(rows.values, _room(held, _FIRST_TRIALS)), rows, held)
     for _ in range(_MOST_LATER_SEARCHES if factors.k else 0):
         before = factors
-        factors = _with_trials(
-            factors, _later_trials(factors, rows, _room(held, _RARE_TRIALS), rng), rows, held
-        )
+        trials = _later_trials(factors, rows, _room(held, _RARE_TRIALS), rng)
+        factors = _with_trials(factors, trials, rows, held)
         if factors.k <= before.k:
             return factors if factors.k == before.k else before
     return factors
@@ -202,7 +204,9 @@ def _regression(products: np.ndarray, squares: np.ndarray, regressors: np.ndarra
     loadings = products @ covariance
     left = squares - (loadings * products).sum(axis=1)
     noise = left.clip(0)[:, None] / len(regressors) + _LEAST_NOISE
-    return _Regression(loadings, loadings / np.sqrt(np.diag(covariance) * noise), noise)
+    z = loadings / np.sqrt(np.diag(covariance) * noise)
+    best = np.abs(z).max(axis=0)
+    return _Regression(loadings, z * (_LEAST_BEST_Z / best.clip(_TINY, _LEAST_BEST_Z)), noise)
 
 
 def _evidence(z: np.ndarray, levels: np.ndarray | None) -> np.ndarray:

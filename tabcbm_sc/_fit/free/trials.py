@@ -17,7 +17,7 @@ _LEAST_VARIANCE = 0.1
 
 
 def correlated_features(values: np.ndarray, k: int) -> np.ndarray:
-    """At most k sparse directions of centred rows.
+    """Up to k sparse directions of centred rows, and the leading one.
 
     Correlations within reach of chance are shrunk to zero first (Deshpande and Montanari 2016), so that a
     program of a few genes is not lost among the thousands that have none.
@@ -34,7 +34,10 @@ def correlated_features(values: np.ndarray, k: int) -> np.ndarray:
     basis = leading_directions(correlations, 2 * k)
     eigenvalues, rotation = np.linalg.eigh(basis.T @ correlations @ basis)
     directions = (basis @ rotation[:, eigenvalues > 0])[:, -k:]
-    return varimax(directions) if directions.size else directions
+    if not directions.size:
+        return directions
+    # A program that moves all genes is not sparse, and rotation would cut it up. So it is also tried whole.
+    return np.hstack([varimax(directions), directions[:, -1:]])
 
 
 def rare_in_clusters(
