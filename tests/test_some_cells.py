@@ -156,3 +156,15 @@ def test_runs_agree_on_it_in_a_paired_study():
     concepts = fit(adata, n_runs=2)["concepts"]
     assert concepts["share"].tolist() == pytest.approx([0.15], abs=0.05)
     assert concepts["stability"].iloc[0] > 0.8
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_cases_whose_genes_are_each_noisier_run_no_program(seed):
+    adata = study(0.0)
+    x = adata.X.toarray()
+    cases = (adata.obs["status"] == "case").to_numpy()
+    rng = np.random.default_rng(seed)
+    x[cases] = rng.poisson(x[cases] * rng.gamma(2, 0.5, x[cases].shape))
+    adata.X = sparse.csr_matrix(x)
+    evidence = fit(adata)["evidence"]
+    assert not (evidence["cells"] == "some").any()
