@@ -20,8 +20,9 @@ from .draft import Draft
 from .free import recipe as free_recipe
 from .free.extras import beyond_label, with_extras
 from .free.states import states_of
+from .posing import draw, pose
 from .predictable import is_predictable
-from .problem import Problem, draw, pose
+from .problem import Problem
 from .pruning import emptied
 from .report import Report, report
 from .request import Request

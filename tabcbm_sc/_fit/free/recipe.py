@@ -69,15 +69,16 @@ def finish(trainer: Trainer, draft: Draft) -> Draft:
     draft = draft.with_members(members)
     is_empty = ~members.any(axis=0)
     bias = np.where(is_empty, _OFF, draft.weights["linear"]["bias"])
+    if "strata" in draft.weights:
+        draft = draft.with_arrays("strata", offset=draft.weights["strata"]["offset"] * ~is_empty)
     return replace(draft.with_arrays("linear", bias=bias), predictable=not is_empty.all())
 
 
 def _is_active(draft: Draft, concept: int, gene_set: np.ndarray, problem: Problem) -> bool:
     """A set's list is tested by itself, since sets overlap. It must not be coherent by outsiders alone."""
     members = draft.members[:, [concept]]
-    is_coherent = problem.held_out.coherent(
-        draft.kernel[:, [concept]], draft.strength[:, [concept]] * members
-    )
+    strength = draft.strength[:, [concept]] * members
+    is_coherent = problem.held_out.coherent(draft.kernel[:, [concept]], strength)
     return bool(is_coherent[0] and members[gene_set].sum() >= LEAST_FEATURES)
 
 

@@ -1,0 +1,79 @@
+"""How well a model does on the validation rows, and what it loses without each concept."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._core.codes import centred_within, means_by
+from .._core.design import Design
+from .._core.linear import inverse_gram
+from .._model.model import Model
+from .._model.parts import Calibration
+from .._stats.prediction import class_metrics, classification_metrics, confusion, regression_metrics
+from .build import FittedScores
+from .calibration import log_thinning
+from .problem import Problem
+from .pruning import with_each_muted
+from .request import Request
+
+_TINY = 1e-9
+
+
+class Validation(NamedTuple):
+    metrics: dict[str, float]
+    lost: np.ndarray  # validation rows × concepts: what a row loses without each concept
+    by_class: pd.DataFrame | None = None
+    confusion: np.ndarray | None = None
+
+
+def of_predictions(request: Request, problem: Problem, model: Model, scores: FittedScores) -> Validation:
+    assert model.calibration is not None
+    design = problem.design.take(scores.rows)
+    held = problem.design.take(problem.validation)
+    predictions = model.calibration.predictions(model.outputs(scores.validation, held.strata))
+    # What the stratum alone says, or without strata the sizes of the classes.
+    uninformed = means_by(design.targets, design.stratum_codes, design.n_strata).means[held.stratum_codes]
+    lost = _lost_without_each_concept(model, model.calibration, scores.validation, held)
+    if model.is_regression:
+        truth = model.calibration.apply(held.targets)[:, 0]
+        metrics = regression_metrics(truth, predictions[:, 0])
+        metrics["baseline_r2"] = regression_metrics(truth, model.calibration.apply(uninformed)[:, 0])["r2"]
+        return Validation(metrics, lost)
+    metrics = classification_metrics(held.codes, predictions)
+    guessed = (uninformed * np.exp(log_thinning(problem))).argmax(axis=1)
+    metrics["baseline_accuracy"] = float((guessed == held.codes).mean())
+    counts = confusion(held.codes, predictions.argmax(axis=1), held.n_codes)
+    by_class = class_metrics(counts)
+    by_class.insert(0, "label", request.labels.classes)
+    return Validation(metrics, lost, by_class, counts)
+
+
+def of_variance(x: np.ndarray, scores: np.ndarray, held: Design) -> Validation:
+    """Regress the listed features on the scores, inside strata. Without a concept, its own part is lost."""
+    x = centred_within(x, held.stratum_codes)
+    scores = centred_within(scores.astype(float), held.stratum_codes)
+    inverse = inverse_gram(scores, _TINY)
+    slopes = inverse @ (scores.T @ x)
+    variance = np.square(x, dtype=float).sum() / len(x) + _TINY
+    own_parts = scores @ inverse / np.diag(inverse)
+    lost = own_parts**2 * np.square(slopes).sum(axis=1) / variance
+    explained = np.square(scores @ slopes).sum() / len(x) / variance
+    return Validation({"variance_explained": float(explained)}, lost)
+
+
+def _lost_without_each_concept(
+    model: Model, calibration: Calibration, scores: np.ndarray, held: Design
+) -> np.ndarray:
+    """Validation rows × concepts: what a row loses when one score is set to its stratum's mean."""
+
+    def performance(held_scores: np.ndarray) -> np.ndarray:
+        """For each row: the probability of its class, or its share of R²."""
+        outputs = model.outputs(held_scores, held.strata)
+        if model.is_regression:
+            return -((outputs - held.targets)[:, 0] ** 2) / (held.targets.var() or 1.0)
+        return calibration.predictions(outputs)[np.arange(len(outputs)), held.codes]
+
+    full = performance(scores)
+    muted = with_each_muted(scores, model.score_means[held.stratum_codes])
+    return np.column_stack([full - performance(held_scores) for held_scores in muted])
