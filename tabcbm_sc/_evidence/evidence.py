@@ -24,6 +24,8 @@ from .some_cells import Program, SomeCells, programs_of_some_cells
 # A false program misleads more than a false gene in a true one, so comparisons get this share of the rate.
 # The programs of some cells get as much.
 _SHARE_FOR_COMPARISONS = 0.5
+# Programs of some cells get less, since every type has some whose shares differ between any donors.
+_SHARE_FOR_SOME_CELLS = 0.25
 # Chance seldom gives three genes, so a comparison with fewer needs to be so many times surer.
 _PROGRAM_FEATURES = 3
 _SURER_IF_FEWER = 5
@@ -206,7 +208,7 @@ def _test_part(
     some = SomeCells([], np.zeros(len(comparisons), int))
     # Without strata, the search would find the kinds of cells.
     if setting.strata and part.replicates and part.is_condition and not measured.is_table and level < fdr:
-        some = programs_of_some_cells(comparisons, measured, fdr, fdr - level)
+        some = programs_of_some_cells(comparisons, measured, fdr, fdr * _SHARE_FOR_SOME_CELLS)
     records = [
         _record(part, comparison, of_sums.get(position), fdr)
         | {"pval": p[position], "padj": padj[position], "cells": "all", "n_programs": some.n_tested[position]}
