@@ -159,6 +159,44 @@ def test_a_donors_own_levels_are_no_program():
     assert (adata.obs.groupby("donor")["tabcbm_split"].nunique() == 1).all()
 
 
+@pytest.mark.parametrize("is_treated", [True, False])
+def test_a_program_of_whole_samples_is_told_from_their_own_levels(is_treated):
+    samples = np.arange(800) % 8
+    levels = np.random.default_rng(3).lognormal(0, 0.15, (8, N_GENES))[samples]
+    usage = np.column_stack([types_of((0.7, 0.3), 800)[:, 1], (samples < 4) * is_treated])
+    adata = cells_of(usage, fold=4, gene_levels=levels)
+    adata.obs["sample"] = pd.Categorical(samples)
+    adata.obs["donor"] = pd.Categorical(samples // 2)
+    free_fit(adata)
+    assert adata.obsm["X_tabcbm"].shape[1] == 1 + is_treated
+    assert best_r(adata, usage[:, : 1 + is_treated]).min() > 0.9
+
+
+def test_cells_without_a_stratum_make_no_program():
+    adata = small_counts()
+    adata.obs.loc[adata.obs_names[:150], "cell_type"] = np.nan
+    assert free_fit(adata, within="cell_type").obsm["X_tabcbm"].shape[1] == 1
+
+
+@pytest.mark.parametrize("is_logged", [False, True])
+def test_groups_that_differ_only_in_depth_do_not_differ(is_logged):
+    donors = np.arange(2400) % 8
+    usage = types_of((0.5, 0.5), 2400)[:, :1] * np.random.default_rng(4).random((2400, 1))
+    adata = cells_of(usage, depth=600, fold=4)
+    counts = adata.X.toarray()
+    counts[donors < 4] = np.random.default_rng(5).binomial(counts[donors < 4].astype(int), 0.3)
+    adata.X = sparse.csr_matrix(counts)
+    adata.obs["donor"] = pd.Categorical(donors)
+    adata.obs["status"] = pd.Categorical(np.where(donors < 4, "case", "control"))
+    if is_logged:
+        sc.pp.normalize_total(adata)
+        sc.pp.log1p(adata)
+    free_fit(adata)
+    assert tcb.tl.compare_groups(adata, "status", sample_key="donor")["pval"].min() > 0.02
+    adata.X = None  # without the counts, depth cannot be evened
+    assert tcb.tl.compare_groups(adata, "status", sample_key="donor")["pval"].min() < 0.001
+
+
 def test_runs_agree_and_what_was_asked_for_comes_first():
     adata = small_counts()
     genes = adata.var_names[adata.varm["concept_masks"][:, 3] > 0][:15].tolist()
@@ -177,6 +215,15 @@ def test_a_gene_set_that_is_not_active_lists_nothing():
     with pytest.warns(UserWarning, match="list no features: 'idle'"):
         free_fit(adata, gene_sets={"idle": idle})
     assert (adata.uns["tabcbm"]["concepts"]["n_features"] > 0).tolist() == [False] + [True] * 4
+
+
+def test_a_gene_set_does_not_take_a_program_by_a_few_genes():
+    truth = types_of((0.4, 0.3, 0.3))
+    adata = cells_of(truth)
+    with pytest.warns(UserWarning, match="list no features: 'mixed'"):
+        free_fit(adata, gene_sets={"mixed": [str(gene) for gene in (0, 1, 2, *range(200, 260))]})
+    assert adata.obsm["X_tabcbm"].shape[1] == 4
+    assert best_r(adata, truth).min() > 0.95
 
 
 def test_two_types_are_found_in_a_hundred_cells():

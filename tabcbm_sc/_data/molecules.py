@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from .._core.features import DenseOrSparse
 from .._core.sums import Cells
 from .expression import cell_totals
 from .logs import even_steps, unlogged
@@ -36,6 +37,22 @@ class Molecules:
             return None
         are_whole = not unit and look.is_whole
         return cls(matrix, unit, in_steps=not are_whole and len(even_steps(unlogged(look.values, unit))) > 0)
+
+    @property
+    def are_whole(self) -> bool:
+        """Whether single molecules can be told."""
+        return self.in_steps or (not self.unit and self.matrix.look.is_whole)
+
+    def thinned(self, chunk: DenseOrSparse, kept: float, rng: np.random.Generator) -> sparse.csr_array:
+        """These cells with each molecule kept by chance, stored as the matrix is and with the same totals."""
+        given = as_csr(chunk)
+        thinned = self._linear(given).copy()
+        thinned.data = rng.binomial(np.rint(thinned.data).astype(np.int64), kept).astype(np.float32)
+        factors = cell_totals(unlogged(given, self.unit)) / cell_totals(thinned).clip(1)
+        thinned.data *= np.repeat(factors, np.diff(thinned.indptr))
+        if self.unit:
+            thinned.data = np.log1p(thinned.data) / np.float32(self.unit)
+        return thinned
 
     @cached_property
     def deep_total(self) -> float:

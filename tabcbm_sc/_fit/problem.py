@@ -74,6 +74,26 @@ class Problem:
         least = _LEAST_GENES if self.table is None else LEAST_FEATURES
         return HeldOut(features, self.depth_of(features), compact(self.samples[self.validation]), least)
 
+    @property
+    def held_across_samples(self) -> HeldOut:
+        return self.held_out._replace(groups=self.design.stratum_codes[self.validation])
+
+    @property
+    def has_samples(self) -> bool:
+        return len(np.unique(self.samples)) > len(np.unique(self.design.stratum_codes))
+
+    def with_known_levels(self) -> "Problem":
+        """Rows that lack a stratum or a batch are a mixture of all, whose differences would be programs."""
+        is_known = np.ones(len(self.rows), bool)
+        if self.design.strata is not None:
+            is_known &= self.design.strata < self.design.n_strata - 1
+        if self.batch_offsets is not None:
+            is_known &= self.features.batches < len(self.batch_offsets) - 1
+        training, validation = (rows[is_known[rows]] for rows in (self.training, self.validation))
+        if not (len(training) and len(validation)):
+            raise ValueError("Too few cells have a value in every column of `within` and `batch_key`.")
+        return replace(self, training=training, validation=validation)
+
     def depth_of(self, features: Features) -> np.ndarray:
         """Rows × terms. Normalised values without dropouts show no depth, and their sum is a program."""
         fitted = self.preprocessing

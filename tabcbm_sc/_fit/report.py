@@ -118,9 +118,7 @@ def _of_empty(problem: Problem, draft: Draft, concepts: pd.DataFrame) -> list[st
             f"listed. Weak programs take hundreds of {noun} to show."
         ]
     if len(empty):
-        return [
-            f"These concepts are not coherent in held-out {noun}, and list no features: {listing(empty)}."
-        ]
+        return [f"These concepts add no coherent program, and list no features: {listing(empty)}."]
     return []
 
 
@@ -133,14 +131,14 @@ def _names(asked: list[str], k: int) -> np.ndarray:
 def _coherence(problem: Problem, draft: Draft, model: Model) -> np.ndarray:
     """The correlation of each list's halves in the validation cells, net of depth and the other lists."""
     members = draft.members
-    held = problem.held_out
-    if problem.has_label:  # its concepts may differ between donors alone
-        held = held._replace(groups=problem.design.stratum_codes[problem.validation])
     weights = np.sign(model.loadings[model.usable])
     is_free = model.extras | (not problem.has_label)
     if is_free.any():  # as in the test that they passed
         weights[:, is_free] = draft.kernel[:, is_free]
-    coherence = held.coherence(weights, draft.strength * members)
+    strength = draft.strength * members
+    coherence = problem.held_across_samples.coherence(weights, strength)
+    if is_free.any() and problem.has_samples:  # a free one may have passed inside the samples instead
+        coherence[is_free] = np.maximum(coherence, problem.held_out.coherence(weights, strength))[is_free]
     return np.where(members.sum(axis=0) > 1, coherence, np.nan)
 
 

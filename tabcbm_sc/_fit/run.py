@@ -46,6 +46,8 @@ def fit(request: Request, rng: np.random.Generator) -> Fit:
     drawn = draw(request, rng)
     problem, evidence_without = pose(request, drawn, rng)
     warn_if_card_unused()
+    if not problem.has_label:
+        problem = problem.with_known_levels()
     trained = problem.of_parts(problem.evidence.found)
     resamples = resampled(trained, request.params.n_runs, evidence_without, rng)
     del evidence_without  # it holds the counts, which training does not need
@@ -89,7 +91,7 @@ def _train_on_rows(trainer: Trainer, rows: np.ndarray, rng: np.random.Generator)
 
 
 def _with_extras(draft: Draft, request: Request, trainer: Trainer) -> Draft:
-    free = beyond_label(trainer.problem, draft, request.extra_concepts)
+    free = beyond_label(trainer.problem, draft, request.extra_concepts).with_known_levels()
     resamples = resampled(free, request.params.n_runs, lambda _: free.evidence, trainer.rng)
     extras = _train(replace(trainer, problem=free), resamples)
     has_any = extras.predictable or request.extra_concepts is not None

@@ -59,8 +59,7 @@ def read_study(
             groups=given,
             samples=samples,
         )
-        hint = " Pass `group_key=None` for what differs only between them." if samples else ""
-        announce(study.described(is_table=source.kind == "table") + hint)
+        announce(study.described(is_table=source.kind == "table"))
         return study, labels
 
     features = Features(source, labels) if source.kind == "table" else None
@@ -150,12 +149,11 @@ def _is_ordered(obs: pd.DataFrame, labels: Labels, features: Features) -> bool:
 
 
 def _named_donors(columns: Columns, options: StudyOptions) -> Factor | None:
-    """Without a label to nest in, only a name shows them. The coarsest column leaves most to be found."""
+    """Without a label to nest in, only a name shows them. Of several, the finest that has enough cells."""
     if options.group_key is None:
         return None
-    named = [factor for factor in columns.factors if is_called(factor, SAMPLES)]
-    has_cells = named and len(columns.rows) >= _LEAST_CELLS_A_DONOR * len(named[-1].levels)
-    return named[-1] if has_cells else None
+    named = (factor for factor in columns.factors if is_called(factor, SAMPLES))
+    return next((one for one in named if len(columns.rows) >= _LEAST_CELLS_A_DONOR * len(one.levels)), None)
 
 
 def _is_auto(group_key: object) -> bool:

@@ -69,7 +69,7 @@ class Study:
     batches: Factor | None
     covariates: list[Variable]
     groups: Factor | None  # held out whole by a fit's validation
-    samples: Factor | None = None  # that free programs must vary inside of
+    samples: Factor | None = None  # whose own levels of the features are no free program
 
     @property
     def donors(self) -> Factor | None:
@@ -86,7 +86,7 @@ class Study:
         if self.tested_strata:
             clauses.append(f"inside each level of {listing(self.tested_strata.keys)}")
         if self.samples and not self.parts:
-            clauses.append(f"between the {noun}s of one {SEPARATOR.join(self.samples.keys)!r}")
+            clauses.append(f"beyond each {SEPARATOR.join(self.samples.keys)!r}'s own levels")
         nuisances = [] if is_table else ["depth"]
         nuisances += [repr(key) for key in (self.batches.keys if self.batches else [])]
         nuisances += [repr(covariate.key) for covariate in self.covariates]

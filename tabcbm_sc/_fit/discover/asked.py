@@ -1,5 +1,6 @@
 """Programs that the user asks for: annotated concepts and gene sets."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -34,15 +35,22 @@ class _Start(NamedTuple):
 
 
 def asked_and_free(
-    found: Programs, features: Features, known: np.ndarray | None, priors: np.ndarray | None
+    found: Programs,
+    features: Features,
+    known: np.ndarray | None,
+    priors: np.ndarray | None,
+    *,
+    sets_may_grow: bool = True,
 ) -> tuple[Programs, np.ndarray]:
     """Return the programs that were asked for, annotated ones first, and the other found ones' positions.
 
-    A found program that is one of them stands in for it, since it is already net of the others.
+    A found program that is one of them stands in for it, since it is already net of the others. Any other
+    gene set gets outsiders only if ``sets_may_grow``.
     """
     asked = Programs.blank(features.n_features, 0)
     left = np.arange(len(found))
-    for given, start_from in ((known, _from_annotations), (priors, _from_gene_sets)):
+    from_sets = partial(_from_gene_sets, may_grow=sets_may_grow)
+    for given, start_from in ((known, _from_annotations), (priors, from_sets)):
         if given is not None:
             start = start_from(found.take(left), features, given)
             asked += start.programs
@@ -75,8 +83,10 @@ def _from_annotations(found: Programs, features: Features, known: np.ndarray) ->
     return _Start(programs, np.array(recognised, int))
 
 
-def _from_gene_sets(found: Programs, features: Features, priors: np.ndarray) -> _Start:
+def _from_gene_sets(found: Programs, features: Features, priors: np.ndarray, *, may_grow: bool) -> _Start:
     programs = _coexpressed_with(priors, features)
+    if not may_grow:
+        programs = Programs(programs.z * priors, programs.evidence * priors)
     recognised, gene_sets = _overlapping(found, priors)
     bonus = np.where(priors[:, gene_sets], _MEMBER_BONUS, 1)
     programs.z[:, gene_sets] = found.z[:, recognised]

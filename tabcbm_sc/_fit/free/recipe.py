@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import expit
 
 from ..._core.codes import centred_within, means_by
-from ..._evidence.coherence import HeldOut
 from ..._network.stage import Stage
 from ..._network.weights import gate_logits, with_arrays
 from ..discover.asked import asked_and_free
@@ -55,13 +54,9 @@ def finish(trainer: Trainer, draft: Draft) -> Draft:
     """Test the lists as they now are. One that fails goes, or is emptied if the user fixed their number."""
     problem = trainer.problem
     members = draft.members
-    free = np.arange(problem.n_asked, draft.k)
-    kept = np.arange(draft.k) < problem.n_asked
-    kept[free] = _judge(problem).coherent(draft.kernel[:, free], (draft.strength * members)[:, free])
-    members &= kept
-    if problem.priors is not None:
-        for concept, gene_set in enumerate(problem.priors.T, start=problem.n_supervised):
-            members[:, concept] &= _is_active(draft, concept, gene_set, problem)
+    tested = slice(problem.n_supervised, None)
+    members[:, tested] &= _passing(draft.kernel[:, tested], (draft.strength * members)[:, tested], problem)
+    kept = members.any(axis=0) | (np.arange(draft.k) < problem.n_asked)
     if problem.n_concepts is None:
         concepts = np.flatnonzero(kept) if kept.any() else np.arange(1)
         draft = draft.only(concepts)
@@ -74,20 +69,13 @@ def finish(trainer: Trainer, draft: Draft) -> Draft:
     return replace(draft.with_arrays("linear", bias=bias), predictable=not is_empty.all())
 
 
-def _is_active(draft: Draft, concept: int, gene_set: np.ndarray, problem: Problem) -> bool:
-    """A set's list is tested by itself, since sets overlap. It must not be coherent by outsiders alone."""
-    members = draft.members[:, [concept]]
-    strength = draft.strength[:, [concept]] * members
-    is_coherent = problem.held_out.coherent(draft.kernel[:, [concept]], strength)
-    return bool(is_coherent[0] and members[gene_set].sum() >= LEAST_FEATURES)
-
-
 def _wanted(found: Found, problem: Problem) -> Found:
     """What the user asked for comes first, then the strongest programs, and then blanks."""
     if problem.explained_by is not None:
         found = _beyond(found, problem.explained_by, problem)
     features, design = problem.sample
-    asked, left = asked_and_free(found.programs, features, design.known, problem.priors)
+    # With no label to hold it, a set that took in outsiders would drift to any strong program.
+    asked, left = asked_and_free(found.programs, features, design.known, problem.priors, sets_may_grow=False)
     n_found = len(asked) + len(left)
     k = max(n_found, 1) if problem.n_concepts is None else problem.n_concepts
     programs = asked + found.programs.take(left) + Programs.blank(features.n_features, max(k - n_found, 0))
@@ -104,15 +92,18 @@ def _beyond(found: Found, logits: np.ndarray, problem: Problem) -> Found:
     concepts = centred_within(np.hstack([logits, expit(logits)]), strata)
     left = used - concepts @ np.linalg.lstsq(concepts, used)[0]
     new = found.take(np.flatnonzero(left.var(axis=0) > _LEAST_NEW_SHARE * used.var(axis=0)))
-    return new.take(np.flatnonzero(_judge(problem).coherent(new.programs.z, new.programs.evidence)))
+    return new.take(np.flatnonzero(_passing(new.programs.z, new.programs.evidence, problem)))
 
 
-def _judge(problem: Problem) -> HeldOut:
-    """Beside a label, lists are tested net of its concepts too."""
-    held = problem.held_out
-    if problem.explained_by is None:
-        return held
-    return held._replace(nuisance=np.hstack([held.nuisance, problem.explained_by[problem.validation]]))
+def _passing(weights: np.ndarray, strength: np.ndarray, problem: Problem) -> np.ndarray:
+    """Mark the lists that cohere inside the samples or across them, and net of any label's concepts."""
+    passing = np.zeros(weights.shape[1], bool)
+    for held in [problem.held_out, problem.held_across_samples][: 1 + problem.has_samples]:
+        if problem.explained_by is not None:
+            of_label = problem.explained_by[problem.validation]
+            held = held._replace(nuisance=np.hstack([held.nuisance, of_label]))
+        passing |= held.coherent(weights, strength)
+    return passing
 
 
 def _started(found: Found, problem: Problem, most: int) -> Draft:

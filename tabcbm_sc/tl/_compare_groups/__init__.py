@@ -13,6 +13,7 @@ from ..._core.log import announce
 from ..._data.training import Source
 from ..._store.read import Result, read
 from ..._store.slots import DEFAULT_KEY
+from .depth import Depth
 from .group_test import compare_two, unpaired_test
 from .selection import Selection, source_of
 from .study import GroupStudy, read_group_study
@@ -46,6 +47,9 @@ def compare_groups(
 
     Each sample's mean score goes into a linear model. Samples that have cells in both groups, such as a
     donor before and after treatment, are compared with themselves.
+
+    Scores move with depth. If the groups' depths differ by more than a tenth, the test is repeated as if the
+    deeper cells were thinned to match, and each row is from the test with the larger p-value.
 
     All samples count, even if ``groupby`` is the label that the fit was trained on, or goes with it. The test
     then allows for the fit's choice of genes, by rotating the label and choosing again.
@@ -124,6 +128,7 @@ def _source(result: Result) -> Source | None:
 def _comparisons(result: Result, study: GroupStudy, taught: Taught, min_cells: int) -> Iterator[_Comparison]:
     """In each stratum: the slope of a quantity, or each group against the reference."""
     selection = Selection(result, study)
+    depth = Depth(result)
     groups = study.groups
     complete = np.flatnonzero(study.complete)
     names = groups.levels[1:] or [groups.key]
@@ -132,16 +137,26 @@ def _comparisons(result: Result, study: GroupStudy, taught: Taught, min_cells: i
         for code, name in enumerate(names, 1):
             rows = here[np.isin(groups.codes[here], [0, code])] if groups.levels else here
             units = average(study, result.scores, taught, rows, min_cells)
-            yield _Comparison(stratum, name, None if units is None else _tested(study, units, selection))
+            table = None if units is None else _tested(study, units, selection, depth)
+            yield _Comparison(stratum, name, table)
 
 
-def _tested(study: GroupStudy, units: Units, selection: Selection) -> pd.DataFrame | None:
+def _tested(study: GroupStudy, units: Units, selection: Selection, depth: Depth) -> pd.DataFrame | None:
     is_quantity = study.groups.values is not None
+    evened = depth.evened(units)
+
+    def test_of(scores: np.ndarray, covariates: np.ndarray) -> pd.DataFrame | None:
+        if is_quantity:
+            return unpaired_test(scores, units.groups, covariates)
+        return compare_two(scores, units.samples, units.groups > 0, covariates)
 
     def test(covariates: np.ndarray) -> pd.DataFrame | None:
-        if is_quantity:
-            return unpaired_test(units.scores, units.groups, covariates)
-        return compare_two(units.scores, units.samples, units.groups > 0, covariates)
+        """Depth may differ because the cells do. So a difference must hold with and without evening it."""
+        table = test_of(units.scores, covariates)
+        other = None if evened is None else test_of(evened, covariates)
+        if table is None or other is None:
+            return table
+        return table.where(table["pval"] >= other["pval"], other, axis=0)
 
     plain = test(units.covariates)
     if plain is None or not units.taught.size:

@@ -11,9 +11,10 @@ from .taught import Taught
 
 
 class Units(NamedTuple):
-    """Every array but ``rows`` has a row for each unit."""
+    """Every array but the first two has a row for each unit."""
 
     rows: np.ndarray  # the cells of all units
+    codes: np.ndarray  # each of those cells' unit
     samples: np.ndarray
     groups: np.ndarray  # codes, or a quantity
     scores: np.ndarray
@@ -40,6 +41,7 @@ def average(
     groups = study.groups.codes if study.groups.values is None else study.groups.values
     return Units(
         rows=rows,
+        codes=codes,
         samples=study.samples.codes[examples],
         groups=groups[examples],
         scores=means_by(scores[rows].astype(float), codes).means,  # a unit may have very many cells
