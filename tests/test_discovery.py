@@ -173,9 +173,9 @@ def test_a_found_program_stands_in_for_its_annotation_or_gene_set(rng):
     found = found_automatically(features, design, rng)
     known = (design.codes == 2)[:, None] * 1.0
     gene_set = np.isin(np.arange(N_FEATURES), [0, 1, 2, 3, 4, 150, 151])[:, None]
-    asked, free = asked_and_free(found, features, known, gene_set)
+    asked, left = asked_and_free(found, features, known, gene_set)
     assert lists(asked) == [block(2), block(0)]
-    assert set(lists(free)) == {block(1), block(3)}
+    assert set(lists(found.take(left))) == {block(1), block(3)}
 
 
 @pytest.mark.parametrize("n_columns", [20, 450])

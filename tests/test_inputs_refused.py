@@ -89,7 +89,7 @@ def test_bad_arguments(options, message, adata):
 def test_without_a_usual_label_the_candidates_are_listed(adata):
     adata.obs = adata.obs[["one", "barcode", "run"]].assign(notes=[[row] for row in range(600)])
     with pytest.raises(ValueError, match=r"Candidates: 'run'\.$"):
-        tcb.tl.tabcbm(adata)
+        tcb.tl.cross_validate(adata)
 
 
 def test_a_repeated_column_is_refused(adata):

@@ -134,6 +134,7 @@ def test_many_concepts_and_strata_stay_legible(adata, n_groups, within, n_panels
 
 def test_the_most_significant_concept_leads(adata):
     adata = fits.widened(adata, 19)
+    adata.X = None  # the network cannot give these scores again
     adata.obsm["X_tabcbm"][:, 17] = np.where(adata.obs["status"] == "ill", 0.9, 0.1)
     axes = pl.groups(adata, "status", sample_key="donor", show=False)
     assert set(dots(axes[0])[0][:, 1].round(3)) == {0.1, 0.9}
