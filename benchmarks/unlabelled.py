@@ -50,6 +50,14 @@ def uneven(seed: int, library_size: float = 2080) -> AnnData:
     return paper_filters(adata)
 
 
+def splatter(seed: int) -> AnnData:
+    """The file's programs have no names. Its last is the activity."""
+    adata = counts("splatter file", seed)
+    truth = pd.DataFrame(adata.obsm["concepts"], adata.obs_names).add_prefix("identity_")
+    adata.obsm["concepts"] = truth.rename(columns={truth.columns[-1]: "activity"})
+    return adata
+
+
 def annotated(file: str, **others: Callable[[pd.DataFrame], pd.Series]) -> AnnData:
     """With the cell types and some other programs as the truth, and an empty obs."""
     adata = read_h5ad(data_file(file))
@@ -62,7 +70,7 @@ def annotated(file: str, **others: Callable[[pd.DataFrame], pd.Series]) -> AnnDa
 
 TASKS: dict[str, Callable[[int], AnnData]] = {
     "Synth-scRNA": lambda seed: counts("simulated", seed),
-    "Splatter": lambda seed: counts("splatter file", seed),
+    "Splatter": splatter,
     "uneven": uneven,
     "uneven, deep": lambda seed: uneven(seed, library_size=10_000),
     "Kang": lambda _: annotated("kang2018_ifnb.h5ad", stim=lambda obs: obs["condition"] == "stim"),
