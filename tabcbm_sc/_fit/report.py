@@ -1,7 +1,6 @@
 """Describe a fit and each of its concepts to the user."""
 
 from dataclasses import dataclass
-from itertools import count, islice
 
 import numpy as np
 import pandas as pd
@@ -12,8 +11,10 @@ from .._core.design import Design
 from .._data.labels import SEPARATOR
 from .._model.model import Model
 from .._network.journal import history_table
+from .._store.titles import with_titles
 from .build import FittedScores
 from .draft import Draft
+from .names import name_columns
 from .problem import Problem
 from .request import Request
 from .shares import share_columns
@@ -48,7 +49,7 @@ def report(request: Request, problem: Problem, draft: Draft, model: Model, score
     lost = validation.lost
     concepts = pd.DataFrame(
         {
-            "name": _names(request.asked, draft.k),
+            **name_columns(request, problem, model),
             "origin": _origins(problem, draft),
             "label": draft.origins,
             "n_features": model.members.sum(axis=0),
@@ -64,7 +65,7 @@ def report(request: Request, problem: Problem, draft: Draft, model: Model, score
         concepts["batch_r2"] = _batch_r2(scores.training, design, problem.features.batches[scores.rows])
     unit = None if request.groups is None else SEPARATOR.join(request.groups.keys)
     return Report(
-        concepts=concepts,
+        concepts=with_titles(model, concepts),
         metrics={
             **validation.metrics,
             "n_train": len(problem.training),
@@ -120,12 +121,6 @@ def _of_empty(problem: Problem, draft: Draft, concepts: pd.DataFrame) -> list[st
     if len(empty):
         return [f"These concepts add no coherent program, and list no features: {listing(empty)}."]
     return []
-
-
-def _names(asked: list[str], k: int) -> np.ndarray:
-    numbered = (f"concept_{position}" for position in count(len(asked)))
-    free = (name for name in numbered if name not in asked)
-    return np.array([*asked, *islice(free, k - len(asked))], object)
 
 
 def _coherence(problem: Problem, draft: Draft, model: Model) -> np.ndarray:

@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._config import Config
-from .._core.args import flag, listing, number, whole_number
+from .._core.args import choice, flag, listing, number, whole_number
 from .._data.annotations import check_both_states, default_annotations, read_annotations
 from .._data.gene_sets import GeneSets, read_gene_sets
 from .._data.groups import Factor
@@ -38,6 +38,7 @@ class Request:
     study: Study
     known: pd.DataFrame | None  # cells × supervised concepts
     priors: pd.DataFrame | None  # features × gene sets
+    are_sets_fixed: bool
     align_to: pd.DataFrame  # cells × annotations
     config: Config
     n_concepts: int | None  # None is "auto"
@@ -84,6 +85,7 @@ def read_request(
     regression: bool | None,
     known_concepts: str | Sequence[str] | pd.DataFrame | None,
     gene_sets: GeneSets | None,
+    gene_set_mode: str,
     align_to: str | Sequence[str] | pd.DataFrame | None,
     group_key: str | Sequence[str] | None,
     batch_key: str | Sequence[str] | None,
@@ -115,6 +117,9 @@ def read_request(
     chosen = Chosen(mask_var, gene_symbols, preprocess)
     source, features = read_source(adata, matrix, chosen, labels.codes, may_use_raw=True)
     priors = None if gene_sets is None else read_gene_sets(gene_sets, features, source.usable)
+    are_sets_fixed = choice("gene_set_mode", gene_set_mode, ("prior", "fixed")) == "fixed"
+    if are_sets_fixed and priors is None:
+        raise ValueError('`gene_set_mode="fixed"` needs `gene_sets`.')
     if config.recipe == "paper" and not (gene_sets is None and within is None):
         raise ValueError("The paper's recipe has neither `gene_sets` nor `within`. Use the default `config`.")
     options = StudyOptions(group_key, batch_key, within, covariates, control)
@@ -150,6 +155,7 @@ def read_request(
         study=study,
         known=known,
         priors=priors,
+        are_sets_fixed=are_sets_fixed,
         align_to=annotations,
         config=config,
         n_concepts=k,

@@ -1,4 +1,4 @@
-"""The genes that a concept lists in one direction."""
+"""The genes that a concept lists, in the one order that tables, plots and exports share."""
 
 import numpy as np
 
@@ -8,16 +8,17 @@ from .._model.model import Model
 DIRECTIONS = ("up", "down", "both")
 
 
-def gene_lists(model: Model, direction: object) -> list[np.ndarray]:
-    """For each concept, the positions of its features in the model, the strongest first."""
+def gene_lists(model: Model, direction: object = "both", most: int | None = None) -> list[np.ndarray]:
+    """For each concept, the positions of its features in the model, from the most raised to the most lowered.
+
+    A list of lowered features alone starts with the most lowered. ``most`` keeps the strongest of each list.
+    """
     direction = choice("direction", direction, DIRECTIONS)
-    if direction == "both":
-        strength = np.abs(model.loadings)
-        listed = model.members
-    else:
-        strength = model.loadings if direction == "up" else -model.loadings
-        listed = model.members & (strength > 0)
-    return [
-        np.flatnonzero(members)[np.argsort(-values[members], kind="stable")]
-        for members, values in zip(listed.T, strength.T, strict=True)
-    ]
+    loadings = -model.loadings if direction == "down" else model.loadings
+    listed = model.members if direction == "both" else model.members & (loadings > 0)
+    lists = []
+    for members, values in zip(listed.T, loadings.T, strict=True):
+        features = np.flatnonzero(members)
+        strongest = features[np.argsort(-np.abs(values[features]), kind="stable")[:most]]
+        lists.append(strongest[np.argsort(-values[strongest], kind="stable")])
+    return lists

@@ -16,6 +16,7 @@ from .._model.bound import BoundModel
 from .._model.model import FORMAT_VERSION, Model
 from .._model.query import QueryOptions, bind, query_strata
 from .slots import Slots, Uns, check_key
+from .titles import shown_titles
 
 _PREDICT_ANEW = "Score all cells with one model: `tl.predict(adata, reference)`."
 # A metric on fewer cells is mostly noise.
@@ -35,6 +36,11 @@ class Result:
     def names(self) -> list[str]:
         """Of the concepts."""
         return self.uns["concepts"]["name"].astype(str).tolist()
+
+    @cached_property
+    def titles(self) -> list[str]:
+        """What people are shown in place of the names."""
+        return shown_titles(self.model, self.uns["concepts"])
 
     @property
     def scores(self) -> np.ndarray:
@@ -109,7 +115,7 @@ class Result:
         return reread_labels(obs, keys, regression=self.model.is_regression)
 
     def positions(self, concepts: object = None) -> list[int]:
-        """Resolve one or several concept names or positions; ``None`` is all of them."""
+        """Resolve one or several concept names, titles or positions; ``None`` is all of them."""
         if concepts is None:
             return list(range(len(self.names)))
         if isinstance(concepts, Iterable) and pd.api.types.is_list_like(concepts):
@@ -120,6 +126,8 @@ class Result:
         if not isinstance(concept, str):
             return whole_number("concept", concept, low=0, high=len(self.names) - 1)
         if concept not in self.names:
+            if concept in self.titles:
+                return self.titles.index(concept)
             raise ValueError(f"There is no concept {concept!r}. The concepts are {listing(self.names)}.")
         return self.names.index(concept)
 

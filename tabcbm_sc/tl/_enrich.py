@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, count
 from os import PathLike
@@ -19,14 +18,13 @@ from .._stats.enrichment import over_representation, readable
 from .._store.gene_lists import gene_lists
 from .._store.read import Result, read
 from .._store.slots import DEFAULT_KEY
+from .._store.titles import NUMBERED, with_titles
 from .._store.write import check_writable, update
 from ._scores_to_obs import column_name, other_columns, rename_copies
 
 # What a gene set needs to name a concept. A wrong name misleads more than none does.
 _MOST_PADJ = 0.01
 _LEAST_OVERLAP = 3
-# The name of a concept that no one has named.
-_NUMBERED = re.compile(r"concept_\d+")
 
 
 def enrich(
@@ -80,7 +78,7 @@ def enrich(
         adata,
         key,
         enrichment=table,
-        concepts=result.uns["concepts"].assign(name=np.array(names, object)),
+        concepts=with_titles(result.model, result.uns["concepts"].assign(name=np.array(names, object))),
         naming=pd.DataFrame({"plain": plain, "given": names}, dtype=object),
     )
     rename_copies(read(adata, key))
@@ -128,7 +126,7 @@ def _names(
     taken = {column_name(name) for name in plain} | other_columns(result)
     names = list(plain)
     for concept, gene_set in zip(best["concept"], best["gene_set"], strict=True):
-        if concept < model.params.n_supervised or not _NUMBERED.fullmatch(plain[concept]):
+        if concept < model.params.n_supervised or not NUMBERED.fullmatch(plain[concept]):
             continue
         genes = model.features.symbols[lists[concept]]
         names[concept] = _free_name(readable(gene_set) + suffix, genes, taken)

@@ -38,6 +38,7 @@ def tabcbm(
     regression: bool | None = None,
     known_concepts: str | Sequence[str] | pd.DataFrame | None = None,
     gene_sets: Mapping[str, Sequence[str]] | str | PathLike[str] | pd.DataFrame | None = None,
+    gene_set_mode: Literal["prior", "fixed"] = "prior",
     align_to: str | Sequence[str] | pd.DataFrame | None = None,
     group_key: str | Sequence[str] | None = "auto",
     batch_key: str | Sequence[str] | None = None,
@@ -93,8 +94,11 @@ def tabcbm(
         Annotations to supervise concepts with: an ``obsm`` key, ``obs`` columns or a DataFrame, holding
         0, 1 or missing values. These concepts come first and keep their names.
     gene_sets
-        Priors that start masks: a dict, a GMT path, or a table with columns ``source`` and ``target``.
-        Each set becomes a concept, which may drop and gain genes.
+        A dict, a GMT path, or a table with columns ``source`` and ``target``. Each set becomes a concept.
+    gene_set_mode
+        A ``"prior"`` only starts its concept, which may drop and gain genes, and keeps the set's name only
+        while it is still that set. A ``"fixed"`` set's concept reads exactly its genes, and no other concept
+        is added unless ``n_concepts`` asks for more.
     align_to
         Known programs to correlate the scores with, in the forms of ``known_concepts``. They are never
         trained on. By default ``obsm["concepts"]``, or else the categories of each label column.
@@ -166,6 +170,7 @@ def tabcbm(
         regression=regression,
         known_concepts=known_concepts,
         gene_sets=gene_sets,
+        gene_set_mode=gene_set_mode,
         align_to=align_to,
         group_key=group_key,
         batch_key=batch_key,

@@ -1,0 +1,112 @@
+"""What people call a concept: its name or the classes that it marks, and its leading genes."""
+
+import re
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+
+from .._data.labels import SEPARATOR
+from .._model.model import Model
+from .gene_lists import gene_lists
+
+# The name of a concept that no one has named.
+NUMBERED = re.compile(r"concept_\d+")
+_GENES = 2
+_MOST_GENES = 4  # to tell two titles apart
+_NAMED_LEVELS = 2  # others are counted
+# A concept that explains no label marks classes only if their scores lie this far apart.
+_LEAST_FREE_RANGE = 0.5
+
+
+def titles_of(model: Model, concepts: pd.DataFrame) -> np.ndarray:
+    """A title for each row of the table of concepts. No two are alike."""
+    names = concepts["name"].astype(str).tolist()
+    is_free = concepts.get("origin", pd.Series("label", concepts.index)).eq("free").to_numpy()
+    heads = [
+        marked if NUMBERED.fullmatch(name) else name
+        for name, marked in zip(names, _marked(model, is_free), strict=True)
+    ]
+    flags = concepts.get("flag", [""] * len(names))
+    genes = [model.features.symbols[listed].tolist() for listed in gene_lists(model, most=_MOST_GENES)]
+    titles = [""] * len(names)
+    unsettled = list(range(len(names)))
+    for n_genes in range(_GENES, _MOST_GENES + 1):
+        for one in unsettled:
+            titles[one] = _title(heads[one], genes[one][:n_genes]) or names[one]
+        counts = Counter(titles)
+        unsettled = [one for one, title in enumerate(titles) if counts[title] > 1]
+    for one in unsettled:
+        titles[one] = f"{titles[one]} #{one}"
+    return np.array([f"{t} [{flag}]" if flag else t for t, flag in zip(titles, flags, strict=True)], object)
+
+
+def shown_titles(model: Model, concepts: pd.DataFrame) -> list[str]:
+    """The stored titles, but new ones where a fit has none, or a concept was renamed by hand."""
+    made = titles_of(model, concepts)
+    stored = concepts["title"].astype(str) if "title" in concepts else made
+    names = concepts["name"].astype(str)
+    return [
+        title if NUMBERED.fullmatch(name) or name in title else new
+        for name, title, new in zip(names, stored, made, strict=True)
+    ]
+
+
+def with_titles(model: Model, concepts: pd.DataFrame) -> pd.DataFrame:
+    """The table with its titles made anew, beside the names."""
+    titled = concepts.drop(columns="title", errors="ignore")
+    titled.insert(1, "title", pd.Series(titles_of(model, concepts), concepts.index, object))
+    return titled
+
+
+def _title(head: str, genes: list[str]) -> str:
+    if not genes or head.endswith(")"):
+        return head
+    return f"{head} ({', '.join(genes)})" if head else ", ".join(genes)
+
+
+def _marked(model: Model, is_free: np.ndarray) -> list[str]:
+    """For each concept, the classes and strata whose mean cells have it on, or "" if it marks none."""
+    if not model.has_label:
+        return [""] * len(is_free)
+    groups = _groups(model)
+    known = np.flatnonzero(~np.isnan(model.profiles[: len(groups)]).any(axis=1))
+    if not len(known):
+        return [""] * len(is_free)
+    n_classes = len(model.profiles) // len(model.score_means)
+    scores = model.scores(model.profiles[known], None if model.strata is None else known // n_classes)
+    is_marking = model.members.any(axis=0) & (np.ptp(scores, axis=0) > _LEAST_FREE_RANGE * is_free)
+    return [
+        _described(groups.iloc[known], column) if marks else ""
+        for column, marks in zip(scores.T, is_marking, strict=True)
+    ]
+
+
+def _groups(model: Model) -> pd.DataFrame:
+    """A row for each profile of a named stratum, and a column for each part of the label and the stratum."""
+    keys = model.params.label_key
+    if model.bin_values is not None:
+        parts = [[f"{'high' if value > 0 else 'low'} {keys[0]}"] for value in model.bin_values]
+    else:
+        parts = [name.split(SEPARATOR, len(keys) - 1) for name in map(str, model.classes)]
+        # A bare 3 or True says nothing.
+        parts = [[_with_key(key, level) for key, level in zip(keys, one, strict=False)] for one in parts]
+    strata = [[]] if model.strata is None else [[name] for name in model.strata]
+    return pd.DataFrame([levels + stratum for stratum in strata for levels in parts])
+
+
+def _with_key(key: str, level: str) -> str:
+    return f"{key} {level}" if re.fullmatch(r"[\d.\-]+|True|False|yes|no", level, re.IGNORECASE) else level
+
+
+def _described(groups: pd.DataFrame, scores: np.ndarray) -> str:
+    """Each part's levels that have the concept on, the highest first, unless most of them do."""
+    is_on = scores > (scores.min() + scores.max()) / 2
+    on = groups[is_on].iloc[np.argsort(-scores[is_on], kind="stable")]
+    parts = []
+    for part in groups:
+        levels = on[part].dropna().unique().tolist()
+        if 0 < len(levels) <= groups[part].nunique() / 2:
+            n_others = len(levels) - _NAMED_LEVELS
+            parts.append(", ".join(levels[:_NAMED_LEVELS]) + (f" +{n_others}" if n_others > 0 else ""))
+    return SEPARATOR.join(parts)
