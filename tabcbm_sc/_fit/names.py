@@ -1,6 +1,7 @@
 """Give a fit's concepts their names."""
 
 from itertools import count, islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,9 +10,14 @@ from .problem import Problem
 from .request import Request
 
 
-def name_columns(request: Request, problem: Problem, model: Model) -> dict[str, np.ndarray]:
-    """Columns of the table of concepts. Those that were asked for come first."""
-    return {"name": _names(request.asked, model.masks.shape[1])}
+class Naming(NamedTuple):
+    columns: dict[str, np.ndarray]  # of the table of concepts
+    warnings: list[str]
+
+
+def name_concepts(request: Request, problem: Problem, model: Model) -> Naming:
+    """Those that were asked for come first."""
+    return Naming({"name": _names(request.asked, model.masks.shape[1])}, [])
 
 
 def _names(asked: list[str], k: int) -> np.ndarray:

@@ -14,7 +14,7 @@ from .._network.journal import history_table
 from .._store.titles import with_titles
 from .build import FittedScores
 from .draft import Draft
-from .names import name_columns
+from .names import name_concepts
 from .problem import Problem
 from .request import Request
 from .shares import share_columns
@@ -47,9 +47,10 @@ def report(request: Request, problem: Problem, draft: Draft, model: Model, score
     else:
         validation = of_variance(draft.inputs_of(problem, problem.validation), scores.validation, held)
     lost = validation.lost
+    naming = name_concepts(request, problem, model)
     concepts = pd.DataFrame(
         {
-            **name_columns(request, problem, model),
+            **naming.columns,
             "origin": _origins(problem, draft),
             "label": draft.origins,
             "n_features": model.members.sum(axis=0),
@@ -64,6 +65,7 @@ def report(request: Request, problem: Problem, draft: Draft, model: Model, score
     if request.batches is not None:
         concepts["batch_r2"] = _batch_r2(scores.training, design, problem.features.batches[scores.rows])
     unit = None if request.groups is None else SEPARATOR.join(request.groups.keys)
+    warnings = [*_of_label(problem, draft), *_of_empty(problem, draft, concepts), *naming.warnings]
     return Report(
         concepts=with_titles(model, concepts),
         metrics={
@@ -74,7 +76,7 @@ def report(request: Request, problem: Problem, draft: Draft, model: Model, score
             "predictable": draft.predictable,
         },
         history=history_table(draft.records),
-        warnings=np.array([*_of_label(problem, draft), *_of_empty(problem, draft, concepts)], object),
+        warnings=np.array(warnings, object),
         study=request.study.described(is_table=model.is_table),
         evidence=problem.evidence.table,
         class_metrics=validation.by_class,
