@@ -15,6 +15,7 @@ from .._data.groups import Factor
 from .._data.identity import FeatureNames
 from .._data.labels import Labels, read_optional_labels
 from .._data.matrix import RAW, select_matrix
+from .._data.named_genes import without_excluded
 from .._data.source import Chosen, read_source
 from .._data.table import category_name
 from .._data.training import Source
@@ -80,6 +81,7 @@ def read_request(
     layer: str | None,
     use_raw: bool,
     mask_var: str | np.ndarray | None,
+    exclude_genes: str | Sequence[str] | None = None,
     gene_symbols: str | None,
     preprocess: str,
     regression: bool | None,
@@ -116,6 +118,7 @@ def read_request(
     known = None if known_concepts is None else _read_known(adata, known_concepts, labels)
     chosen = Chosen(mask_var, gene_symbols, preprocess)
     source, features = read_source(adata, matrix, chosen, labels.codes, may_use_raw=True)
+    source = without_excluded(source, features, exclude_genes)
     priors = None if gene_sets is None else read_gene_sets(gene_sets, features, source.usable)
     are_sets_fixed = choice("gene_set_mode", gene_set_mode, ("prior", "fixed")) == "fixed"
     if are_sets_fixed and priors is None:

@@ -33,6 +33,7 @@ def tabcbm(
     layer: str | None = None,
     use_raw: bool = False,
     mask_var: str | np.ndarray | None = None,
+    exclude_genes: str | Sequence[str] | None = None,
     gene_symbols: str | None = None,
     preprocess: Literal["auto", "counts", "log", "scaled", "table"] = "auto",
     regression: bool | None = None,
@@ -80,6 +81,9 @@ def tabcbm(
     mask_var
         The genes that the model may use, as booleans or a ``var`` column. By default all that were measured
         in every cell. Antibodies and guides stay out, unless the mask has them alone or has every feature.
+    exclude_genes
+        Genes that no concept may list, by name, symbol or ID, or as the human and mouse families
+        ``"ribosomal"``, ``"mitochondrial"``, ``"sex"``, ``"hemoglobin"`` and ``"immune_receptor"``.
     gene_symbols
         A ``var`` column of symbols, for gene sets, plots, tables and matching a query. Where ``var_names``
         are IDs or numbers, a conventional one such as ``feature_name`` is read unasked.
@@ -165,6 +169,7 @@ def tabcbm(
         layer=layer,
         use_raw=use_raw,
         mask_var=mask_var,
+        exclude_genes=exclude_genes,
         gene_symbols=gene_symbols,
         preprocess=preprocess,
         regression=regression,
