@@ -57,10 +57,10 @@ def test_families_are_found_by_symbol_when_names_are_ids(adata, family):
     assert excluded(adata, family) == MEMBERS[family]
 
 
-def test_families_names_and_ids_mix(adata, caplog):
+def test_families_names_and_ids_mix(adata):
     given = ["sex", "MTOR", f"{adata.var_names[0]}.7", "ABSENT"]
-    assert excluded(adata, given) == ["RPL13A", "XIST", "Ddx3y", "MTOR"]
-    assert "no feature is called 'ABSENT'" in caplog.text
+    with pytest.warns(UserWarning, match="no feature is called 'ABSENT'"):
+        assert excluded(adata, given) == ["RPL13A", "XIST", "Ddx3y", "MTOR"]
 
 
 def test_excluded_genes_are_in_no_list_even_from_a_set(fitted):
