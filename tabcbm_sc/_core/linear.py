@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import ndtri
 
 from .codes import compact, means_by
 
@@ -84,6 +85,11 @@ def inverse_gram(columns: np.ndarray, ridge: float) -> np.ndarray:
     """(CᵀC)⁻¹, with the ``ridge`` as a share of its diagonal."""
     gram = columns.T @ columns
     return np.linalg.inv(gram + np.diag(ridge * np.diag(gram) + _TINY))
+
+
+def robust_deviation(median_distance: np.ndarray) -> np.ndarray:
+    """The standard deviation of normal values that lie this far from their median, in the median."""
+    return median_distance / ndtri(0.75)
 
 
 def median_trend(values: np.ndarray, along: np.ndarray, bin_size: int) -> np.ndarray:

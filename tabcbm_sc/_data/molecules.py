@@ -24,6 +24,7 @@ class Molecules:
     matrix: Matrix
     unit: float  # the natural log of the base of logged values, or 0
     in_steps: bool  # whether cells were scaled, and each one's lowest value stands for one molecule
+    are_whole: bool  # whether single molecules can be told
 
     @classmethod
     def of(cls, matrix: Matrix, kind: str) -> "Molecules | None":
@@ -35,13 +36,9 @@ class Molecules:
             unit = look.unit or 1.0
         else:
             return None
-        are_whole = not unit and look.is_whole
-        return cls(matrix, unit, in_steps=not are_whole and len(even_steps(unlogged(look.values, unit))) > 0)
-
-    @property
-    def are_whole(self) -> bool:
-        """Whether single molecules can be told."""
-        return self.in_steps or (not self.unit and self.matrix.look.is_whole)
+        are_raw = not unit and look.is_whole
+        in_steps = not are_raw and len(even_steps(unlogged(look.values, unit))) > 0
+        return cls(matrix, unit, in_steps, are_whole=are_raw or in_steps)
 
     def thinned(self, chunk: DenseOrSparse, kept: float, rng: np.random.Generator) -> sparse.csr_array:
         """These cells with each molecule kept by chance, stored as the matrix is and with the same totals."""

@@ -6,14 +6,13 @@ import numpy as np
 from scipy.special import expit, logit, ndtr
 
 from .._core.codes import compact, indicator, means_by
-from .._core.linear import leading_directions
+from .._core.linear import leading_directions, robust_deviation
 from .fdr import q_values
 from .residuals import Residuals, Stratum
 from .search import MEMBER_Z
 
 _MIXTURE_STEPS = 30  # where two states can be told apart at all, their shares have settled by then
 _FIRST_BAR = 2  # in the quiet side's standard deviations: the cells beyond it start as on
-_MAD_TO_DEVIATION = 1.4826
 _REFINEMENTS = 3
 _OTHER_PROGRAMS = 8  # that a score is net of
 _GENE_FOLDS = 8  # a gene is tested in cells that were told apart without its fold
@@ -78,7 +77,7 @@ def _chances(activity: np.ndarray, sides: np.ndarray) -> np.ndarray:
     """That each cell is on, in a mixture of two normal states of which each side has its own shares."""
     quiet = activity[sides == QUIET]
     centre = np.median(quiet)
-    deviation = _MAD_TO_DEVIATION * np.median(np.abs(quiet - centre)) + _TINY
+    deviation = robust_deviation(np.median(np.abs(quiet - centre))) + _TINY
     scores = (activity.astype(float) - centre) / deviation
     on = expit(_FIRST_BAR * (scores - _FIRST_BAR))
     n_cells = np.bincount(sides).clip(1)

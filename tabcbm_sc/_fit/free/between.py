@@ -7,14 +7,13 @@ are spread smoothly over the genes, and a program's few genes stand far out.
 import numpy as np
 
 from ..._core.codes import centred_within, means_by
-from ..._core.linear import leading_directions, median_trend, varimax
+from ..._core.linear import leading_directions, median_trend, robust_deviation, varimax
 from ..discover.programs import heavier_side
 
 _MOST_PROGRAMS = 10
 _ENOUGH_CELLS = 50  # in a sample, for its mean to weigh fully
 _OUTLYING = 6  # in robust standard deviations among genes of like expression
 _GENES_A_BIN = 200
-_MAD_TO_DEVIATION = 1.4826
 _TINY = 1e-9
 
 
@@ -29,6 +28,6 @@ def between_samples(
     weighted = means * np.sqrt(sizes.clip(max=_ENOUGH_CELLS))[:, None]
     directions = varimax(leading_directions(weighted, n_directions))
     directions -= median_trend(directions, levels, _GENES_A_BIN)
-    deviations = _MAD_TO_DEVIATION * median_trend(np.abs(directions), levels, _GENES_A_BIN)
+    deviations = robust_deviation(median_trend(np.abs(directions), levels, _GENES_A_BIN))
     z = directions * heavier_side(directions) / (deviations + _TINY)
     return z * (z > _OUTLYING)

@@ -86,10 +86,10 @@ def _wanted(found: Found, problem: Problem) -> Found:
 
 
 def _beyond(found: Found, logits: np.ndarray, problem: Problem) -> Found:
-    """The programs that are not mostly a sum of the concepts with these logits, and cohere beyond them."""
+    """The programs that are not mostly a sum of these concepts' scores, and cohere beyond their logits."""
     strata = problem.design.stratum_codes
     used = centred_within(expit(logits_of(found.usage)), strata)
-    concepts = centred_within(np.hstack([logits, expit(logits)]), strata)
+    concepts = centred_within(expit(logits), strata)
     left = used - concepts @ np.linalg.lstsq(concepts, used)[0]
     new = found.take(np.flatnonzero(left.var(axis=0) > _LEAST_NEW_SHARE * used.var(axis=0)))
     return new.take(np.flatnonzero(_passing(new.programs.z, new.programs.evidence, problem)))
@@ -98,7 +98,8 @@ def _beyond(found: Found, logits: np.ndarray, problem: Problem) -> Found:
 def _passing(weights: np.ndarray, strength: np.ndarray, problem: Problem) -> np.ndarray:
     """Mark the lists that cohere inside the samples or across them, and net of any label's concepts."""
     passing = np.zeros(weights.shape[1], bool)
-    for held in [problem.held_out, problem.held_across_samples][: 1 + problem.has_samples]:
+    judges = [problem.held_out, problem.held_across_samples] if problem.has_samples else [problem.held_out]
+    for held in judges:
         if problem.explained_by is not None:
             of_label = problem.explained_by[problem.validation]
             held = held._replace(nuisance=np.hstack([held.nuisance, of_label]))

@@ -10,12 +10,12 @@ from anndata import AnnData
 
 from ..._core.args import flag, listing, whole_number
 from ..._core.log import announce
-from ..._data.training import Source
-from ..._store.read import Result, read
+from ..._store.read import read
 from ..._store.slots import DEFAULT_KEY
 from .depth import Depth
 from .group_test import compare_two, unpaired_test
-from .selection import Selection, source_of
+from .scored import ScoredMatrix
+from .selection import Selection
 from .study import GroupStudy, read_group_study
 from .taught import Taught, read_taught
 from .trained import allowing_for_training
@@ -92,9 +92,10 @@ def compare_groups(
     """
     result = read(adata, key)
     min_cells = whole_number("min_cells", min_cells)
+    matrix = ScoredMatrix(result)
     study = read_group_study(
         adata.obs,
-        partial(_source, result),
+        matrix.source_if_any,
         groupby,
         sample_key=sample_key,
         within=within,
@@ -104,7 +105,7 @@ def compare_groups(
     )
     n_incomplete = int((~study.complete).sum())
     taught = read_taught(result, study, new_samples=flag("new_samples", new_samples))
-    comparisons = list(_comparisons(result, study, taught, min_cells))
+    comparisons = list(_comparisons(matrix, study, taught, min_cells))
     untested = [comparison for comparison in comparisons if comparison.table is None]
     if len(untested) == len(comparisons):
         raise ValueError(_too_few_samples(study, min_cells, n_incomplete))
@@ -117,18 +118,12 @@ def compare_groups(
     return _joined(study, comparisons, result.names)
 
 
-def _source(result: Result) -> Source | None:
-    """Scores can be tested without their matrix, which users may have dropped or changed since."""
-    try:
-        return source_of(result.bound())
-    except ValueError:
-        return None
-
-
-def _comparisons(result: Result, study: GroupStudy, taught: Taught, min_cells: int) -> Iterator[_Comparison]:
+def _comparisons(
+    matrix: ScoredMatrix, study: GroupStudy, taught: Taught, min_cells: int
+) -> Iterator[_Comparison]:
     """In each stratum: the slope of a quantity, or each group against the reference."""
-    selection = Selection(result, study)
-    depth = Depth(result)
+    selection = Selection(matrix, study)
+    depth = Depth(matrix)
     groups = study.groups
     complete = np.flatnonzero(study.complete)
     names = groups.levels[1:] or [groups.key]
@@ -136,7 +131,7 @@ def _comparisons(result: Result, study: GroupStudy, taught: Taught, min_cells: i
         here = complete[study.strata.codes[complete] == stratum_code]
         for code, name in enumerate(names, 1):
             rows = here[np.isin(groups.codes[here], [0, code])] if groups.levels else here
-            units = average(study, result.scores, taught, rows, min_cells)
+            units = average(study, matrix.result.scores, taught, rows, min_cells)
             table = None if units is None else _tested(study, units, selection, depth)
             yield _Comparison(stratum, name, table)
 

@@ -8,19 +8,17 @@ import numpy as np
 from ..._core.design import Design
 from ..._core.log import announce
 from ..._core.rows import scattered
-from ..._data.preprocessing import TablePreprocessing
-from ..._data.rescale import query_kind
-from ..._data.training import Source, read_training
+from ..._data.training import read_training
 from ..._evidence.comparisons import Comparison, Setting, comparisons_of
 from ..._evidence.effects import effects_of
 from ..._evidence.measured import Measured
 from ..._evidence.moderation import Moderated
 from ..._evidence.rotation import chosen_p
 from ..._evidence.some_cells import are_one_program, programs_of_some_cells
-from ..._model.bound import BoundModel
 from ..._store.read import Result
 from ..._study.study import Part, Replicates
 from ..._study.variables import Variable, mixing
+from .scored import ScoredMatrix
 from .study import GroupStudy
 
 _ROTATIONS = 5000  # show p = 0.0002, which survives the adjustment for a few hundred tests
@@ -31,20 +29,16 @@ _LARGEST_SEARCHED_P = 0.25  # adjusted; a program beyond it could not pass, and 
 _MIXED = 0.25  # a column with more mixing than this varies inside the samples
 
 
-def source_of(bound: BoundModel) -> Source:
-    """The matrix that was scored, with the features that the fit could choose from."""
-    fitted = bound.model.preprocessing
-    kind = "table" if isinstance(fitted, TablePreprocessing) else query_kind(fitted, bound.matrix)
-    usable = np.isin(np.arange(len(bound.matrix.var)), bound.columns[bound.model.usable])
-    return Source(bound.matrix, kind, usable)
-
-
 @dataclass(frozen=True)
 class Selection:
     """The matrix is read only when a test needs it."""
 
-    result: Result
+    matrix: ScoredMatrix
     study: GroupStudy
+
+    @property
+    def result(self) -> Result:
+        return self.matrix.result
 
     def p(self, rows: np.ndarray, *, paired: bool) -> np.ndarray:
         """For each concept, from the sorted ``rows`` of two groups or of a quantity.
@@ -85,18 +79,14 @@ class Selection:
         return p
 
     @cached_property
-    def _bound(self) -> BoundModel:
+    def _measured(self) -> Measured | None:
         try:
-            return self.result.bound()
+            source = self.matrix.source
         except ValueError as error:
             raise ValueError(
                 f"{self.study.groups.key!r} goes with the label that the fit was trained on. A valid test of "
                 f"it needs the matrix that was scored, to allow for the fit's choice of features. {error}"
             ) from error
-
-    @cached_property
-    def _measured(self) -> Measured | None:
-        source = source_of(self._bound)
         if source.usable.sum() < _LEAST_SHARE_OF_FEATURES * self.result.model.usable.sum():
             announce(
                 "Most features that the fit chose from are gone, so its choice cannot be allowed for, and a "
@@ -110,7 +100,7 @@ class Selection:
     @cached_property
     def _lists(self) -> np.ndarray:
         """The matrix's usable features × concepts."""
-        columns = self._bound.columns
+        columns = self.matrix.bound.columns
         present = np.flatnonzero(self.result.model.usable & (columns >= 0))
         return self.result.model.members[present[np.argsort(columns[present])]]
 
