@@ -1,8 +1,5 @@
-"""Read gene sets."""
+"""Find the genes of gene sets among the features."""
 
-from collections.abc import Mapping, Sequence
-from os import PathLike
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,39 +7,52 @@ import pandas as pd
 from scipy import sparse
 
 from .._core.args import listing
-from .._core.log import warn
+from .._core.log import announce, warn
+from .gene_set_forms import GeneSets as GeneSets
+from .gene_set_forms import written_sets
 from .identity import FeatureNames, unversioned
 from .matching import has_only_numbers
 
-# A dict, a GMT path, or a table with the columns `source` and `target`.
-type GeneSets = Mapping[str, Sequence[str]] | str | PathLike[str] | pd.DataFrame
+# Genes are in another species' letter case if this many more match in another case than as they are written.
+# One alone may be another gene: in flies, `Dl` is Delta and `dl` is dorsal.
+_LEAD_OF_OTHER_CASE = 3
 
 
-class SparseSets(NamedTuple):
+class SignedSets(NamedTuple):
     names: list[str]
-    members: sparse.csc_array  # features × sets
+    signs: sparse.csc_array  # features × sets: 1 for a gene that rises with the set, -1 for one that falls
 
 
 def read_gene_sets(gene_sets: GeneSets, features: FeatureNames, usable: np.ndarray) -> pd.DataFrame:
-    """Resolve a dict, a GMT path or a long table to features × sets. Sets with no usable gene are dropped."""
-    set_names, members = sparse_gene_sets(gene_sets, features, usable)
-    return pd.DataFrame(members.toarray(), columns=set_names)
+    """Features × sets: marks the usable genes that rise with each set. Sets without one are dropped."""
+    sets = signed_sets(gene_sets, features, usable)
+    rising = pd.DataFrame(sets.signs.toarray() > 0, columns=sets.names)
+    kept = rising.any()
+    if not kept.any():
+        raise ValueError(
+            "`gene_sets`: no usable gene has a positive weight, so no concept can start from one."
+        )
+    if not kept.all():
+        warn(f"Dropped gene sets whose usable genes all have negative weights: {listing(kept.index[~kept])}.")
+    return rising.loc[:, kept]
 
 
-def sparse_gene_sets(gene_sets: GeneSets, features: FeatureNames, usable: np.ndarray) -> SparseSets:
-    """The same as :func:`read_gene_sets` in a sparse matrix, which holds a collection of any size."""
-    sets = _as_dict(gene_sets)
+def signed_sets(gene_sets: GeneSets, features: FeatureNames, usable: np.ndarray) -> SignedSets:
+    """Sparse, to hold a collection of any size. Sets with no usable gene are dropped."""
+    sets = written_sets(gene_sets)
     if not sets:
         raise ValueError("`gene_sets` holds no gene set.")
     set_names = np.array(list(sets), object)
-    entries = np.array([gene for genes in sets.values() for gene in genes], object)
-    gene_of_entry, genes = pd.factorize(unversioned(entries))
-    set_of_entry = np.repeat(np.arange(len(sets)), [len(listed) for listed in sets.values()])
-    genes_by_set = _marked(gene_of_entry, set_of_entry, (len(genes), len(sets)))
-    features_by_gene = _match_genes(pd.Index(genes), features, usable)
-    members = (features_by_gene @ genes_by_set).tocsc()
+    entries = np.array([gene for one in sets.values() for gene in one.genes], object)
+    spelling_of_entry, spellings = pd.factorize(entries)
+    genes = unversioned(spellings)
+    set_of_entry = np.repeat(np.arange(len(sets)), [len(one.genes) for one in sets.values()])
+    weights = np.concatenate([one.weights for one in sets.values()])
+    genes_by_set = sparse.csr_array((weights, (spelling_of_entry, set_of_entry)), (len(genes), len(sets)))
+    signs = _weights_of_features(genes_by_set, genes, features, usable).sign().astype(np.int8).tocsc()
+    signs.eliminate_zeros()
 
-    kept = np.diff(members.indptr) > 0
+    kept = np.diff(signs.indptr) > 0
     if not kept.any():
         raise ValueError(
             f"`gene_sets`: none of its genes (such as {listing(genes[:3])}) is among the usable genes "
@@ -51,59 +61,48 @@ def sparse_gene_sets(gene_sets: GeneSets, features: FeatureNames, usable: np.nda
         )
     if not kept.all():
         warn(f"Dropped {(~kept).sum()} gene sets without a usable gene: {listing(set_names[~kept])}.")
-    return SparseSets(set_names[kept].tolist(), members[:, np.flatnonzero(kept)])
+    return SignedSets(set_names[kept].tolist(), signs[:, np.flatnonzero(kept)])
 
 
-def _match_genes(genes: pd.Index, features: FeatureNames, usable: np.ndarray) -> sparse.csr_array:
-    """Features × genes: whether a feature is usable and has the gene as its ID, name or symbol."""
+def _weights_of_features(
+    genes_by_set: sparse.csr_array, genes: np.ndarray, features: FeatureNames, usable: np.ndarray
+) -> sparse.csr_array:
+    """Features × sets. Unusable features take part in matching, so that no other stands in for one."""
     words = np.stack([features.ids, *features.spellings(with_numbers=has_only_numbers(features))])
-    positions = np.stack([genes.get_indexer(one) for one in words])
-    matched = (positions >= 0) & (words != "") & usable
-    _, rows = np.nonzero(matched)
-    return _marked(rows, positions[matched], (len(usable), len(genes)))
+    exact = _matches(words, genes)
+    is_exact = exact.sum(axis=0) > 0
+    recased = _matches(_folded_if_unique(words), np.where(is_exact, "", _folded(genes)))
+    is_recased = recased.sum(axis=0) > 0
 
-
-def _marked(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
-    return sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape)
-
-
-def _as_dict(gene_sets: GeneSets) -> dict[str, list[str]]:
-    if isinstance(gene_sets, str | PathLike):
-        return _read_gmt(Path(gene_sets).expanduser())
-    if isinstance(gene_sets, pd.DataFrame):
-        if not {"source", "target"} <= set(gene_sets):
-            raise ValueError(
-                f"`gene_sets` needs the columns 'source' and 'target', not {listing(gene_sets)}."
-            )
-        by_source = gene_sets.groupby("source", sort=False, observed=True)["target"]
-        gene_sets = dict(list(by_source))
-    if not isinstance(gene_sets, Mapping):
-        raise TypeError(
-            f"`gene_sets` must be a dict, a GMT path or a long table, not {type(gene_sets).__name__}."
+    votes = is_recased.astype(int) - is_exact
+    is_foreign = np.maximum(votes @ (genes_by_set != 0), votes.sum()) >= _LEAD_OF_OTHER_CASE
+    of_foreign_sets = genes_by_set.multiply(is_foreign)
+    n_recased = np.count_nonzero(is_recased * abs(of_foreign_sets).sum(axis=1))
+    if n_recased:
+        announce(
+            f"Matched {n_recased} genes of `gene_sets` in another letter case, as between species. "
+            "Orthologs with other symbols are missed."
         )
-    return {str(name): _as_list(genes) for name, genes in gene_sets.items()}
+    weights = exact @ genes_by_set + recased @ of_foreign_sets
+    return sparse.csr_array(weights.multiply(usable[:, None]))
 
 
-def _as_list(genes: Sequence[str]) -> list[str]:
-    return [str(genes)] if isinstance(genes, str) else [str(gene) for gene in genes]
+def _matches(words: np.ndarray, genes: np.ndarray) -> sparse.csr_array:
+    """Features × genes: whether the gene is among the feature's ``words``, which are spellings × features."""
+    ours = pd.DataFrame({"word": words.ravel(), "feature": np.tile(np.arange(words.shape[1]), len(words))})
+    theirs = pd.DataFrame({"word": pd.Series(genes, dtype=str), "gene": np.arange(len(genes))})
+    pairs = ours[ours["word"] != ""].drop_duplicates().merge(theirs)
+    positions = (pairs["feature"], pairs["gene"])
+    return sparse.csr_array((np.ones(len(pairs)), positions), (words.shape[1], len(genes)))
 
 
-def _read_gmt(path: Path) -> dict[str, list[str]]:
-    if not path.is_file():
-        raise FileNotFoundError(f"`gene_sets`: there is no file {path}. Give the path of a GMT file.")
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeDecodeError as error:
-        raise ValueError(f"`gene_sets`: {path} is not UTF-8 text. Save it as a plain GMT file.") from error
-    sets: dict[str, list[str]] = {}
-    for number, line in enumerate(lines, 1):
-        name, *fields = (field.strip() for field in line.split("\t"))
-        if not name:
-            continue
-        if not fields:
-            raise ValueError(
-                f"`gene_sets`: line {number} of {path} is not a name, a description and genes between tabs."
-            )
-        _description, *genes = fields
-        sets.setdefault(name, []).extend(gene for gene in genes if gene)
-    return sets
+def _folded(words: np.ndarray) -> np.ndarray:
+    return pd.Index(words, dtype=str).str.upper().to_numpy(object)
+
+
+def _folded_if_unique(words: np.ndarray) -> np.ndarray:
+    """In one case, but "" for words that only their case tells apart."""
+    codes, distinct = pd.factorize(words.ravel())
+    folded = _folded(distinct)
+    is_ambiguous = pd.Index(folded).duplicated(keep=False)
+    return np.where(is_ambiguous, "", folded)[codes].reshape(words.shape)

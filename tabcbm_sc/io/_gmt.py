@@ -26,8 +26,9 @@ def write_gmt(
     key: str = DEFAULT_KEY,
     overwrite: bool = False,
 ) -> None:
-    """Write the concepts' gene lists as a GMT file, by symbol and with the strongest gene first.
+    """Write the concepts' gene lists as a GMT file, by symbol.
 
+    Genes go from the most raised to the most lowered, but lowered ones alone from the most lowered.
     A concept without genes in the direction is left out. In names, a tab or line break becomes a space,
     and a leading ``=``, ``+``, ``-``, ``@`` or ``"`` gets a ``'`` before it, so that spreadsheets show text.
     A number such as ``-1.5`` stays as it is.
