@@ -32,7 +32,6 @@ from tabcbm_sc._proposals.diversity import DISTANCES
 from tabcbm_sc._proposals.inputs import Inputs, read_inputs
 from tabcbm_sc._proposals.request import ProposalRequest, read_proposal_request
 from tabcbm_sc._store.proposals import PROPOSALS_KEY, write_proposals
-from tabcbm_sc._study.read import StudyOptions
 from tabcbm_sc.datasets._vitals import BREACHES, VITALS, early_warning
 
 from .common import data_file, report
@@ -108,9 +107,7 @@ def request_for(adata: AnnData, **options: object) -> ProposalRequest:
     public = inspect.signature(tcb.tl.propose_concepts).parameters
     checked = inspect.signature(read_proposal_request).parameters
     arguments = {name: parameter.default for name, parameter in public.items() if name != "adata"} | options
-    study_options = StudyOptions(**{name: arguments[name] for name in StudyOptions._fields if name in public})
-    plain = {name: arguments[name] for name in checked if name in arguments}
-    return read_proposal_request(adata, study_options=study_options, **plain)
+    return read_proposal_request(adata, **{name: arguments[name] for name in checked if name in arguments})
 
 
 def as_published(inputs: Inputs, rng: np.random.Generator) -> Sample:

@@ -5,13 +5,10 @@ import pandas as pd
 from scipy.special import expit
 
 from .._core.log import announce
-from .._store.proposals import Proposed, column_names
+from .._store.proposals import Proposed, column_names, leading_features
 from .bottleneck import with_ones_last
 from .inputs import Inputs
 from .search import Pool
-
-# A chain reads no more genes than this, so the list of an expression concept is complete.
-_MOST_LISTED = 64
 
 
 def describe(inputs: Inputs, chosen: Pool) -> Proposed:
@@ -36,7 +33,7 @@ def describe(inputs: Inputs, chosen: Pool) -> Proposed:
         scores=scores,
         weights=by_feature,
         table=table,
-        features=_leading_features(by_feature, request.symbols),
+        features=leading_features(by_feature, request.names),
         params=request.params,
         diagnostics=chosen.diagnostics,
     )
@@ -84,21 +81,9 @@ def _scores(inputs: Inputs, weights: np.ndarray, table: pd.DataFrame) -> np.ndar
 def _by_feature(inputs: Inputs, weights: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """All features × columns: weights, or correlations if the concepts read a representation."""
     request = inputs.request
-    by_feature = np.zeros((len(request.symbols), len(weights)), np.float32)
+    by_feature = np.zeros((len(request.features.usable), len(weights)), np.float32)
     if request.representation is None:
         by_feature[inputs.columns] = weights[:, :-1].T
     else:
         by_feature[request.features.usable] = inputs.correlations(scores)
     return by_feature
-
-
-def _leading_features(weights: np.ndarray, symbols: np.ndarray) -> pd.DataFrame:
-    """Kept beside ``varm``, so that the lists survive the removal of genes."""
-    leading = (-np.abs(weights.T)).argsort(axis=1, kind="stable")[:, :_MOST_LISTED]
-    n_columns, n_listed = leading.shape
-    columns = np.repeat(np.arange(n_columns), n_listed)
-    features = leading.ravel()
-    table = pd.DataFrame(
-        {"column": columns, "feature": symbols[features], "weight": weights[features, columns]}
-    )
-    return table[table["weight"] != 0].reset_index(drop=True)

@@ -12,13 +12,11 @@ from .._core.design import Design
 from .._core.features import Features
 from .._core.rows import ranks_from_top
 from .._data.annotations import check_both_states
-from .._data.columns import placed_values
-from .._data.reader import warn_of_empty_cells
-from .._data.readers import training_reader
 from .._data.splits import DrawnRows, draw_rows
 from .._data.training import Source, TrainingData, read_training
 from .bottleneck import PRIOR_SCALE, Task, with_ones_last
 from .request import ProposalRequest
+from .scoring import standardised_chunks
 from .support import supported_features
 
 # More than a fit holds out, since these rows must rank many bottlenecks that are nearly as good.
@@ -88,16 +86,7 @@ class Inputs:
 
     def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Every row of the data: its position, and its values on the scale of ``x``."""
-        matrix = self.source.matrix
-        reader = training_reader(self.data.preprocessing.take(self.screened), matrix, self.columns)
-        empty = np.zeros(len(matrix.obs_names), bool)
-        for rows, chunk in matrix.chunks():
-            x, empty_in_chunk = reader.read(rows, chunk)
-            empty[rows] = empty_in_chunk
-            if self.data.table is not None:
-                x = placed_values(self.data.table.plain[self.screened], x)
-            yield rows, x
-        warn_of_empty_cells(matrix, empty)
+        return standardised_chunks(self.source, self.data, self.screened)
 
     def correlations(self, scores: np.ndarray) -> np.ndarray:
         """Usable features × concepts: Pearson's r over the training rows, from the scores of every row."""

@@ -9,6 +9,7 @@ from anndata import AnnData
 
 from .._core.args import choice, listing, number, whole_number
 from .._data.annotations import check_both_states, read_annotations
+from .._data.identity import FeatureNames
 from .._data.labels import CONVENTIONAL, Labels, is_continuous, obs_columns, read_labels
 from .._data.matrix import Matrix, select_matrix
 from .._data.source import Chosen, read_source
@@ -27,7 +28,7 @@ MAX_PROPOSALS = 200
 class ProposalRequest:
     features: Source
     representation: Source | None
-    symbols: np.ndarray
+    names: FeatureNames
     labels: Labels
     study: Study
     fdr: float
@@ -67,7 +68,7 @@ def read_proposal_request(
     *,
     label_key: object,
     n_concepts: object,
-    n_proposals: object,
+    n_proposals: int,
     unit: object,
     given: object,
     selection: object,
@@ -78,12 +79,13 @@ def read_proposal_request(
     mask_var: object,
     gene_symbols: str | None,
     preprocess: object,
-    study_options: StudyOptions,
+    group_key: object,
+    covariates: object,
+    control: object,
     fdr: object,
 ) -> ProposalRequest:
     """The arguments are those of ``tl.propose_concepts``. Plain values are checked before the data."""
     n_concepts = _read_n_concepts(n_concepts)
-    n_proposals = whole_number("n_proposals", n_proposals, high=MAX_PROPOSALS)
     unit = choice("unit", unit, ("set", "concept"))
     selection = choice("selection", selection, SELECTIONS)
     distance = choice("distance", distance, DISTANCES)
@@ -96,11 +98,12 @@ def read_proposal_request(
     representation = _read_representation(adata, use_rep)
     chosen = Chosen(mask_var, gene_symbols, preprocess)
     features, names = read_source(adata, matrix, chosen, labels.codes, may_use_raw=False)
+    study_options = StudyOptions(group_key, covariates=covariates, control=control)
     study, _ = read_study(adata.obs, features, labels, study_options)
     return ProposalRequest(
         features=features,
         representation=representation,
-        symbols=names.symbols,
+        names=names,
         labels=labels,
         study=study,
         fdr=rate,

@@ -4,9 +4,59 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._core.args import whole_number
 from .._model.model import ON
-from .._store.proposals import PROPOSALS_KEY, read_proposals
+from .._store.proposals import PROPOSALS_KEY, Replaced, read_proposals
+from .._store.read import read
+
+# A chain's 64 genes overlap with those of the other chains. Its leading 20 seldom do.
+_SAMPLED_GENES = 20
+
+
+def proposal_gene_sets(
+    adata: AnnData, proposal: int, *, n_features: int | None = None, key: str = PROPOSALS_KEY
+) -> dict[str, list[str]]:
+    """Return one proposal as ``{concept: genes}``, to put it into a model with exactly those genes.
+
+    Pass it to :func:`~tabcbm_sc.tl.edit_concepts` as ``genes``, or to :func:`~tabcbm_sc.tl.tabcbm` as
+    ``gene_sets`` with ``gene_set_mode="fixed"``.
+
+    Parameters
+    ----------
+    adata
+        An AnnData that :func:`~tabcbm_sc.tl.propose_concepts` has run on.
+    proposal
+        The proposal's number, from 0.
+    n_features
+        The most genes for a concept. By default 20, or with ``instead_of`` the whole list.
+    key
+        The proposals to use.
+
+    Returns
+    -------
+    Each concept's leading genes: those with at least a fifth of its largest weight. A list that was proposed
+    ``instead_of`` a concept is not cut so, and has that concept's name, so that an edit replaces its genes.
+    """
+    stored = read_proposals(adata, key)
+    most = stored.n_listed(n_features, _SAMPLED_GENES)
+    columns = stored.columns(proposal)
+    names = stored.table["name"].iloc[columns].astype(str).tolist()
+    if stored.instead_of is not None:
+        names = [_present_name(adata, stored.instead_of)]
+    lists = [stored.leading(column, most)["feature"].astype(str).tolist() for column in columns]
+    return dict(zip(names, lists, strict=True))
+
+
+def _present_name(adata: AnnData, concept: Replaced) -> str:
+    """The concept may have been renamed. In another model, its name may stand for anything."""
+    if concept.key not in adata.uns:
+        return concept.name
+    result = read(adata, concept.key)
+    if result.model.id != concept.fit:
+        raise ValueError(
+            f"These lists were proposed for {concept.title!r}, but the fit in uns[{concept.key!r}] has been "
+            "edited or replaced since. Propose again. To try several lists, edit with `copy=True`."
+        )
+    return result.names[concept.position]
 
 
 def proposal_df(adata: AnnData, proposal: int, *, key: str = PROPOSALS_KEY) -> pd.DataFrame:
@@ -29,7 +79,7 @@ def proposal_df(adata: AnnData, proposal: int, *, key: str = PROPOSALS_KEY) -> p
 
 
 def proposal_features_df(
-    adata: AnnData, proposal: int | None = None, *, n_features: int = 20, key: str = PROPOSALS_KEY
+    adata: AnnData, proposal: int | None = None, *, n_features: int | None = None, key: str = PROPOSALS_KEY
 ) -> pd.DataFrame:
     """Return the genes of each proposed concept, from the largest absolute weight down.
 
@@ -40,7 +90,8 @@ def proposal_features_df(
     proposal
         One proposal's number. By default all.
     n_features
-        The most genes to list for a concept. Up to 64 are stored; ``varm`` has all weights.
+        The most genes to list for a concept. By default 20, or with ``instead_of`` the whole list. Up to
+        64 are stored; ``varm`` has all weights.
     key
         The proposals to use.
 
@@ -49,7 +100,7 @@ def proposal_features_df(
     A row for each gene of each concept: ``proposal``, ``concept`` (its name), ``feature`` and ``weight``.
     """
     stored = read_proposals(adata, key)
-    most = whole_number("n_features", n_features)
+    most = stored.n_listed(n_features, _SAMPLED_GENES)
     listed = stored.features.groupby("column").head(most)
     if proposal is not None:
         listed = listed[listed["column"].isin(stored.columns(proposal))]

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._core.args import whole_number
+from .._data.labels import CONVENTIONAL
 from .._model.model import ON
 from .._store.proposals import PROPOSALS_KEY, Proposals, read_proposals
 from ._figure import Drawn, Inches, caption, documented, finish, whole_figure
 from ._grouping import Grouping, grouping_by, shown_rows
 from ._matrix import DARK, colour_tiles, frame, write_in_tiles
-from ._text import PLAIN, shorten, shortened, text_width
+from ._text import PLAIN, most_lines, shorten, shortened, text_width, wrap
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,11 +27,13 @@ _MOST_CONCEPTS = 150
 _MOST_CELLS = 200_000
 # With more groups, numbers in the tiles are slow to draw and too many to read.
 _MOST_WRITTEN = 40
-# A feature is named if it has this share of its concept's largest weight.
-_NAMED = 0.2
-# Inches: the heading of the notes, and the room that a frame leaves for a colour bar, which they take over.
-_HEADING = Inches(1.7, 0.3)
+_NAMED = 6  # features of a sampled concept, which fit beside the tiles
+_SPACE = "\N{FIGURE SPACE}"  # as wide as a digit
+# Inches: a line of the notes' heading, and the room that a frame leaves for a colour bar, which they take.
+_LINE_HEIGHT = 0.15
 _COLOUR_BAR_WIDTH = 0.7
+_FIGURE_NAMES = {"accuracy": "accuracy", "r2": "R²", "gain": "gain", "correlation": "r with the concept"}
+_TITLE_LETTERS = 20  # in a line, which must not reach the heading even above two columns
 
 
 @documented
@@ -40,7 +42,7 @@ def proposals(
     *,
     proposals: int | Sequence[int] | None = None,
     groupby: str | Sequence[str] | None = None,
-    n_features: int = 6,
+    n_features: int | None = None,
     key: str = PROPOSALS_KEY,
     show: bool | None = None,
     return_fig: bool = False,
@@ -48,7 +50,8 @@ def proposals(
 ) -> Drawn:
     """Draw the proposed concepts as rows: where each is on, its leading genes, and its proposal's accuracy.
 
-    Rows have the names that :func:`~tabcbm_sc.get.proposal_df` gives its columns.
+    Rows have the names that :func:`~tabcbm_sc.get.proposal_df` gives its columns. Lists that were proposed
+    ``instead_of`` a concept stand under the figures of its own list and of dropping it.
 
     Parameters
     ----------
@@ -59,19 +62,18 @@ def proposals(
     groupby
         ``obs`` columns whose groups are the columns. By default the label.
     n_features
-        The most genes to name for a concept, each with the sign of its weight.
+        The most genes to name for a concept, each with the sign of its weight. By default 6, or with
+        ``instead_of`` the whole list.
     key
         The proposals to use.
     """
     stored = read_proposals(adata, key)
-    most_features = whole_number("n_features", n_features)
+    most_features = stored.n_listed(n_features, _NAMED)
     asked = _columns_by_proposal(stored, proposals)
     ends = np.cumsum([len(columns) for columns in asked])
     ends = ends[ends <= _MOST_CONCEPTS]
     columns = np.concatenate(asked[: len(ends)])
-    if groupby is None:
-        groupby = list(stored.params["label_key"])
-    grouping = grouping_by(adata.obs, groupby)
+    grouping = grouping_by(adata.obs, _label(stored, adata.obs) if groupby is None else groupby)
     percentages = _percentages_on(stored, columns, grouping)
     table = stored.table.iloc[columns]
     names = table["name"].astype(str) + np.where(table["given"], " (given)", "")
@@ -88,11 +90,21 @@ def proposals(
     title = f"% of {'rows' if is_table else 'cells'} with\nthe concept on"
     if len(ends) < len(asked):
         title += f"\nThe first {len(ends)} of {len(asked)} proposals"
+    if stored.instead_of is not None:
+        title = "\n".join([*wrap([f"Instead of {stored.instead_of.title}"], _TITLE_LETTERS), title])
     caption(ax, x=shortened(grouping.title), title=title)
-    _write_notes(ax, notes, f"Held-out accuracy of the set;\nleading {'features' if is_table else 'genes'}")
+    heading = _heading(stored, "features" if is_table else "genes")
+    _write_notes(ax, notes, heading)
     if is_own_figure:
-        _make_room_for_notes(ax, notes)
+        _make_room_for_notes(ax, notes, heading)
     return finish(ax, show, return_fig)
+
+
+def _label(stored: Proposals, obs: pd.DataFrame) -> list[str]:
+    keys = list(stored.params.get("label_key", [key for key in CONVENTIONAL if key in obs][:1]))
+    if not keys:
+        raise ValueError("These lists are for a fit without a label. Name an obs column in `groupby`.")
+    return keys
 
 
 def _columns_by_proposal(stored: Proposals, asked: object) -> list[np.ndarray]:
@@ -114,16 +126,37 @@ def _percentages_on(stored: Proposals, columns: np.ndarray, grouping: Grouping) 
 
 
 def _note(stored: Proposals, column: int, most_features: int) -> str:
-    """The accuracy of a concept's proposal, and its leading features with their signs."""
-    listed = stored.features[stored.features["column"] == column].head(most_features)
-    strength = listed["weight"].abs()
-    listed = listed[strength >= _NAMED * strength.max()]
+    """The figures of a concept's proposal, and its leading features with their signs."""
+    listed = stored.leading(column, most_features)
     signs = np.where(listed["weight"] > 0, "+", "−")
     names = shorten(listed["feature"], width=24)
     features = "  ".join(sign + name for sign, name in zip(signs, names, strict=True))
-    accuracy = f"{stored.table['accuracy'].iloc[column]:.1%}"
-    aligned = accuracy.rjust(len("100.0%"), "\N{FIGURE SPACE}")
-    return f"{aligned}    {features}"
+    return f"{_figures(stored.table.iloc[column])}    {features}"
+
+
+def _figures(row: pd.Series) -> str:
+    """Those that the row has, each at one width."""
+    texts = []
+    if "accuracy" in row:
+        texts.append(f"{row['accuracy']:.1%}".rjust(len("100.0%"), _SPACE))
+    if "r2" in row:
+        texts.append(f"{row['r2']: .3f}")
+    if "gain" in row:
+        texts.append(f"{row['gain']:+.3f} ± {row['gain_error']:.3f}")
+    if "correlation" in row:
+        texts.append(f"{row['correlation']: .2f}")
+    return "    ".join(text.replace("-", "−") for text in texts)
+
+
+def _heading(stored: Proposals, noun: str) -> str:
+    if stored.baselines is None:
+        return f"Held-out accuracy of the set;\nleading {noun}"
+    shown = [words for column, words in _FIGURE_NAMES.items() if column in stored.table]
+    own, dropped = (row for _, row in stored.baselines.iterrows())
+    lines = [f"Held-out {', '.join(shown)}", f"{_figures(own)}    its own {own['n_features']} {noun}"]
+    if "gain" in dropped:
+        lines.append(f"{_figures(dropped.filter(['accuracy', 'r2']))}    without the concept")
+    return "\n".join(lines)
 
 
 def _separate_proposals(ax: Axes, first_rows: np.ndarray) -> None:
@@ -144,8 +177,9 @@ def _write_notes(ax: Axes, notes: list[str], heading: str) -> None:
     )
 
 
-def _make_room_for_notes(ax: Axes, notes: list[str]) -> None:
+def _make_room_for_notes(ax: Axes, notes: list[str], heading: str) -> None:
     figure = whole_figure(ax)
     width, height = figure.get_size_inches()
-    notes_width = max(text_width(notes), _HEADING.width)
-    figure.set_size_inches(width + notes_width - _COLOUR_BAR_WIDTH, height + _HEADING.height)
+    notes_width = text_width([*notes, heading])
+    heading_height = _LINE_HEIGHT * most_lines([heading, ax.get_title()])
+    figure.set_size_inches(width + notes_width - _COLOUR_BAR_WIDTH, height + heading_height)

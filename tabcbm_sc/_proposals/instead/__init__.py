@@ -1,0 +1,1 @@
+"""Other short lists for one concept of a fit. Nothing here loads TensorFlow."""
