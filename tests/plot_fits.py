@@ -8,6 +8,8 @@ import pytest
 from anndata import AnnData
 
 import tabcbm_sc as tcb
+from tabcbm_sc._network.schema import CONCEPTS
+from tabcbm_sc._network.weights import take
 
 CONFIG = tcb.Config(steps=60, embedding_size=0)
 # "$^$" is an error if read as mathematics, and matplotlib hides legend entries that start with "_".
@@ -109,8 +111,9 @@ def widened(adata, count):
     uns, picks = adata.uns["tabcbm"], np.arange(count) % adata.obsm["X_tabcbm"].shape[1]
     names = [f"GOBP_POSITIVE_REGULATION_OF_{i}_LEUKOCYTE_MEDIATED_IMMUNITY_IN_TISSUE" for i in range(count)]
     uns["concepts"] = uns["concepts"].iloc[picks].assign(name=names).reset_index(drop=True)
-    for name in ("masks", "loadings", "frequency", "qvals"):
+    for name in ("masks", "loadings", "frequency", "qvals", "score_means", "score_levels"):
         uns["model"][name] = uns["model"][name][:, picks]
+    uns["model"]["weights"] = take(uns["model"]["weights"], CONCEPTS, picks)
     for name in ("alignment", "enrichment"):
         parts = (uns[name][uns[name]["concept"] == pick].assign(concept=i) for i, pick in enumerate(picks))
         uns[name] = pd.concat(parts, ignore_index=True)

@@ -17,7 +17,7 @@ from plot_fits import CLASSES, MARKED
 
 from tabcbm_sc import pl, tl
 
-OF_ANY_FIT = ["embedding", "masks", "top_features", "scores", "alignment", "confusion", "history"]
+OF_ANY_FIT = ["embedding", "masks", "top_features", "genes", "scores", "alignment", "confusion", "history"]
 OF_A_FIT = [*OF_ANY_FIT, "enrichment", "stability", "interventions"]
 ALL = [*OF_A_FIT, "explanation", "cross_validation"]
 
@@ -148,7 +148,7 @@ def test_a_table_has_features_and_rows(name):
 @pytest.mark.parametrize("name", OF_ANY_FIT)
 def test_a_fit_that_found_nothing_can_be_drawn(name):
     shown = texts(getattr(pl, name)(fits.noise(), return_fig=True))
-    assert ("No genes are listed" in shown) == (name in ("masks", "top_features"))
+    assert ("No genes are listed" in shown) == (name in ("masks", "top_features", "genes"))
 
 
 @pytest.mark.parametrize("name", ["masks", "scores", "alignment", "enrichment", "stability"])
@@ -259,7 +259,9 @@ def test_scores_are_group_means_without_unlabelled_cells():
     adata = fits.classes()
     adata.obs.loc[adata.obs_names[:30], "label"] = np.nan
     means = pd.DataFrame(adata.obsm["X_tabcbm"]).groupby(adata.obs["label"].array, observed=True).mean()
-    np.testing.assert_allclose(mesh(pl.scores(adata, show=False)).reshape(3, 3), means.T, rtol=1e-5)
+    np.testing.assert_allclose(
+        mesh(pl.scores(adata, concepts=range(3), show=False)).reshape(3, 3), means.T, rtol=1e-5
+    )
 
 
 def test_scores_of_a_fit_within_strata_are_by_stratum():
@@ -273,7 +275,7 @@ def test_scores_of_a_fit_within_strata_are_by_stratum():
 def test_alignment_enrichment_stability_and_curves_show_the_stored_values(fit):
     uns = fit.uns["tabcbm"]
     r = uns["alignment"].pivot(index="concept", columns="program", values="r")[CLASSES]
-    np.testing.assert_allclose(mesh(pl.alignment(fit, show=False)), r)
+    np.testing.assert_allclose(mesh(pl.alignment(fit, concepts=range(3), show=False)), r)
     ax = pl.enrichment(fit, show=False)
     assert set(ticks(ax.yaxis)) == {"First program", "_<b>$^$</b>"}
     np.testing.assert_allclose(

@@ -75,8 +75,9 @@ def test_the_study_its_comparisons_and_each_genes_q_value_are_shown(open_report)
     assert read(page, "#comparisons td:nth-child(2)") == [f"{one} against rest" for one in CLASSES]
     genes = get.features_df(adata, 0).set_index("feature")
     for chip in page.locator("#concept-0 .features li").all():
-        shown = chip.get_attribute("title").split(", ")[1].removeprefix("q ").replace("−", "-")
-        assert float(shown) == pytest.approx(genes.loc[chip.text_content(), "qval"], rel=0.5, abs=0)
+        shown = chip.evaluate("(one) => getComputedStyle(one, '::after').content").strip('" ')
+        shown, q = shown.replace("−", "-"), genes.loc[chip.text_content(), "qval"]
+        assert q < 1e-30 if shown == "<1e-30" else float(shown) == pytest.approx(q, rel=0.5, abs=0)
 
 
 def test_a_fit_of_format_1_has_no_study(open_report):
@@ -132,7 +133,8 @@ def test_the_search_leaves_the_cards_that_list_a_gene(open_report):
     assert (page.locator(".card:visible").count(), page.locator(".hit").count()) == (3, 0)
 
 
-def test_the_search_unfolds_a_long_list(open_report):
+def test_the_search_unfolds_a_long_list(open_report, monkeypatch):
+    monkeypatch.setattr("tabcbm_sc.pl._cards._OPEN_FEATURES", 8)
     adata = fits.classes()
     adata.uns["tabcbm"]["model"]["masks"][:, 0] = 1
     page = open_report(adata)
@@ -140,6 +142,9 @@ def test_the_search_unfolds_a_long_list(open_report):
     assert not last.is_visible()
     page.fill("#search", last.text_content())
     assert last.is_visible()
+    page.fill("#search", "")
+    page.locator("#concept-0 summary").click()
+    assert page.locator("#concept-0 .features li:visible").count() == adata.n_vars
 
 
 @pytest.mark.parametrize("width", [360, 1200])

@@ -6,9 +6,11 @@ from ._curves import cross_validation, history, interventions
 from ._embedding import embedding
 from ._explanation import explanation
 from ._features import masks, top_features
+from ._genes import genes
 from ._groups import groups
 from ._proposals import proposals
 from ._report import report
+from ._trend import trend
 
 __all__ = [
     "alignment",
@@ -17,6 +19,7 @@ __all__ = [
     "embedding",
     "enrichment",
     "explanation",
+    "genes",
     "groups",
     "history",
     "interventions",
@@ -26,4 +29,5 @@ __all__ = [
     "scores",
     "stability",
     "top_features",
+    "trend",
 ]

@@ -8,8 +8,10 @@ import pandas as pd
 from .._store.gene_lists import gene_lists
 from .._store.read import Result
 from ._concepts import enriched
+from ._donors import DonorPlot, donor_plots
 from ._figure import SEQUENTIAL
 from ._grouping import Grouping
+from ._inputs import are_capped
 from ._raster import Canvas
 
 # The rows of a stored table, each by the names of its columns.
@@ -26,6 +28,8 @@ _MOST_SETS = 3
 _MOST_STRATA = 3
 # Few shades keep the pictures small.
 _N_SHADES = 32
+# Soft masks can hold thousands of genes, so a card folds away all but the strongest.
+_OPEN_FEATURES = 80
 
 
 class Listed(NamedTuple):
@@ -33,6 +37,7 @@ class Listed(NamedTuple):
     loading: float
     frequency: float | None
     qval: float | None
+    is_weak: bool  # whether a long list folds it away
 
 
 class Bar(NamedTuple):
@@ -42,6 +47,11 @@ class Bar(NamedTuple):
 
 class Card(NamedTuple):
     name: str
+    title: str
+    flag: str
+    is_capped: bool
+    gene_set: str  # the prior that it started from, if any
+    overlap: int  # how many of its features that set has
     origin: str  # empty in a fit of format 1
     is_read: bool  # by a label predictor
     relevance: float | None  # an extra has none to measure
@@ -57,6 +67,7 @@ class Card(NamedTuple):
     programs: Records
     sets: Records
     strata: Records
+    donors: list[DonorPlot]
     picture: str
 
     @property
@@ -66,20 +77,30 @@ class Card(NamedTuple):
         return self.is_read and not is_needed
 
 
-def make_cards(result: Result, grouping: Grouping, rows: np.ndarray, canvas: Canvas) -> list[Card]:
-    """The ``canvas`` holds the ``rows``."""
+def make_cards(
+    result: Result, grouping: Grouping, rows: np.ndarray, canvas: Canvas, *, samples: bool
+) -> list[Card]:
+    """The ``canvas`` holds the ``rows``. ``samples`` asks for the plots of donors."""
     from matplotlib import colormaps
 
     shades = colormaps[SEQUENTIAL].resampled(_N_SHADES)
     means = grouping.means(result.scores)
     shown_scores = result.scores[rows]
     extras = result.model.extras
+    capped = are_capped(result)
+    strongest = gene_lists(result.model, most=_OPEN_FEATURES)
+    donors = donor_plots(result) if samples else [[]] * len(extras)
     cards = []
-    for position, listed in enumerate(gene_lists(result.model, "both")):
+    for position, listed in enumerate(gene_lists(result.model)):
         concept = result.uns["concepts"].iloc[position]
         scores = shown_scores[:, position]
         card = Card(
             name=concept["name"],
+            title=result.titles[position],
+            flag=concept.get("flag", ""),
+            is_capped=capped[position],
+            gene_set=concept.get("gene_set", ""),
+            overlap=concept.get("overlap", 0),
             origin=concept.get("origin", ""),
             is_read=result.model.has_label and not extras[position],
             relevance=None if extras[position] else concept["relevance"],
@@ -90,24 +111,25 @@ def make_cards(result: Result, grouping: Grouping, rows: np.ndarray, canvas: Can
             share_of=concept.get("share_of", ""),
             coverage=concept.get("coverage"),
             batch_r2=concept.get("batch_r2"),
-            features=_features(result, position, listed),
+            features=_features(result, position, listed, strongest[position]),
             bars=_bars(grouping.names, means[:, position]),
             programs=_aligned_programs(result, position),
             sets=_enriched_sets(result, position),
             strata=_needing_strata(result, position),
+            donors=donors[position],
             picture=canvas.picture(shades(scores, bytes=True), heights=scores),
         )
         cards.append(card)
     return cards
 
 
-def _features(result: Result, position: int, listed: np.ndarray) -> list[Listed]:
+def _features(result: Result, position: int, listed: np.ndarray, strongest: np.ndarray) -> list[Listed]:
     model = result.model
     names = model.features.symbols[listed]
     loadings = model.loadings[listed, position].tolist()
     frequencies = _entries(model.frequency, listed, position)
     qvals = _entries(model.qvals, listed, position)
-    return list(map(Listed, names, loadings, frequencies, qvals))
+    return list(map(Listed, names, loadings, frequencies, qvals, ~np.isin(listed, strongest)))
 
 
 def _entries(matrix: np.ndarray | None, listed: np.ndarray, position: int) -> list[float | None]:

@@ -12,7 +12,7 @@ from anndata import AnnData
 from .._core.args import number, whole_number
 from .._model.model import ON
 from .._stats.enrichment import readable
-from .._store.read import Result, read
+from .._store.read import read
 from .._store.slots import DEFAULT_KEY
 from ._figure import (
     BLUE,
@@ -27,16 +27,25 @@ from ._figure import (
     notice,
     panel,
 )
-from ._grouping import choose_grouping
+from ._grouping import choose_grouping_in_strata
 from ._inputs import choose_concepts
-from ._matrix import dots, dots_frame, frame, heat_map, size_key
-from ._text import PLAIN, shorten, shortened, text_width
+from ._matrix import (
+    EXAMPLE_SIZES,
+    axis_names,
+    diagonal,
+    dots,
+    dots_frame,
+    frame,
+    heat_map,
+    share_key,
+    side_for,
+    size_key,
+)
+from ._text import PLAIN, shortened, text_width
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# The sizes that the key of a dot plot shows, as shares of the largest.
-_EXAMPLE_SIZES = (0.1, 0.5, 1.0)
 # A p-value that was rounded to 0 would have no logarithm.
 _LEAST_P = 1e-300
 
@@ -63,39 +72,23 @@ def scores(
         stratum if the fit used ``within``, or the prediction if ``obs`` lacks the label. After a fit without
         a label, a conventional column such as ``cell_type``, or else each cell's leading concept.
     concepts
-        Names or positions. By default all.
+        Names, titles or positions. By default all, in the order of the groups in which they are highest.
     key
         The fit to use.
     """
     from matplotlib.colors import Normalize
 
     result = read(adata, key)
-    positions, names = choose_concepts(result, concepts)
-    if groupby is None:
-        groupby = _label_in_strata(result)
-    grouping = choose_grouping(result, groupby)
-    means = grouping.means(result.scores).T[positions]
-    shares = grouping.means(result.scores > ON).T[positions]
+    grouping = choose_grouping_in_strata(result, groupby)
+    means = grouping.means(result.scores).T
+    shares = grouping.means(result.scores > ON).T
+    positions, titles = choose_concepts(result, concepts, diagonal(means))
 
-    ax = dots_frame(names, grouping.names, ax)
-    dots(ax, means, shares, "Mean score", cmap="YlGnBu", norm=Normalize(0, 1))
-    examples = {f"{share:.0%}": share for share in _EXAMPLE_SIZES}
-    size_key(ax, examples, f"{result.row_noun.capitalize()}s\nabove {ON}", n_rows=len(names))
+    ax = dots_frame(titles, grouping.names, ax)
+    dots(ax, means[positions], shares[positions], "Mean score", cmap="YlGnBu", norm=Normalize(0, 1))
+    share_key(ax, f"{result.row_noun.capitalize()}s\nabove {ON}", n_rows=len(titles))
     caption(ax, x=shortened(grouping.title))
     return finish(ax, show, return_fig)
-
-
-def _label_in_strata(result: Result) -> list[str] | None:
-    """The columns of the strata and then of the classes, if the fit used ``within`` and they are there."""
-    params = result.model.params
-    if not (params.within and len(result.model.classes)):
-        return None
-    obs = result.adata.obs
-    keys = [*params.within, *params.label_key]
-    if not set(keys) <= set(obs):
-        return None
-    is_complete = obs[keys].notna().all(axis=1)
-    return keys if is_complete.any() else None
 
 
 @documented
@@ -115,12 +108,11 @@ def alignment(
     adata
         A fitted AnnData. :func:`~tabcbm_sc.tl.align` changes the programs.
     concepts
-        Names or positions. By default all.
+        Names, titles or positions. By default all, in the order of the programs that they follow best.
     key
         The fit to use.
     """
     result = read(adata, key)
-    positions, names = choose_concepts(result, concepts)
     table = result.uns.get("alignment", ())
     if not len(table):
         raise ValueError(f"uns[{key!r}] has no alignment with known programs. Run `tl.align` first.")
@@ -128,11 +120,13 @@ def alignment(
 
     def by_concept_and_program(column: str) -> np.ndarray:
         wide = table.pivot(index="concept", columns="program", values=column)
-        return wide.loc[positions, programs].to_numpy()
+        return wide[programs].to_numpy()
 
-    aligned = by_concept_and_program("aligned")
-    ax = frame(names, programs, ax)
-    heat_map(ax, by_concept_and_program("r"), "Pearson's r", cmap=DIVERGING, vmin=-1, vmax=1)
+    r = by_concept_and_program("r")
+    positions, titles = choose_concepts(result, concepts, diagonal(r))
+    aligned = by_concept_and_program("aligned")[positions]
+    ax = frame(titles, programs, ax)
+    heat_map(ax, r[positions], "Pearson's r", cmap=DIVERGING, vmin=-1, vmax=1)
     rows, columns = np.nonzero(aligned)
     ax.scatter(columns, rows, s=14, color="white", edgecolors="black", linewidths=0.5)
     caption(ax, x="Known program (dot: aligned)" if aligned.any() else "Known program")
@@ -158,7 +152,7 @@ def enrichment(
     adata
         An AnnData after :func:`~tabcbm_sc.tl.enrich`.
     concepts
-        Names or positions. By default all.
+        Names, titles or positions. By default all.
     n_sets
         The most gene sets that each concept brings.
     max_padj
@@ -170,7 +164,7 @@ def enrichment(
 
     result = read(adata, key)
     n_sets = whole_number("n_sets", n_sets)
-    positions, names = choose_concepts(result, concepts)
+    positions, titles = choose_concepts(result, concepts)
     max_padj = number("max_padj", max_padj, high=1)
     if "enrichment" not in result.uns:
         raise ValueError(f"uns[{key!r}] has no enrichment. Run `tl.enrich` first.")
@@ -187,13 +181,21 @@ def enrichment(
 
     significance = -np.log10(by_set_and_concept("padj").clip(_LEAST_P))
     overlap = by_set_and_concept("overlap")
+    order = diagonal(significance)
     largest = np.nanmax(overlap)
-    examples = {f"{size:.0f}": size / largest for size in np.ceil(largest * np.array(_EXAMPLE_SIZES))}
+    examples = {f"{size:.0f}": size / largest for size in np.ceil(largest * np.array(EXAMPLE_SIZES))}
 
-    ax = dots_frame(_set_names(sets), names, ax)
+    ax = dots_frame(_set_names(sets[order]), titles, ax)
     # On a linear scale one overwhelming set would leave all others pale.
     square_root = PowerNorm(gamma=0.5, vmin=0)
-    dots(ax, significance, overlap / largest, "−log10 padj", cmap=f"{SEQUENTIAL}_r", norm=square_root)
+    dots(
+        ax,
+        significance[order],
+        overlap[order] / largest,
+        "−log10 padj",
+        cmap=f"{SEQUENTIAL}_r",
+        norm=square_root,
+    )
     size_key(ax, examples, f"Shared\n{result.feature_noun}s", n_rows=len(sets))
     caption(ax, x="Concept", y=f"{result.feature_noun.capitalize()} set")
     return finish(ax, show, return_fig)
@@ -227,19 +229,19 @@ def stability(
     adata
         An AnnData fitted with ``n_runs`` above 1.
     concepts
-        Names or positions. By default all.
+        Names, titles or positions. By default all.
     key
         The fit to use.
     """
     result = read(adata, key)
-    positions, names = choose_concepts(result, concepts)
+    positions, titles = choose_concepts(result, concepts)
     if "stability" not in result.uns["concepts"]:
         raise ValueError(f"The fit in uns[{key!r}] is one run. Fit with `n_runs=5` to measure stability.")
     values = result.uns["concepts"]["stability"].to_numpy()[positions]
     order = np.argsort(-values, kind="stable")
-    names = shorten([names[place] for place in order], width=44)
+    names = axis_names(titles[place] for place in order)
 
-    ax = panel(Inches(width=3 + text_width(names), height=0.7 + 0.17 * len(names)), ax)
+    ax = panel(Inches(width=3 + text_width(names), height=0.7 + side_for(names, 0.17)), ax)
     drawn = bars(ax, names, values[order], BLUE)
     ax.bar_label(drawn, fmt="%.2f", padding=2, **PLAIN)
     ax.set_xlim(0, 1)

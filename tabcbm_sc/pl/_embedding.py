@@ -13,6 +13,7 @@ from anndata import AnnData
 from .._store.read import read
 from .._store.slots import DEFAULT_KEY
 from ._cloud import Cloud
+from ._colours import colours_of
 from ._figure import (
     GREY,
     PALE,
@@ -31,7 +32,7 @@ from ._figure import (
 )
 from ._grouping import MOST_NAMED, Grouping, choose_grouping, shown_rows
 from ._layout import lay_out, number_places
-from ._text import PLAIN, Style, shorten, text_width, wrap
+from ._text import LINE_HEIGHT, PLAIN, Style, most_lines, shorten, text_width, wrap
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,14 +43,14 @@ _MOST_IN_PANEL = 30_000
 _MOST_IN_FIGURE = 250_000
 _LEAST_IN_PANEL = 2000
 
-# A panel among others, alone, and alone with numbered groups.
-_SMALL = Inches(1.85, 2.0)
-_MEDIUM = Inches(2.6, 2.9)
-_LARGE = Inches(3.6, 3.9)
+# A panel among others, alone, and alone with numbered groups. Their text adds to the height.
+_SMALL = Inches(1.85, 1.75)
+_MEDIUM = Inches(2.6, 2.65)
+_LARGE = Inches(3.6, 3.65)
 _COLOUR_BAR_WIDTH = 0.8  # inches
 # What a legend takes beside the text of an entry, and around all entries.
 _LEGEND_ENTRY = Inches(0.42, 0.17)
-_LEGEND_MARGIN = Inches(0.5, 0.2)
+_LEGEND_MARGIN = Inches(0.5, 0.35)
 # Beside a user's axes, a legend has columns of this many entries.
 _LEGEND_ROWS = 20
 _LEGEND_SPACING: Style = {"handletextpad": 0.3, "handlelength": 1, "columnspacing": 1.2, "labelspacing": 0.3}
@@ -85,7 +86,7 @@ def embedding(
     adata
         A fitted AnnData.
     concepts
-        Names or positions. By default all, after a panel of the groups; ``[]`` gives that panel alone.
+        Names, titles or positions. By default all, after a panel of the groups, which ``[]`` gives alone.
     groupby
         ``obs`` columns for the panel of groups. By default the label, or the prediction if ``obs`` lacks it.
         After a fit without a label, as in :func:`scores`.
@@ -101,13 +102,15 @@ def embedding(
     positions = result.positions(concepts)
     grouping = choose_grouping(result, groupby)
     shows_groups = concepts is None or groupby is not None or not positions
-    titles = [result.names[position] for position in positions]
+    titles = [result.titles[position] for position in positions]
     if shows_groups:
         titles.insert(0, grouping.title)
-    grid = _plan_grid(len(titles), grouping if shows_groups else None, ncols)
+    titles = wrap(titles)
     n_dots = min(max(_MOST_IN_FIGURE // len(titles), _LEAST_IN_PANEL), _MOST_IN_PANEL)
     rows = shown_rows(grouping.codes, n_dots)
     layout = lay_out(result, rows, basis)
+    n_lines = most_lines(titles) + most_lines([layout.x_name])
+    grid = _plan_grid(len(titles), n_lines, grouping if shows_groups else None, ncols)
     area = dot_area(len(rows), low=0.6, high=10)
 
     axes = panels(
@@ -120,14 +123,18 @@ def embedding(
     if positions:
         colour_bar(_top_right(axes, grid, shows_groups), dots, "Score")
     if shows_groups:
-        _draw_groups(axes[0], cloud, grouping, rows, grid.first_span * area)
+        colours = colours_of(adata, grouping.title, grouping.names)
+        _draw_groups(axes[0], cloud, grouping, colours, rows, grid.first_span * area)
         if ax is None:
-            _add_legend(axes[0].figure, grouping, {"loc": "outside lower left", "ncols": grid.legend_columns})
+            below: Style = {"loc": "outside lower left", "ncols": grid.legend_columns}
+            _add_legend(axes[0].figure, grouping, colours, below)
         else:
             n_columns = ceil(len(grouping.names) / _LEGEND_ROWS)
-            _add_legend(ax, grouping, {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": n_columns})
+            _add_legend(
+                ax, grouping, colours, {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": n_columns}
+            )
 
-    for one, title in zip(axes, wrap(titles), strict=True):
+    for one, title in zip(axes, titles, strict=True):
         one.set_box_aspect(1)
         one.spines[:].set(visible=True, linewidth=0.5, color=PALE)
         caption(one, title=title)
@@ -136,8 +143,8 @@ def embedding(
     return finish(axes, show, return_fig)
 
 
-def _plan_grid(n_panels: int, grouping: Grouping | None, ncols: int | None) -> _Grid:
-    """``grouping`` is what the first panel shows, unless that is a score."""
+def _plan_grid(n_panels: int, n_lines: int, grouping: Grouping | None, ncols: int | None) -> _Grid:
+    """A panel has ``n_lines`` of text. ``grouping`` is what the first one shows, unless that is a score."""
     # Numbered groups need more room than a score does.
     is_numbered = grouping is not None and grouping.is_numbered
     if n_panels == 1:
@@ -146,6 +153,7 @@ def _plan_grid(n_panels: int, grouping: Grouping | None, ncols: int | None) -> _
     else:
         size = _SMALL
         first_span = 2 if is_numbered and ncols != 1 else 1
+    size = size._replace(height=size.height + LINE_HEIGHT * n_lines)
     n_places = n_panels + first_span**2 - 1
     ncols = min(in_a_row(n_places, ncols, size), n_panels + first_span - 1)
 
@@ -167,14 +175,16 @@ def _top_right(axes: list[Axes], grid: _Grid, shows_groups: bool) -> Axes:
     return axes[min(position, len(axes) - 1)]
 
 
-def _draw_groups(ax: Axes, cloud: Cloud, grouping: Grouping, rows: np.ndarray, area: float) -> None:
+def _draw_groups(
+    ax: Axes, cloud: Cloud, grouping: Grouping, colours: list[str], rows: np.ndarray, area: float
+) -> None:
     if grouping.values is not None:
         dots = cloud.draw(ax, grouping.values[rows], area, {"cmap": QUANTITY})
         colour_bar(ax, dots, "")
         return
     codes = grouping.codes[rows]
     groups = pd.Categorical.from_codes(codes, np.arange(len(grouping.names)).astype(str))
-    cloud.draw(ax, groups, area, {"palette": grouping.colours})
+    cloud.draw(ax, groups, area, {"palette": colours})
     if grouping.is_numbered:
         box = {"boxstyle": "round,pad=0.1", "color": "white", "alpha": 0.8, "linewidth": 0}
         for code, (x, y) in number_places(cloud.points, codes).items():
@@ -184,19 +194,19 @@ def _draw_groups(ax: Axes, cloud: Cloud, grouping: Grouping, rows: np.ndarray, a
 def _legend_entries(grouping: Grouping) -> list[str]:
     if grouping.values is not None or len(grouping.names) > MOST_NAMED:
         return []
-    names = shorten(grouping.names)
+    names = shorten(grouping.names, width=44)
     if grouping.is_numbered:
         return [f"{number}  {name}" for number, name in enumerate(names, 1)]
     return names
 
 
-def _add_legend(owner: Axes | Figure | SubFigure, grouping: Grouping, place: Style) -> None:
+def _add_legend(
+    owner: Axes | Figure | SubFigure, grouping: Grouping, colours: list[str], place: Style
+) -> None:
     from matplotlib.lines import Line2D
 
     entries = _legend_entries(grouping)
     if not entries:
         return
-    handles = [
-        Line2D([], [], linestyle="", marker="o", markersize=5, color=colour) for colour in grouping.colours
-    ]
+    handles = [Line2D([], [], linestyle="", marker="o", markersize=5, color=colour) for colour in colours]
     legend(owner, handles, entries, _LEGEND_SPACING | place)

@@ -12,7 +12,7 @@ from .._store.slots import REST
 from ._figure import DIVERGING, GREY, Drawn, Inches, bars, caption, documented, finish, legend, panel
 from ._grouping import Grouping
 from ._inputs import check_table
-from ._matrix import frame, heat_map
+from ._matrix import axis_names, diagonal, frame, heat_map, side_for
 from ._text import PLAIN, Style, rounded, shorten, shortened, text_width
 
 if TYPE_CHECKING:
@@ -70,6 +70,8 @@ def explanation(
     sums = np.bincount(pairs, contributions, len(grouping.names) * len(terms)).reshape(-1, len(terms))
     sizes = np.bincount(grouping.codes)
     means = pd.DataFrame(sums / sizes[:, None], index=grouping.names, columns=list(terms))
+    if level == "concept":
+        means = means.rename(columns=table.attrs.get("titles", {}))
     draw = _steps if len(cells) == 1 else _heat_map
     return finish(draw(_leading(means, n_top), cells, ax), show, return_fig)
 
@@ -128,10 +130,10 @@ def _leading(means: pd.DataFrame, n_top: int) -> pd.DataFrame:
 def _steps(means: pd.DataFrame, cells: pd.DataFrame, ax: Axes | None) -> Axes:
     cell = cells.iloc[0]
     steps = means.to_numpy()[0]
-    names = shorten(means.columns, width=44)
+    names = axis_names(means.columns)
     levels = cell["baseline"] + np.append(0, steps.cumsum())  # before each step, and after the last
 
-    ax = panel(Inches(width=3.4 + text_width(names), height=1.45 + 0.19 * len(names)), ax)
+    ax = panel(Inches(width=3.4 + text_width(names), height=1.45 + side_for(names, 0.19)), ax)
     bars(ax, names, steps, starts=levels[:-1])
     baseline = ax.lines[-1]
     rows = np.arange(len(steps))
@@ -157,6 +159,9 @@ def _steps(means: pd.DataFrame, cells: pd.DataFrame, ax: Axes | None) -> Axes:
 
 
 def _heat_map(means: pd.DataFrame, cells: pd.DataFrame, ax: Axes | None) -> Axes:
+    terms = means.columns.drop(REST, errors="ignore")
+    terms = terms[diagonal(means[terms].to_numpy().T)]
+    means = means[[*terms, *means.columns.difference(terms)]]
     values = means.to_numpy()
     reach = np.abs(values).max() or 1
     unit = "Contribution" if _is_regression(cells) else "Log-odds"

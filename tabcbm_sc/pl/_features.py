@@ -10,12 +10,12 @@ import pandas as pd
 from anndata import AnnData
 
 from .._core.args import whole_number
-from .._model.model import MEMBER, Model
+from .._model.model import MEMBER
 from .._store.gene_lists import gene_lists
-from .._store.read import read
+from .._store.read import Result, read
 from .._store.slots import DEFAULT_KEY
 from ._figure import Drawn, Inches, bars, caption, documented, finish, make_room_for_bars, notice, panels
-from ._inputs import choose_concepts
+from ._inputs import are_capped, choose_concepts
 from ._matrix import frame, heat_map
 from ._text import most_lines, shorten, text_width, wrap
 
@@ -36,6 +36,7 @@ class _Leading(NamedTuple):
     names: list[str]
     loadings: np.ndarray
     n_listed: int
+    is_capped: bool
 
 
 @documented
@@ -56,7 +57,7 @@ def masks(
     adata
         A fitted AnnData.
     concepts
-        Names or positions. By default all.
+        Names, titles or positions. By default all.
     n_features
         How many genes each concept brings, by absolute loading. By default they add up to about 60.
     key
@@ -65,26 +66,26 @@ def masks(
     from matplotlib.colors import LinearSegmentedColormap
 
     result = read(adata, key)
-    positions, names = choose_concepts(result, concepts)
+    positions, titles = choose_concepts(result, concepts)
     noun = result.feature_noun
-    all_lists = gene_lists(result.model, "both")
-    lists = [all_lists[position] for position in positions]
-    n_listed = len(np.unique(np.concatenate(lists)))
+    n_listed = result.model.members[:, positions].any(axis=1).sum()
     if n_features is None:
-        even_share = max(2, _MASK_COLUMNS // len(lists))
+        even_share = max(2, _MASK_COLUMNS // len(positions))
         n_features = _MASK_COLUMNS if n_listed <= _MASK_COLUMNS else even_share
-    most = whole_number("n_features", n_features)
-    shown = pd.unique(np.concatenate([listed[:most] for listed in lists]))
+    lists = gene_lists(result.model, most=whole_number("n_features", n_features))
+    shown = pd.unique(np.concatenate([lists[position] for position in positions]))
     if not len(shown):
         return finish(notice(ax, f"No {noun}s are listed"), show, return_fig)
 
-    ax = frame(names, result.model.features.symbols[shown], ax, tile=Inches(0.135, 0.19))
+    ax = frame(titles, result.model.features.symbols[shown], ax, tile=Inches(0.135, 0.19))
     colours = LinearSegmentedColormap.from_list("mask", _MASK_COLOURS)
     heat_map(ax, result.model.masks[np.ix_(shown, positions)].T, "Mask", cmap=colours, vmin=0, vmax=1)
+    text = f"{noun.capitalize()}s in masks"
     if len(shown) < n_listed:
-        caption(ax, x=f"Leading {noun}s ({len(shown):,} of {n_listed:,} in masks)")
-    else:
-        caption(ax, x=f"{noun.capitalize()}s in masks")
+        text = f"Leading {noun}s ({len(shown):,} of {n_listed:,} in masks)"
+    if n_capped := are_capped(result)[positions].sum():
+        text += f"\nLists cut at their cap: {n_capped} of {len(positions)}"
+    caption(ax, x=text)
     return finish(ax, show, return_fig)
 
 
@@ -107,7 +108,7 @@ def top_features(
     adata
         A fitted AnnData.
     concepts
-        Names or positions. By default all.
+        Names, titles or positions. By default all.
     n_features
         The most genes of a mask to show, by absolute loading.
     ncols
@@ -117,14 +118,15 @@ def top_features(
     """
     result = read(adata, key)
     most = whole_number("n_features", n_features)
-    positions, names = choose_concepts(result, concepts)
-    lists = gene_lists(result.model, "both")
-    by_concept = [_leading(result.model, position, lists[position], most) for position in positions]
+    positions, titles = choose_concepts(result, concepts)
+    lists = gene_lists(result.model, most=most)
+    by_concept = [_leading(result, position, lists[position]) for position in positions]
 
-    titles = wrap(names, width=22)
+    titles = wrap(titles)
     n_bars = max(_LEAST_BARS, *(len(leading.names) for leading in by_concept))
     widest = text_width([name for leading in by_concept for name in leading.names])
-    size = Inches(width=1.6 + widest, height=0.55 + 0.14 * (n_bars + most_lines(titles)))
+    n_lines = n_bars + most_lines(titles) + any(leading.is_capped for leading in by_concept)
+    size = Inches(width=1.75 + widest, height=0.55 + 0.14 * n_lines)
     axes = panels(len(by_concept), size, ax, ncols=ncols)
     for one, title, leading in zip(axes, titles, by_concept, strict=True):
         caption(one, title=title)
@@ -132,11 +134,14 @@ def top_features(
     return finish(axes, show, return_fig)
 
 
-def _leading(model: Model, position: int, listed: np.ndarray, most: int) -> _Leading:
-    strongest = listed[:most]
-    loadings = model.loadings[strongest, position]
-    order = np.argsort(-loadings, kind="stable")
-    return _Leading(shorten(model.features.symbols[strongest[order]]), loadings[order], len(listed))
+def _leading(result: Result, position: int, strongest: np.ndarray) -> _Leading:
+    model = result.model
+    return _Leading(
+        names=shorten(model.features.symbols[strongest]),
+        loadings=model.loadings[strongest, position],
+        n_listed=model.members[:, position].sum(),
+        is_capped=are_capped(result)[position],
+    )
 
 
 def _draw_leading(ax: Axes, leading: _Leading, n_bars: int, noun: str) -> None:
@@ -149,4 +154,5 @@ def _draw_leading(ax: Axes, leading: _Leading, n_bars: int, noun: str) -> None:
     make_room_for_bars(ax, n_bars)
     ax.xaxis.set_major_locator(MaxNLocator(nbins=3))
     nouns = f"{noun}s" if leading.n_listed > 1 else noun
-    caption(ax, x=f"Loading ({len(leading.names)} of {leading.n_listed} {nouns})")
+    cut = ";\nlist cut at its cap" if leading.is_capped else ""
+    caption(ax, x=f"Loading ({len(leading.names)} of {leading.n_listed} {nouns}{cut})")

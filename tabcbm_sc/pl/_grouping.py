@@ -44,12 +44,8 @@ class Grouping:
 
     @property
     def is_numbered(self) -> bool:
-        """Whether the groups need numbers, since their colours come round again."""
+        """Whether the groups need numbers, since colours alone no longer tell them apart."""
         return len(PALETTE) < len(self.names) <= MOST_NAMED
-
-    @property
-    def colours(self) -> list[str]:
-        return [PALETTE[code % len(PALETTE)] for code in range(len(self.names))]
 
     def means(self, values: np.ndarray) -> np.ndarray:
         """Average cells × columns to groups × columns."""
@@ -85,6 +81,24 @@ def choose_grouping(result: Result, groupby: object = None) -> Grouping:
     return true_grouping(result) or _grouping(obs, [result.slots("pred")], result.model.is_regression)
 
 
+def choose_grouping_in_strata(result: Result, groupby: object = None) -> Grouping:
+    """By default the label is parted by stratum, if the fit used ``within``."""
+    return choose_grouping(result, _label_in_strata(result) if groupby is None else groupby)
+
+
+def _label_in_strata(result: Result) -> list[str] | None:
+    """The columns of the strata and then of the classes, if the fit used ``within`` and they are there."""
+    params = result.model.params
+    if not (params.within and len(result.model.classes)):
+        return None
+    obs = result.adata.obs
+    keys = [*params.within, *params.label_key]
+    if not set(keys) <= set(obs):
+        return None
+    is_complete = obs[keys].notna().all(axis=1)
+    return keys if is_complete.any() else None
+
+
 def _conventional_grouping(obs: pd.DataFrame) -> Grouping | None:
     """By the first column of a conventional name that has groups to show."""
     groupings = (_grouping(obs, [key], is_continuous(obs[key])) for key in CONVENTIONAL if key in obs)
@@ -94,7 +108,7 @@ def _conventional_grouping(obs: pd.DataFrame) -> Grouping | None:
 def _by_leading_concept(result: Result) -> Grouping:
     """By the highest score. The cells in which no concept is on are one more group."""
     scores = result.scores
-    names = [*result.names, f"None above {ON}"]
+    names = [*result.titles, f"None above {ON}"]
     leading = np.where(scores.max(axis=1) > ON, scores.argmax(axis=1), len(result.names))
     found = np.unique_inverse(leading)
     return Grouping("leading concept", found.inverse_indices, [names[code] for code in found.values])

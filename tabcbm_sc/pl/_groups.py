@@ -19,7 +19,6 @@ from ._figure import (
     BLUE,
     GREY,
     PALE,
-    PALETTE,
     RED,
     Drawn,
     Inches,
@@ -31,7 +30,7 @@ from ._figure import (
     panels,
 )
 from ._inputs import Chosen, choose_concepts
-from ._samples import Columns, Samples, samples_of
+from ._samples import Columns, Samples, jitter, tested_samples
 from ._text import (
     PLAIN,
     POINTS_PER_INCH,
@@ -147,13 +146,11 @@ class _Axis:
         return strata + _FILLED * ((groups - values.min()) / np.ptp(values) - 0.5)
 
     def dots(self) -> np.ndarray:
-        """A sample has one offset in all groups, so that only its scores tilt the lines."""
         units = self.samples.units
         places = self.place(units["stratum"].to_numpy(), units["group"].to_numpy())
         if self.is_quantity:
             return places
-        offsets = np.random.default_rng(0).random(units["sample"].max() + 1) - 0.5
-        return places + _JITTER * self.step * offsets[units["sample"]]
+        return places + _JITTER * self.step * jitter(units)
 
 
 @documented
@@ -199,7 +196,7 @@ def groups(
     min_cells
         A sample needs this many cells to get a dot in a group and stratum.
     concepts
-        Names or positions. By default all, or the most significant if they would not fit a page.
+        Names, titles or positions. By default all, or the most significant if they would not fit a page.
         ``padj`` is always adjusted over all concepts.
     ncols
         Panels in a row.
@@ -225,8 +222,9 @@ def groups(
         within=_listed(adata.obs, "within", within),
         covariates=_listed(adata.obs, "covariates", covariates),
     )
-    table = table.assign(stratum=table.get("stratum", ""))
-    axis = _Axis(samples_of(result, table, columns, min_cells), columns)
+    positions = pd.Index(result.names).get_indexer(table["concept"])
+    table = table.assign(stratum=table.get("stratum", ""), concept=positions)
+    axis = _Axis(tested_samples(result, table, columns, min_cells), columns)
     is_wide = axis.width > _WIDE
     if concepts is None:
         chosen = _most_significant(result, table, _MOST_WIDE if is_wide else _MOST_NARROW)
@@ -249,7 +247,7 @@ def _most_significant(result: Result, table: pd.DataFrame, most: int) -> Chosen:
 
 
 def _draw(axis: _Axis, table: pd.DataFrame, chosen: Chosen, ncols: int | None, ax: Axes | None) -> list[Axes]:
-    titles = wrap(chosen.names, width=60 if axis.width > _WIDE else 24)
+    titles = wrap(chosen.titles, width=60 if axis.width > _WIDE else 24)
     size = Inches(axis.width + _AXIS, _HEIGHT + axis.p_height + _LINE * (most_lines(titles) + 1))
     ncols = in_a_row(len(titles), ncols, size)
     handles, names = _legend_entries(axis)
@@ -260,8 +258,8 @@ def _draw(axis: _Axis, table: pd.DataFrame, chosen: Chosen, ncols: int | None, a
     axes = panels(len(titles), size, ax, ncols=ncols, margin=margin)
     # Turned names take so much room that only the last row has them, if that row is full.
     shares_names = axis.turns_names and len(axes) % ncols == 0
-    for place, (one, position, name) in enumerate(zip(axes, *chosen, strict=True)):
-        tests = table[table["concept"] == name]
+    for place, (one, position) in enumerate(zip(axes, chosen.positions, strict=True)):
+        tests = table[table["concept"] == position]
         _draw_concept(one, axis, axis.samples.scores[:, position], tests)
         one.set_title(titles[place], pad=POINTS_PER_INCH * axis.p_height + 3, **PLAIN)
         is_lowest = place >= len(axes) - ncols
@@ -280,7 +278,9 @@ def _draw_concept(ax: Axes, axis: _Axis, scores: np.ndarray, tests: pd.DataFrame
     from matplotlib.collections import LineCollection
 
     units = axis.samples.units.assign(x=axis.dots(), y=scores)
-    colours = np.full(len(units), BLUE) if axis.is_quantity else _colours(units["group"].to_numpy(int))
+    colours = np.full(len(units), BLUE)
+    if not axis.is_quantity:
+        colours = np.array(axis.samples.colours)[units["group"].to_numpy(int)]
     faces = np.where(units["tested"], colours, "white")
     ax.scatter(units["x"], units["y"], facecolors=faces, edgecolors=colours.tolist(), **_DOT)
     pairs = units[units["paired"]].groupby(["stratum", "sample"])
@@ -296,10 +296,6 @@ def _draw_concept(ax: Axes, axis: _Axis, scores: np.ndarray, tests: pd.DataFrame
     middle = (scores.min() + scores.max()) / 2
     reach = (0.5 + _Y_MARGIN) * max(np.ptp(scores), _LEAST_SPAN)
     ax.set_ylim(middle - reach, middle + reach)
-
-
-def _colours(codes: np.ndarray) -> np.ndarray:
-    return np.array(PALETTE)[codes % len(PALETTE)]
 
 
 def _draw_means(ax: Axes, axis: _Axis, units: pd.DataFrame) -> None:
@@ -360,7 +356,7 @@ def _legend_entries(axis: _Axis) -> tuple[list[Artist], list[str]]:
     dot: Style = {"marker": "o", "markersize": 4, "linestyle": ""}
     names = shorten(axis.samples.groups, width=24) if axis.has_strata else []
     handles: list[Artist] = [
-        Line2D([], [], color=colour, **dot) for colour in _colours(np.arange(len(names)))
+        Line2D([], [], color=colour, **dot) for colour in axis.samples.colours[: len(names)]
     ]
     if not axis.samples.units["tested"].all():
         handles.append(Line2D([], [], color=GREY, markerfacecolor="white", **dot))

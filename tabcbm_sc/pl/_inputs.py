@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from .._core.args import listing
@@ -11,16 +12,21 @@ from .._store.read import Result
 
 class Chosen(NamedTuple):
     positions: list[int]
-    names: list[str]
+    titles: list[str]
 
 
-def choose_concepts(result: Result, concepts: object) -> Chosen:
-    """At least one."""
-    positions = result.positions(concepts)
+def choose_concepts(result: Result, concepts: object, order: np.ndarray | None = None) -> Chosen:
+    """At least one: those that were asked for, in their order, or else all in the given ``order``."""
+    positions = result.positions(order if concepts is None else concepts)
     if not positions:
         raise ValueError("`concepts` is empty. Give names or positions, or `None` for all.")
-    names = result.names
-    return Chosen(positions, [names[position] for position in positions])
+    return Chosen(positions, [result.titles[position] for position in positions])
+
+
+def are_capped(result: Result) -> np.ndarray:
+    """Marks the lists that were cut at their cap. Earlier fits did not record it."""
+    table = result.uns["concepts"]
+    return table["capped"].to_numpy(bool) if "capped" in table else np.zeros(len(table), bool)
 
 
 def is_query(result: Result) -> bool:

@@ -8,7 +8,7 @@ from .._core.args import listing
 from .._core.forks import avoid_inherited_openmp
 from .._store.read import Result
 from ._grouping import choose_grouping, shown_rows
-from ._text import shorten
+from ._text import wrap
 
 # In order of preference, each with the name of its axes.
 _BASES = {"umap": "UMAP", "tsne": "t-SNE", "draw_graph_fa": "FA", "draw_graph_fr": "FR", "pca": "PC"}
@@ -59,7 +59,7 @@ def lay_out(result: Result, rows: np.ndarray, basis: str | None = None) -> Layou
 
 def _lay_out_scores(result: Result, rows: np.ndarray) -> Layout:
     scores = result.scores[rows].astype(float)
-    names = shorten(result.names[:2], width=26)
+    names = wrap(result.titles[:2], width=30)
     if len(names) == 1:
         spread = np.random.default_rng(0).random(len(rows))
         return Layout(np.column_stack([scores, spread]), names[0], "Random spread")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ._figure import GREY, Inches, beside, colour_bar, legend, panel, whole_figure
-from ._text import FONT, PLAIN, Style, most_lines, shorten, text_width, wrap
+from ._text import FONT, LINE_HEIGHT, PLAIN, Style, most_lines, text_width, wrap
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 # A tile is where a row and a column meet. This one has room for a line of text.
 _TILE = Inches(0.19, 0.19)
-_LINE_HEIGHT = 0.15  # inches
+# A longer name takes a second line, or the names would be wider than the tiles.
+_LINE_LETTERS = 50
+_BETWEEN_NAMES = 0.04  # inches
 _LEAST_SIDE = 1.1  # inches, a little more than the colour bar
 # Around the tiles and their names: for the colour bar, the titles and the captions.
 _MARGIN = Inches(1.25, 0.6)
@@ -41,26 +43,41 @@ _LARGEST_DOT = 110
 # With this many rows the key of sizes fits below the colour bar. With fewer it goes next to it.
 _ROWS_FOR_BOTH_KEYS = 11
 _SIZE_KEY_WIDTH = 0.7  # inches
+# The sizes that the key of a dot plot shows, as shares of the largest.
+EXAMPLE_SIZES = (0.1, 0.5, 1.0)
+# A row that is high in this share of the columns, and in so many, would cut a diagonal in two.
+_BROAD_SHARE = 0.4
+_LEAST_BROAD = 3
+
+
+def diagonal(values: np.ndarray) -> np.ndarray:
+    """Order the rows by the column in which they peak. Those that are high in many columns come last."""
+    values = np.nan_to_num(values)
+    heights = values.clip(0)
+    tops = heights.max(axis=1)
+    # In columns. A row without any height has no peak either.
+    breadths = np.divide(heights.sum(axis=1), tops, out=np.full(len(tops), np.inf), where=tops > 0)
+    is_broad = breadths > max(_BROAD_SHARE * values.shape[1], _LEAST_BROAD)
+    return np.lexsort((breadths, values.argmax(axis=1), is_broad))
 
 
 def frame(
     rows: Iterable[object], columns: Iterable[object], ax: Axes | None, *, tile: Inches = _TILE
 ) -> Axes:
     """Set up named rows and columns, with room for a key on the right."""
-    row_names = shorten(rows, width=44)
+    row_names = axis_names(rows)
     columns = list(columns)
     if len(columns) <= _MOST_WRAPPED:
         column_names = wrap(columns, width=22)
-        widest = text_width([line for name in column_names for line in name.splitlines()])
-        tile = tile._replace(width=widest + 0.2)
+        tile = tile._replace(width=text_width(column_names) + 0.2)
     else:
-        column_names = shorten(columns, width=40)
-        widest = text_width(column_names)
+        column_names = axis_names(columns)
+    widest = text_width(column_names)
 
-    width = _side(len(column_names), tile.width)
-    height = _side(len(row_names), tile.height)
+    width = max(side_for(column_names, tile.width), _LEAST_SIDE)
+    height = max(side_for(row_names, tile.height), _LEAST_SIDE)
     is_upright = widest + 0.05 < width / len(column_names)
-    below = _LINE_HEIGHT * most_lines(column_names) if is_upright else widest
+    below = LINE_HEIGHT * most_lines(column_names) if is_upright else widest
     size = Inches(width + text_width(row_names) + _MARGIN.width, height + below + _MARGIN.height)
     ax = panel(size, ax)
     _name_ticks(ax.xaxis, column_names, rotation=0 if is_upright else 90)
@@ -71,8 +88,15 @@ def frame(
     return ax
 
 
-def _side(n_tiles: int, inches: float) -> float:
-    return max(min(n_tiles, _MOST_NAMES) * inches, _LEAST_SIDE)
+def axis_names(names: Iterable[object]) -> list[str]:
+    return wrap(names, _LINE_LETTERS)
+
+
+def side_for(names: list[str], inches: float) -> float:
+    """The length of an axis that gives each name these ``inches``, or more if names have several lines."""
+    if most_lines(names) > 1:
+        inches = max(inches, LINE_HEIGHT * most_lines(names) + _BETWEEN_NAMES)
+    return min(len(names), _MOST_NAMES) * inches
 
 
 def _name_ticks(axis: Axis, names: list[str], *, rotation: float) -> None:
@@ -104,9 +128,9 @@ def write_in_tiles(ax: Axes, texts: np.ndarray, dark: np.ndarray) -> None:
         ax.text(column, row, texts[row, column], color=colour, **style)
 
 
-def dots_frame(rows: list[str], columns: list[str], ax: Axes | None) -> Axes:
+def dots_frame(rows: list[str], columns: list[str], ax: Axes | None, *, tile: Inches = _TILE) -> Axes:
     """A frame with room for both :func:`dots` and :func:`size_key`."""
-    made = frame(rows, columns, ax)
+    made = frame(rows, columns, ax, tile=tile)
     if ax is None and len(rows) < _ROWS_FOR_BOTH_KEYS:
         figure = whole_figure(made)
         figure.set_figwidth(figure.get_figwidth() + _SIZE_KEY_WIDTH)
@@ -130,6 +154,10 @@ def dots(ax: Axes, values: np.ndarray, sizes: np.ndarray, title: str, *, cmap: s
     ax.set_axisbelow(True)
     ax.grid(True, color="#EEEEEE", linewidth=0.5)
     colour_bar(ax, shown, title)
+
+
+def share_key(ax: Axes, title: str, *, n_rows: int) -> None:
+    size_key(ax, {f"{share:.0%}": share for share in EXAMPLE_SIZES}, title, n_rows=n_rows)
 
 
 def size_key(ax: Axes, examples: Mapping[str, float], title: str, *, n_rows: int) -> None:

@@ -11,21 +11,31 @@ from .._model.model import Model
 from .._store.read import Result
 from .._store.write import UNASSIGNED
 from ._cards import IDLE_BELOW, Card, Records, make_cards
+from ._colours import colours_of
 from ._confusion import accuracy, choose_judged, count_pairs, r_squared
 from ._curves import METRICS
+from ._donors import HEIGHT
 from ._figure import PALE, QUANTITY, SEQUENTIAL
-from ._grouping import MOST_NAMED, Grouping, choose_grouping, shown_rows, true_grouping
+from ._grouping import (
+    MOST_NAMED,
+    Grouping,
+    choose_grouping,
+    choose_grouping_in_strata,
+    shown_rows,
+    true_grouping,
+)
 from ._inputs import is_query
 from ._layout import lay_out, number_places
+from ._methods import methods_of
+from ._overview import overview_of
 from ._raster import SIDE, Canvas
+from ._samples import LEAST_CELLS
 from ._text import rounded
 
 # The share of its genes below which `tl.predict` warns of a whole model.
 _LOW_COVERAGE = 0.8
 # More dots would only cover one another in pictures of this size.
 _MOST_DOTS = 15_000
-# Soft masks can hold thousands of genes, so a card folds the others away.
-_OPEN_FEATURES = 30
 # A browser blends these many colours into a likeness of a colour map.
 _RAMP_STOPS = 9
 _SHARES = ("accuracy", "balanced_accuracy", "baseline_accuracy", "variance_explained")
@@ -48,12 +58,12 @@ class _Map(NamedTuple):
     numbers: dict[int, np.ndarray]  # each group's place, if they are numbered
 
 
-def contents(result: Result) -> dict[str, object]:
+def contents(result: Result, *, samples: bool) -> dict[str, object]:
     """The template's variables."""
     grouping = choose_grouping(result)
     rows = shown_rows(grouping.codes, _MOST_DOTS)
     layout = lay_out(result, rows)
-    cards = make_cards(result, grouping, rows, Canvas(layout.points))
+    cards = make_cards(result, grouping, rows, Canvas(layout.points), samples=samples)
     listed = {feature.name for card in cards for feature in card.features}
     return {
         "label": SEPARATOR.join(result.model.params.label_key),
@@ -67,17 +77,22 @@ def contents(result: Result) -> dict[str, object]:
         "query": _query_facts(result) if is_query(result) else [],
         "warnings": _warnings(result, cards),
         "study": result.uns.get("study", ""),
+        "methods": methods_of(result) if "study" in result.uns else "",
+        "overview": overview_of(result.scores, choose_grouping_in_strata(result)),
         "comparisons": _comparisons(result),
         "fdr": result.model.params.fdr,
         "validation": result.uns["metrics"],
         "metrics": _metrics(result),
         "classes": _classes(result),
         "grouping": grouping,
-        "map": _map(Canvas(layout.points, 2 * SIDE), rows, grouping),
+        "map": _map(result, Canvas(layout.points, 2 * SIDE), rows, grouping),
         "layout": layout,
         "ramps": {"score": _ramp(SEQUENTIAL), "value": _ramp(QUANTITY)},
         "cards": cards,
-        "open_features": _OPEN_FEATURES,
+        "donor_height": HEIGHT,
+        "least_cells": LEAST_CELLS,
+        "edits": result.uns["edits"].to_dict("records") if "edits" in result.uns else [],
+        "metric_names": _METRICS,
         "settings": _settings(result.model),
     }
 
@@ -108,9 +123,9 @@ def _metrics(result: Result) -> dict[str, str]:
 def _warnings(result: Result, cards: list[Card]) -> list[str]:
     found = [str(warning) for warning in result.uns.get("warnings", ())]
     noun = result.feature_noun
-    empty = [card.name for card in cards if not card.features]
-    idle = [card.name for card in cards if card.idle and card.features]
-    thin = [card.name for card in cards if card.coverage is not None and card.coverage < _LOW_COVERAGE]
+    empty = [card.title for card in cards if not card.features]
+    idle = [card.title for card in cards if card.idle and card.features]
+    thin = [card.title for card in cards if card.coverage is not None and card.coverage < _LOW_COVERAGE]
     # Otherwise the fit's own warning says why lists are empty.
     is_predictable = result.uns["metrics"]["predictable"]
     if empty and is_predictable:
@@ -164,7 +179,7 @@ def _classes(result: Result) -> Records:
     return table.to_dict("records")
 
 
-def _map(canvas: Canvas, rows: np.ndarray, grouping: Grouping) -> _Map:
+def _map(result: Result, canvas: Canvas, rows: np.ndarray, grouping: Grouping) -> _Map:
     from matplotlib import colormaps
     from matplotlib.colors import Normalize, to_rgba_array
 
@@ -176,13 +191,14 @@ def _map(canvas: Canvas, rows: np.ndarray, grouping: Grouping) -> _Map:
         colours = shades(Normalize(*span)(grouping.values[rows]), bytes=True)
         return _Map(canvas.picture(colours, on_top), span, key={}, numbers={})
 
-    palette = to_rgba_array([*grouping.colours, PALE])  # the code -1 takes the last
+    of_groups = colours_of(result.adata, grouping.title, grouping.names)
+    palette = to_rgba_array([*of_groups, PALE])  # the code -1 takes the last
     colours = (255 * palette).round().astype(np.uint8)[codes]
     is_named = len(grouping.names) <= MOST_NAMED
     return _Map(
         canvas.picture(colours, on_top),
         span=None,
-        key=dict(zip(grouping.names, grouping.colours, strict=True)) if is_named else {},
+        key=dict(zip(grouping.names, of_groups, strict=True)) if is_named else {},
         numbers=number_places(canvas.places, codes) if grouping.is_numbered else {},
     )
 

@@ -1,4 +1,4 @@
-"""The samples behind a table from ``tl.compare_groups``."""
+"""Each sample's mean scores, and its role in a table from ``tl.compare_groups``."""
 
 from typing import NamedTuple
 
@@ -9,6 +9,10 @@ from .._core.codes import compact, means_by
 from .._data.labels import as_categories, combine
 from .._store.read import Result
 from .._study.variables import read_covariates
+from ._colours import colours_of
+
+# What `tl.compare_groups` asks of a sample by default. A mean of fewer cells is mostly noise.
+LEAST_CELLS = 10
 
 
 class Columns(NamedTuple):
@@ -22,18 +26,32 @@ class Columns(NamedTuple):
 
 class Samples(NamedTuple):
     # A row for each sample in each group and stratum: `sample` and `stratum` as codes, `group` as a code or
-    # a quantity, and whether the row is `tested` and `paired` in any comparison.
+    # a quantity. After a test, also whether the row is `tested` and `paired` in any comparison.
     units: pd.DataFrame
     scores: np.ndarray  # units × concepts
     groups: list[str]  # the reference first; empty for a quantity
+    colours: list[str]  # of those
     strata: list[str]  # without `within`, one empty name
 
 
-def samples_of(result: Result, table: pd.DataFrame, columns: Columns, min_cells: int) -> Samples:
-    """Average the cells as the test does. The ``table`` has a column ``stratum``."""
+def tested_samples(result: Result, table: pd.DataFrame, columns: Columns, min_cells: int) -> Samples:
+    """With their roles in the tests of the ``table``, which has a column ``stratum``."""
+    reference = table["reference"].iloc[0]  # only a quantity has none
+    samples = samples_of(result, columns, min_cells, is_quantity=not reference, reference=reference)
+    return samples._replace(units=_with_roles(samples.units, table, samples.groups, samples.strata))
+
+
+def samples_of(
+    result: Result, columns: Columns, min_cells: int, *, is_quantity: bool, reference: str | None
+) -> Samples:
+    """Average the cells as the test does."""
     obs = result.adata.obs
-    reference = table["reference"].iloc[0]
-    values, groups = _groups(obs[columns.groupby], reference)
+    groups: list[str] = []
+    colours: list[str] = []
+    if is_quantity:
+        values = obs[columns.groupby].to_numpy(float, na_value=np.nan)
+    else:
+        values, groups, colours = _groups(result, columns.groupby, reference)
     strata = combine(obs, columns.within) if columns.within else pd.Categorical(np.full(len(obs), ""))
     samples = combine(obs, columns.samples)
     is_complete = ~np.isnan(values) & (strata.codes >= 0) & (samples.codes >= 0)
@@ -52,17 +70,24 @@ def samples_of(result: Result, table: pd.DataFrame, columns: Columns, min_cells:
     shown = np.unique_inverse(units["stratum"])
     names = strata.categories[shown.values].tolist()
     units["stratum"] = shown.inverse_indices
-    return Samples(_with_roles(units, table, groups, names), scores[is_large], groups, names)
+    return Samples(units, scores[is_large], groups, colours, names)
 
 
-def _groups(column: pd.Series, reference: str) -> tuple[np.ndarray, list[str]]:
-    """Each cell's group or quantity, with NaN for none. Only a quantity has no reference."""
-    if not reference:
-        return column.to_numpy(float, na_value=np.nan), []
-    categories = as_categories(column)
-    names = [reference, *categories.categories.drop(reference)]
+def jitter(units: pd.DataFrame) -> np.ndarray:
+    """From −0.5 to 0.5. A sample has one offset in all groups, so that only its scores tilt the lines."""
+    offsets = np.random.default_rng(0).random(units["sample"].max() + 1) - 0.5
+    return offsets[units["sample"]]
+
+
+def _groups(result: Result, key: str, reference: str | None) -> tuple[np.ndarray, list[str], list[str]]:
+    """Each cell's group, with NaN for none, and the groups' names and colours."""
+    categories = as_categories(result.adata.obs[key])
+    names = categories.categories.tolist()
+    # A group has the colour that it has in other plots, whichever is the reference.
+    colour_of = dict(zip(names, colours_of(result.adata, key, names), strict=True))
+    names.sort(key=lambda name: name != reference)
     codes = categories.reorder_categories(names).codes
-    return np.where(codes < 0, np.nan, codes), names
+    return np.where(codes < 0, np.nan, codes), names, [colour_of[name] for name in names]
 
 
 def _with_roles(
