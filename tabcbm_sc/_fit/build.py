@@ -20,6 +20,7 @@ from .._model.parts import LEAST_ROWS_IN_A_MEAN, Batches
 from .._network import inference
 from .._network.weights import Weights, each_weight, gate_logits, with_arrays
 from .._stats.score_levels import score_levels
+from .arrows import with_true_arrows
 from .calibration import calibrate
 from .draft import Draft
 from .loadings import loadings_of
@@ -66,6 +67,8 @@ def build_model(request: Request, problem: Problem, draft: Draft, device: str) -
 
     is_table = problem.table is not None
     loadings = loadings_of(problem, rows, scores, draft.n_extra)
+    if not (is_table or request.params.is_published):
+        loadings = with_true_arrows(loadings, draft)
     frequency = None
     if draft.agreement is not None:
         frequency = for_all_features(draft.agreement.frequency * draft.is_found)

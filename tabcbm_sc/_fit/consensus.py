@@ -93,6 +93,7 @@ def join(runs: list[Draft], resamples: list[Resample], problem: Problem) -> Draf
     tally = _tally(typical, runs, r[position])
     members = _agreed_members(tally, problem)
     members |= typical.members & ~members.any(axis=0)  # runs that agree on nothing leave the typical list
+    members = problem.with_fixed_lists(members)
 
     kept = np.arange(typical.k)
     if problem.n_concepts is None:

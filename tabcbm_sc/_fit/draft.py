@@ -89,7 +89,8 @@ class Draft:
         is_candidate = logits > -HARD
         is_wanted = (logits >= 0) | (ranks < least)
         members = np.zeros(self.strength.shape, bool)
-        members[self.inputs] = is_candidate & is_wanted & (ranks < (most or len(ranks)))
+        is_in_room = (ranks < (most or len(ranks))) | (logits >= HARD)  # a fixed list has no cap
+        members[self.inputs] = is_candidate & is_wanted & is_in_room
         return self.with_members(members)
 
     def widened(self, inputs: np.ndarray, problem: Problem) -> "Draft":

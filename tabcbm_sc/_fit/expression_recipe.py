@@ -7,6 +7,7 @@ import numpy as np
 
 from .._config import asks_for_relu
 from .._network.stage import Stage
+from .arrows import KEPT_SHARES, turned_up
 from .coherent import only_coherent
 from .discover.programs import LEAST_FEATURES
 from .draft import Draft
@@ -75,7 +76,7 @@ def train(trainer: Trainer) -> Draft:
     soft, hard = _stages(problem, draft)
     draft = trainer.run(draft, soft)
     if hard.n_steps:
-        draft = relevelled(draft.hardened(LEAST_FEATURES, most), problem)
+        draft = relevelled(turned_up(draft.hardened(LEAST_FEATURES, most), problem), problem)
     if problem.n_concepts is None:
         draft = without_duplicates(draft, problem)
     return trainer.run(draft, hard)
@@ -83,9 +84,14 @@ def train(trainer: Trainer) -> Draft:
 
 def retrain(trainer: Trainer, draft: Draft) -> Draft:
     problem = trainer.problem
+    return trainer.run(relevelled(turned_up(draft, problem), problem), retraining(problem, draft))
+
+
+def retraining(problem: Problem, draft: Draft) -> Stage:
+    """The stage for a trained network whose masks have been changed."""
     _, hard = _stages(problem, draft)
     rates = cosine_decay(problem.config.learning_rate, _n_steps(problem))
-    return trainer.run(relevelled(draft, problem), replace(hard, name="consensus", learning_rates=rates))
+    return replace(hard, name="consensus", learning_rates=rates)
 
 
 def add_relu(trainer: Trainer, draft: Draft) -> Draft:
@@ -148,6 +154,7 @@ def _stages(problem: Problem, draft: Draft) -> tuple[Stage, Stage]:
         batch_size=batch_rows,
         rate_factors=factors | {"gain": settings.gain_rate},
         anchors={"linear/kernel": settings.anchor},
+        kept_shares=KEPT_SHARES,
         jitter=settings.jitter,
         dropout=settings.dropout,
         check_every=CHECK_EVERY,

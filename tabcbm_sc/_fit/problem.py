@@ -44,6 +44,7 @@ class Problem:
     samples: np.ndarray  # a code for each donor in each stratum, whose own levels are no free program
     table: PlacedTable | None
     priors: np.ndarray | None  # features × gene sets
+    are_sets_fixed: bool = False  # whether their concepts list exactly those features
     class_sizes: np.ndarray  # in the training split, before large classes were thinned
 
     config: Config
@@ -114,6 +115,17 @@ class Problem:
     def n_asked(self) -> int:
         """The number of concepts that annotations and gene sets stand for. They come first."""
         return self.n_supervised + (0 if self.priors is None else self.priors.shape[1])
+
+    def are_fixed(self, k: int) -> np.ndarray:
+        """Marks, among k concepts, those whose lists the user has fixed."""
+        return self.are_sets_fixed & (np.arange(k) >= self.n_supervised) & (np.arange(k) < self.n_asked)
+
+    def with_fixed_lists(self, members: np.ndarray) -> np.ndarray:
+        """Features × concepts: these lists, but the user's own where those are fixed."""
+        members = members.copy()
+        if self.are_sets_fixed:
+            members[:, self.n_supervised : self.n_asked] = self.priors
+        return members
 
     @property
     def trained_sizes(self) -> np.ndarray:

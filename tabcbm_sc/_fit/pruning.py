@@ -61,10 +61,10 @@ def with_each_muted(scores: np.ndarray, neutral: np.ndarray) -> Iterator[np.ndar
 
 
 def emptied(draft: Draft, problem: Problem) -> Draft:
-    """Close the masks of all but annotated concepts, and predict from the classes' sizes alone."""
+    """Close the masks of all but annotated and fixed concepts, and predict from the classes' sizes alone."""
     members = draft.members
     members[:, problem.n_supervised :] = False
-    draft = draft.with_members(members)
+    draft = draft.with_members(problem.with_fixed_lists(members))
     weights = without(draft.weights, "head")
     guess = _uninformed_outputs(problem.design.take(problem.training))
     if not problem.design.is_regression:

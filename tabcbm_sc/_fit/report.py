@@ -14,6 +14,7 @@ from .._network.journal import history_table
 from .._store.titles import with_titles
 from .build import FittedScores
 from .draft import Draft
+from .flags import are_capped, flags_of
 from .names import name_concepts
 from .problem import Problem
 from .request import Request
@@ -46,7 +47,6 @@ def report(request: Request, problem: Problem, draft: Draft, model: Model, score
         validation = of_predictions(request, problem, model, scores)
     else:
         validation = of_variance(draft.inputs_of(problem, problem.validation), scores.validation, held)
-    lost = validation.lost
     naming = name_concepts(request, problem, model)
     concepts = pd.DataFrame(
         {
@@ -54,11 +54,15 @@ def report(request: Request, problem: Problem, draft: Draft, model: Model, score
             "origin": _origins(problem, draft),
             "label": draft.origins,
             "n_features": model.members.sum(axis=0),
-            "relevance": lost.mean(axis=0),
+            "relevance": validation.relevance,
         }
     )
     if not (model.is_table and model.has_label):
         concepts["coherence"] = _coherence(problem, draft, model)
+    if not model.is_table:
+        concepts["flag"] = flags_of(problem, draft, model)
+    if not model.is_table and draft.is_hard:
+        concepts["capped"] = are_capped(problem, draft)
     concepts = concepts.assign(**share_columns(problem.evidence, draft))
     if draft.agreement is not None:
         concepts["stability"] = draft.agreement.stability * draft.is_found
@@ -81,7 +85,9 @@ def report(request: Request, problem: Problem, draft: Draft, model: Model, score
         evidence=problem.evidence.table,
         class_metrics=validation.by_class,
         confusion=validation.confusion,
-        relevance_by_stratum=None if model.strata is None else _by_stratum(lost, held, model.strata),
+        relevance_by_stratum=None
+        if model.strata is None
+        else _by_stratum(validation.lost, held, model.strata),
     )
 
 

@@ -37,7 +37,7 @@ _TINY = 1e-6
 def complete(found: Programs, problem: Problem, rng: np.random.Generator) -> Programs:
     """Put the programs that the user asked for first, and trim or fill the rest to the number wanted."""
     features, design = problem.sample
-    asked, left = asked_and_free(found, features, design.known, problem.priors)
+    asked, left = asked_and_free(found, problem)
     programs = asked + found.take(left)
     k = len(programs) if problem.n_concepts is None else problem.n_concepts
     # Training chooses a table's columns afresh, so there every concept is the label's.
@@ -72,7 +72,7 @@ def gated_programs(programs: Programs, problem: Problem, *, most: int, least: in
         inputs = np.arange(1)  # a network needs an input, if only behind closed gates
     bar = _bar(programs.evidence * candidates, problem.sparsity, least, most)
     open_by_evidence = (GATE_REACH * (programs.evidence / bar - 1)).clip(-GATE_REACH, GATE_REACH)
-    gates = np.where(programs.settled, HARD, open_by_evidence)
+    gates = np.where(programs.settled | problem.are_fixed(len(programs)), HARD, open_by_evidence)
     weights = with_arrays({}, "gates", logits=np.where(candidates, gates, -HARD)[inputs])
     kernel = (programs.z * candidates)[inputs]
     weights = with_arrays(weights, "linear", kernel=kernel, bias=np.zeros(len(programs)))
@@ -146,7 +146,7 @@ def _candidates(programs: Programs, problem: Problem, most: int) -> np.ndarray:
     if problem.priors is not None:
         from_sets = slice(problem.n_supervised, problem.n_asked)
         candidates[:, from_sets] |= problem.priors & (programs.evidence[:, from_sets] > 0)
-    return candidates
+    return problem.with_fixed_lists(candidates)
 
 
 def _bar(evidence: np.ndarray, sparsity: float, least: int, most: int) -> np.ndarray:

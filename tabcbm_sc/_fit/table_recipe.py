@@ -117,9 +117,13 @@ def train(trainer: Trainer) -> Draft:
 
 
 def retrain(trainer: Trainer, draft: Draft) -> Draft:
-    config = trainer.problem.config
-    rates = cosine_decay(config.learning_rate / 2, config.steps or _CONSENSUS.steps)
-    return trainer.run(draft, _stage(trainer.problem, draft, _CONSENSUS, rates))
+    return trainer.run(draft, retraining(trainer.problem, draft))
+
+
+def retraining(problem: Problem, draft: Draft) -> Stage:
+    """The stage for a trained network whose masks have been changed."""
+    rates = cosine_decay(problem.config.learning_rate / 2, problem.config.steps or _CONSENSUS.steps)
+    return _stage(problem, draft, _CONSENSUS, rates)
 
 
 def _trials(problem: Problem) -> list[_Trial]:
@@ -173,9 +177,9 @@ def _reopened(draft: Draft, start: Draft, problem: Problem) -> Draft:
     lowest = 0 if problem.features.n_features <= _SPARE_INPUTS else -GATE_REACH
     draft = draft.with_arrays("linear", kernel=draft.weights["linear"]["kernel"] * members)
     logits = np.where(members, GATE_REACH, first_logits.clip(lowest, 1))
-    return draft.with_arrays(
-        "gates", logits=np.where(problem.allowed(draft.origins)[draft.inputs], logits, -HARD)
-    )
+    logits = np.where(problem.allowed(draft.origins)[draft.inputs], logits, -HARD)
+    is_fixed = problem.are_fixed(draft.k)
+    return draft.with_arrays("gates", logits=np.where(is_fixed, gate_logits(draft.weights), logits))
 
 
 def _first_values(table: PlacedTable, learnt: Draft) -> np.ndarray:

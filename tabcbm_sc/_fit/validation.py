@@ -17,12 +17,14 @@ from .problem import Problem
 from .pruning import with_each_muted
 from .request import Request
 
+_LEAST_JUDGED_ROWS = 3  # a class with fewer validation rows is judged in its training rows too
 _TINY = 1e-9
 
 
 class Validation(NamedTuple):
     metrics: dict[str, float]
     lost: np.ndarray  # validation rows × concepts: what a row loses without each concept
+    relevance: np.ndarray  # of each concept
     by_class: pd.DataFrame | None = None
     confusion: np.ndarray | None = None
 
@@ -39,14 +41,30 @@ def of_predictions(request: Request, problem: Problem, model: Model, scores: Fit
         truth = model.calibration.apply(held.targets)[:, 0]
         metrics = regression_metrics(truth, predictions[:, 0])
         metrics["baseline_r2"] = regression_metrics(truth, model.calibration.apply(uninformed)[:, 0])["r2"]
-        return Validation(metrics, lost)
+        return Validation(metrics, lost, lost.mean(axis=0))
     metrics = classification_metrics(held.codes, predictions)
     guessed = (uninformed * np.exp(log_thinning(problem))).argmax(axis=1)
     metrics["baseline_accuracy"] = float((guessed == held.codes).mean())
     counts = confusion(held.codes, predictions.argmax(axis=1), held.n_codes)
     by_class = class_metrics(counts)
     by_class.insert(0, "label", request.labels.classes)
-    return Validation(metrics, lost, by_class, counts)
+    return Validation(metrics, lost, _class_mean(lost, held, model, scores, design), by_class, counts)
+
+
+def _class_mean(
+    lost: np.ndarray, held: Design, model: Model, scores: FittedScores, design: Design
+) -> np.ndarray:
+    """Each class counts alike, or a rare type's only concept would seem idle. ``design`` is of training rows."""
+    assert model.calibration is not None
+    means, sizes = means_by(lost, held.codes, held.n_codes)
+    rows = np.flatnonzero(sizes[design.codes] < _LEAST_JUDGED_ROWS)
+    if len(rows):
+        of_trained = _lost_without_each_concept(
+            model, model.calibration, scores.training[rows], design.take(rows)
+        )
+        codes = np.concatenate([held.codes, design.codes[rows]])
+        means, sizes = means_by(np.vstack([lost, of_trained]), codes, held.n_codes)
+    return np.asarray(means[sizes > 0].mean(axis=0))
 
 
 def of_variance(x: np.ndarray, scores: np.ndarray, held: Design) -> Validation:
@@ -59,7 +77,7 @@ def of_variance(x: np.ndarray, scores: np.ndarray, held: Design) -> Validation:
     own_parts = scores @ inverse / np.diag(inverse)
     lost = own_parts**2 * np.square(slopes).sum(axis=1) / variance
     explained = np.square(scores @ slopes).sum() / len(x) / variance
-    return Validation({"variance_explained": float(explained)}, lost)
+    return Validation({"variance_explained": float(explained)}, lost, lost.mean(axis=0))
 
 
 def _lost_without_each_concept(

@@ -38,6 +38,8 @@ class _Pull(NamedTuple):
     rate: Tensor
     slope: Tensor
     offset: Tensor
+    floor: Tensor
+    ceiling: Tensor
 
 
 class _Fixed(NamedTuple):
@@ -138,9 +140,18 @@ def _pulls(packing: Packing, weights: Weights, stage: Stage) -> list[_Pull]:
     rates = packed(stage.rate_factors, default=1)
     anchors = packed(stage.anchors, default=0)
     decays = packed(stage.decays, default=0)
+    kept_shares = packed(stage.kept_shares, default=0)
     return [
-        _Pull(rate, slope=2 * (anchor + decay), offset=2 * anchor * start)
-        for rate, anchor, decay, start in zip(rates, anchors, decays, packing.pack(weights), strict=True)
+        _Pull(
+            rate,
+            slope=2 * (anchor + decay),
+            offset=2 * anchor * start,
+            floor=np.where(kept * start > 0, kept * start, -np.inf),
+            ceiling=np.where(kept * start < 0, kept * start, np.inf),
+        )
+        for rate, anchor, decay, kept, start in zip(
+            rates, anchors, decays, kept_shares, packing.pack(weights), strict=True
+        )
     ]
 
 
@@ -180,4 +191,4 @@ def _batch(now: Terms, fixed: _Fixed) -> Minibatch:
 def _descended(variable: _Variable, gradient: Tensor, pull: _Pull, step_size: Tensor) -> _Variable:
     penalised = gradient + pull.slope * variable.value - pull.offset
     move, moments = ADAM.step(ops, variable.moments, penalised, step_size * pull.rate)
-    return _Variable(variable.value - move, moments)
+    return _Variable(ops.minimum(ops.maximum(variable.value - move, pull.floor), pull.ceiling), moments)

@@ -36,6 +36,7 @@ class Stage:
     rate_factors: ByArray = field(default_factory=dict)  # on the learning rate; 0 freezes
     anchors: ByArray = field(default_factory=dict)  # penalties on the squared distance from the start
     decays: ByArray = field(default_factory=dict)  # penalties on the squared distance from zero
+    kept_shares: ByArray = field(default_factory=dict)  # of a weight's start; above 0, it keeps its sign
     constants: Arrays = field(default_factory=dict)  # join every batch as they are
     jitter: float = 0.0  # the standard deviation of noise on the concepts' logits
     dropout: float = 0.0  # the share of inputs that a row loses

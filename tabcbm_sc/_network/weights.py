@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from .schema import CONCEPTS, HARD, INPUTS, LABEL_PREDICTOR, OUTPUTS, Spec, specs
 
@@ -45,6 +46,12 @@ def gate_logits(weights: Weights) -> np.ndarray:
 def is_hard(weights: Weights) -> bool:
     """Whether every gate is fixed at 0 or 1."""
     return bool((np.abs(gate_logits(weights)) >= HARD).all())
+
+
+def linear_weights(weights: Weights) -> np.ndarray:
+    """Inputs × concepts: what a unit of each input adds to each logit, along the linear path."""
+    gain = np.exp(weights["gain"]["log"]) if "gain" in weights else 1
+    return weights["linear"]["kernel"] * expit(gate_logits(weights)) * gain
 
 
 def random_stack(
@@ -124,6 +131,26 @@ def with_more_concepts(weights: Weights, more: Weights) -> Weights:
         return np.concatenate([weight.array, more.get(weight.part, {}).get(weight.key, zeros)], axis=axis)
 
     return mapped(joined, weights)
+
+
+def with_turned_concepts(weights: Weights, which: np.ndarray) -> Weights:
+    """Make the marked linear scores 1 − score. The label predictor gives what it gave."""
+    for part, (kernel, bias) in LABEL_PREDICTOR.items():
+        if part in weights:
+            absorbed = weights[part][bias] + which @ weights[part][kernel]
+            weights = with_arrays(weights, part, **{bias: absorbed})
+
+    def turned(weight: Weight) -> np.ndarray:
+        if CONCEPTS not in weight.spec.axes or weight.part in ("gates", "gain"):
+            return weight.array
+        return np.where(by_concept(which, weight), -weight.array, weight.array)
+
+    return mapped(turned, weights)
+
+
+def by_concept(values: np.ndarray, weight: Weight) -> np.ndarray:
+    """A value for each concept, shaped to broadcast against the weight."""
+    return values.reshape([-1 if axis == CONCEPTS else 1 for axis in weight.spec.axes])
 
 
 def with_fewer_concepts(weights: Weights, kept: np.ndarray, mean_scores: np.ndarray) -> Weights:

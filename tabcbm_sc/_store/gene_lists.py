@@ -4,8 +4,18 @@ import numpy as np
 
 from .._core.args import choice
 from .._model.model import Model
+from .._network.weights import linear_weights
 
 DIRECTIONS = ("up", "down", "both")
+
+
+def gene_weights(model: Model) -> np.ndarray:
+    """Features × concepts: what a standardised unit adds to the activity. NaN if that is no weighted sum."""
+    if "rho" in model.weights:
+        return np.full(model.masks.shape, np.nan, np.float32)
+    weights = np.zeros(model.masks.shape, np.float32)
+    weights[model.inputs] = linear_weights(model.weights)
+    return weights
 
 
 def gene_lists(model: Model, direction: object = "both", most: int | None = None) -> list[np.ndarray]:

@@ -7,6 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._core.args import flag
+from .._store.gene_lists import gene_lists, gene_weights
 from .._store.read import read
 from .._store.slots import DEFAULT_KEY
 
@@ -46,25 +47,26 @@ def features_df(
 
     Returns
     -------
-    A row for each gene in a mask: ``concept`` (its name), ``feature``, ``mask``, ``loading`` and ``qval``.
-    That is the gene's least q-value in the comparisons of the label that its concept explains, and NaN in
+    A row for each gene in a mask: ``concept`` (its name), ``title``, ``feature``, ``mask``, ``loading``,
+    ``weight`` and ``qval``. The loading is the gene's association with the score. The weight is what one
+    standardised unit of the gene adds to the activity, and NaN if ReLU coordinates make that no weighted sum.
+    ``qval`` is the gene's least q-value in the comparisons of the label that its concept explains, and NaN in
     a concept that explains none. After a fit with ``n_runs``, also ``frequency``, the share of runs that
     chose the gene.
     """
     result = read(adata, key)
     model = result.model
     positions = np.array(result.positions(concept), int)
-    # Each listed pair of concept and feature, by the concept's place in the request and then by loading.
-    places, features = np.nonzero(model.members[:, positions].T)
-    concepts = positions[places]
-    order = np.lexsort((-model.loadings[features, concepts], places))
-    features = features[order]
-    concepts = concepts[order]
+    lists = gene_lists(model)
+    features = np.concatenate([np.zeros(0, int), *(lists[position] for position in positions)])
+    concepts = np.repeat(positions, model.members.sum(axis=0)[positions])
     columns = {
         "concept": np.array(result.names, object)[concepts],
+        "title": np.array(result.titles, object)[concepts],
         "feature": model.features.symbols[features],
         "mask": model.masks[features, concepts],
         "loading": model.loadings[features, concepts],
+        "weight": gene_weights(model)[features, concepts],
     }
     if model.qvals is not None:
         columns["qval"] = model.qvals[features, concepts]

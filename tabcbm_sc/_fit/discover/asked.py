@@ -1,5 +1,6 @@
 """Programs that the user asks for: annotated concepts and gene sets."""
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from ..._core.features import Features
 from ..._stats.correlation import correlations, match
+from ..problem import Problem
 from .programs import SIGNIFICANT, Programs
 
 # A found program is an annotated concept from this |r| up. A rare concept correlates weakly even with its own
@@ -34,23 +36,16 @@ class _Start(NamedTuple):
     recognised: np.ndarray  # the positions of the found programs that are among them
 
 
-def asked_and_free(
-    found: Programs,
-    features: Features,
-    known: np.ndarray | None,
-    priors: np.ndarray | None,
-    *,
-    sets_may_grow: bool = True,
-) -> tuple[Programs, np.ndarray]:
+def asked_and_free(found: Programs, problem: Problem) -> tuple[Programs, np.ndarray]:
     """Return the programs that were asked for, annotated ones first, and the other found ones' positions.
 
-    A found program that is one of them stands in for it, since it is already net of the others. Any other
-    gene set gets outsiders only if ``sets_may_grow``.
+    A found program that is one of them stands in for it, since it is already net of the others.
     """
+    features, design = problem.sample
     asked = Programs.blank(features.n_features, 0)
     left = np.arange(len(found))
-    from_sets = partial(_from_gene_sets, may_grow=sets_may_grow)
-    for given, start_from in ((known, _from_annotations), (priors, from_sets)):
+    from_sets = partial(_from_gene_sets, problem=problem)
+    for given, start_from in ((design.known, _from_annotations), (problem.priors, from_sets)):
         if given is not None:
             start = start_from(found.take(left), features, given)
             asked += start.programs
@@ -58,7 +53,7 @@ def asked_and_free(
     return asked, left
 
 
-def _association(features: Features, values: np.ndarray) -> np.ndarray:
+def association(features: Features, values: np.ndarray) -> np.ndarray:
     """Features × columns: the z-score r · √n of each correlation, over the rows where the column is known."""
     is_known = ~np.isnan(values)
     means = np.nansum(values, axis=0) / is_known.sum(axis=0).clip(1)
@@ -68,7 +63,7 @@ def _association(features: Features, values: np.ndarray) -> np.ndarray:
 
 
 def _from_annotations(found: Programs, features: Features, known: np.ndarray) -> _Start:
-    programs = Programs.of(_association(features, known), one_sided=False)
+    programs = Programs.of(association(features, known), one_sided=False)
     own_r = np.abs(np.diag(correlations(programs.project(features), known)))
     r = correlations(found.project(features), known)
     recognised = []
@@ -83,15 +78,24 @@ def _from_annotations(found: Programs, features: Features, known: np.ndarray) ->
     return _Start(programs, np.array(recognised, int))
 
 
-def _from_gene_sets(found: Programs, features: Features, priors: np.ndarray, *, may_grow: bool) -> _Start:
+def _from_gene_sets(found: Programs, features: Features, priors: np.ndarray, *, problem: Problem) -> _Start:
     programs = _coexpressed_with(priors, features)
-    if not may_grow:
+    if not problem.has_label:  # with none to hold it, a set that took in outsiders would drift to any program
         programs = Programs(programs.z * priors, programs.evidence * priors)
     recognised, gene_sets = _overlapping(found, priors)
     bonus = np.where(priors[:, gene_sets], _MEMBER_BONUS, 1)
     programs.z[:, gene_sets] = found.z[:, recognised]
     programs.evidence[:, gene_sets] = found.evidence[:, recognised] * bonus
+    if problem.are_sets_fixed:
+        # Every gene counts towards its set, so that the score is the set's. Columns may go either way.
+        own = of_rising_lists(priors, features)
+        programs = own if problem.table is None else replace(own, z=programs.z * priors)
     return _Start(programs, recognised)
+
+
+def of_rising_lists(lists: np.ndarray, features: Features) -> Programs:
+    """Programs of exactly these features, in which those count most that rise with the others."""
+    return Programs.of(_coexpressed_with(lists, features).z.clip(SIGNIFICANT) * lists, one_sided=False)
 
 
 def _coexpressed_with(priors: np.ndarray, features: Features) -> Programs:
@@ -99,7 +103,7 @@ def _coexpressed_with(priors: np.ndarray, features: Features) -> Programs:
     sums = features.project(priors)
     # A gene correlates with any sum that it is part of.
     own_share = features.squares[:, None] / (np.linalg.norm(sums - sums.mean(axis=0), axis=0) + _TINY)
-    rise = (_association(features, sums) - priors * own_share).clip(0)
+    rise = (association(features, sums) - priors * own_share).clip(0)
     by_set = zip(rise.T, priors.T, strict=True)
     of_members = np.array([np.quantile(column[members], _MEMBER_QUANTILE) for column, members in by_set])
     outsiders_bar = _OUTSIDER_FACTOR * of_members.clip(SIGNIFICANT)

@@ -10,7 +10,7 @@ from ..._core.features import Features
 from ..._core.linear import discriminant
 from ..._stats.prediction import confusion
 from .contrasts import Contrasts
-from .programs import CLEAR, SIGNIFICANT, Programs, towards_heavier_tail
+from .programs import CLEAR, LEAST_FEATURES, SIGNIFICANT, Programs
 
 # A pair is worth a program if this share of its rows is confused, and some feature would help.
 _CONFUSED = 0.05
@@ -31,7 +31,7 @@ def close_class_programs(
 ) -> Programs:
     """The differences of the most confused pairs of classes, where the found programs do not cover them.
 
-    There are at most half as many as were found.
+    There are at most half as many pairs as programs were found.
     """
     if len(contrasts) <= 2:
         return Programs.blank(features.n_features, 0)
@@ -48,7 +48,9 @@ def close_class_programs(
             covered = np.column_stack([covered, z * (np.abs(z) > SIGNIFICANT)])
     differences = [pair.z for pair in pairs if not _repeats_shared_program(pair, pairs)]
     z = np.reshape(differences, (-1, features.n_features)).T
-    return Programs.of(towards_heavier_tail(z), one_sided=False)
+    # What rises in one class of a pair, and what rises in the other, are two programs.
+    sides = np.hstack([z, -z]).clip(0)
+    return Programs.of(sides[:, (sides > CLEAR).sum(axis=0) >= LEAST_FEATURES], one_sided=True)
 
 
 def _confused_pairs(scores: np.ndarray, codes: np.ndarray) -> list[tuple[int, int]]:

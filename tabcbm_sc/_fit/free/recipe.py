@@ -8,6 +8,7 @@ from scipy.special import expit
 from ..._core.codes import centred_within, means_by
 from ..._network.stage import Stage
 from ..._network.weights import gate_logits, with_arrays
+from ..arrows import KEPT_SHARES
 from ..discover.asked import asked_and_free
 from ..discover.programs import LEAST_FEATURES, Programs
 from ..draft import Draft
@@ -56,6 +57,7 @@ def finish(trainer: Trainer, draft: Draft) -> Draft:
     members = draft.members
     tested = slice(problem.n_supervised, None)
     members[:, tested] &= _passing(draft.kernel[:, tested], (draft.strength * members)[:, tested], problem)
+    members = problem.with_fixed_lists(members)
     kept = members.any(axis=0) | (np.arange(draft.k) < problem.n_asked)
     if problem.n_concepts is None:
         concepts = np.flatnonzero(kept) if kept.any() else np.arange(1)
@@ -73,12 +75,12 @@ def _wanted(found: Found, problem: Problem) -> Found:
     """What the user asked for comes first, then the strongest programs, and then blanks."""
     if problem.explained_by is not None:
         found = _beyond(found, problem.explained_by, problem)
-    features, design = problem.sample
-    # With no label to hold it, a set that took in outsiders would drift to any strong program.
-    asked, left = asked_and_free(found.programs, features, design.known, problem.priors, sets_may_grow=False)
+    asked, left = asked_and_free(found.programs, problem)
     n_found = len(asked) + len(left)
     k = max(n_found, 1) if problem.n_concepts is None else problem.n_concepts
-    programs = asked + found.programs.take(left) + Programs.blank(features.n_features, max(k - n_found, 0))
+    programs = (
+        asked + found.programs.take(left) + Programs.blank(problem.features.n_features, max(k - n_found, 0))
+    )
     usage = np.zeros((len(found.usage), len(programs)), np.float32)
     usage[:, : len(asked)] = levelled(asked.project(problem.features), problem.design.stratum_codes)
     usage[:, len(asked) : n_found] = found.usage[:, left]
@@ -147,6 +149,7 @@ def _stages(problem: Problem, draft: Draft) -> tuple[Stage, Stage]:
         batch_size=batch_rows,
         rate_factors={"gates": GATE_RATE},
         anchors={"linear/kernel": _ANCHOR / draft.k},
+        kept_shares=KEPT_SHARES if problem.table is None else {},
         dropout=_DROPOUT,
         check_every=CHECK_EVERY,
     )
