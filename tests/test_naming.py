@@ -47,14 +47,14 @@ def rename(adata, new):
     concepts["name"] = concepts["name"].replace(dict(zip(names(adata), new, strict=False)))
 
 
-def test_enrichment_is_fishers_test_on_the_usable_genes(adata):
+def test_among_few_genes_enrichment_is_fishers_test_on_the_usable_ones(adata):
     tcb.tl.enrich(adata, SETS | {"half usable": SYMBOLS[[0, 1, 2, 130, 131]]})
     assert names(adata) == ["First program", "b/c", "third"]
     table, listed = adata.uns["tabcbm"]["enrichment"], tcb.get.features_df(adata, "First program")
-    assert list(table) == ["concept", "gene_set", "overlap", "pval", "padj"]
+    assert {"concept", "gene_set", "overlap", "pval", "padj"} <= set(table)
     row = table[table["gene_set"] == "half usable"].nsmallest(1, "pval").iloc[0]
     n_up = (listed["loading"] > 0).sum()
-    assert row["overlap"] == 3
+    assert row[["overlap", "expected", "set_share"]].tolist() == pytest.approx([3, 3 * n_up / 120, 1])
     assert row["pval"] == pytest.approx(
         stats.fisher_exact([[3, n_up - 3], [0, 120 - n_up]], alternative="greater").pvalue
     )
@@ -133,7 +133,7 @@ def read_gmt(path):
     return {line.split("\t")[0]: line.split("\t")[2:] for line in path.read_text("utf-8").splitlines()}
 
 
-def test_gmt_lists_symbols_from_the_strongest(adata, tmp_path):
+def test_gmt_lists_symbols_from_the_most_raised(adata, tmp_path):
     path, table = tmp_path / "lists.gmt", tcb.get.features_df(adata)
     tcb.io.write_gmt(adata[:, :5], path)
     assert read_gmt(path) == table[table["loading"] > 0].groupby("concept")["feature"].agg(list).to_dict()

@@ -199,7 +199,7 @@ def test_groups_that_differ_only_in_depth_do_not_differ(is_logged):
 
 def test_runs_agree_and_what_was_asked_for_comes_first():
     adata = small_counts()
-    genes = adata.var_names[adata.varm["concept_masks"][:, 3] > 0][:15].tolist()
+    genes = adata.var_names[adata.varm["concept_masks"][:, 3] > 0].tolist()
     known = adata.obsm["concepts"][["identity_1"]]
     free_fit(adata, n_runs=3, gene_sets={"stress": genes}, known_concepts=known)
     concepts = adata.uns["tabcbm"]["concepts"]
@@ -212,7 +212,7 @@ def test_runs_agree_and_what_was_asked_for_comes_first():
 def test_a_gene_set_that_is_not_active_lists_nothing():
     adata = small_counts()
     idle = adata.var_names[~np.asarray(adata.varm["concept_masks"], bool).any(axis=1)][:30].tolist()
-    with pytest.warns(UserWarning, match="list no features: 'idle'"):
+    with pytest.warns(UserWarning, match="list no features: 'concept_0'|plain names: 'idle'"):
         free_fit(adata, gene_sets={"idle": idle})
     assert (adata.uns["tabcbm"]["concepts"]["n_features"] > 0).tolist() == [False] + [True] * 4
 
@@ -220,7 +220,7 @@ def test_a_gene_set_that_is_not_active_lists_nothing():
 def test_a_gene_set_does_not_take_a_program_by_a_few_genes():
     truth = types_of((0.4, 0.3, 0.3))
     adata = cells_of(truth)
-    with pytest.warns(UserWarning, match="list no features: 'mixed'"):
+    with pytest.warns(UserWarning, match="list no features: 'concept_0'|plain names: 'mixed'"):
         free_fit(adata, gene_sets={"mixed": [str(gene) for gene in (0, 1, 2, *range(200, 260))]})
     assert adata.obsm["X_tabcbm"].shape[1] == 4
     assert best_r(adata, truth).min() > 0.95

@@ -29,6 +29,8 @@ from .request import Request
 _LEAST_FEATURES_TO_TEST = 50
 # A prior's genes get into its list more easily than others, so it needs more of it than in `tl.enrich`.
 _LEAST_LIST_SHARE = 1 / 3
+# Listed genes were chosen for agreeing, which the best few of any set do at a z of about 3.
+_FOLLOWING_Z = 4
 _TINY = 1e-9
 
 
@@ -114,9 +116,10 @@ def _followers(problem: Problem, model: Model) -> np.ndarray:
     sums = features.project(kernel)
     strata = indicator(design.stratum_codes).T.toarray()
     nuisance = orth(np.hstack([strata, problem.depth_of(features)]))
-    products = features.sums((sums - nuisance @ (nuisance.T @ sums)).T).T
+    sums = sums - nuisance @ (nuisance.T @ sums)
     squares = (features.squares - (features.sums(nuisance.T) ** 2).sum(axis=0)).clip(0)[:, None]
-    rise = (products - kernel * squares) / np.sqrt(squares + _TINY)
+    products = features.sums(sums.T).T - kernel * squares  # less the gene's own term
+    z = products / (np.sqrt(squares) * sums.std(axis=0) + _TINY)
     followers = np.zeros(model.masks.shape, np.int8)
-    followers[model.usable] = (ranks_from_top(rise) < model.members.sum(axis=0)) & (rise > 0)
+    followers[model.usable] = (ranks_from_top(z) < model.members.sum(axis=0)) & (z > _FOLLOWING_Z)
     return followers
