@@ -91,8 +91,8 @@ def test_scaled_values_still_tell_which_genes_are_alike():
     adata = fit(adata, preprocess="scaled", gene_sets={"third": THIRD})
     assert names(adata[:, ::-1], {"abundant": ABUNDANT, "second": SECOND}) == [None, "second", "third"]
     adata.X = None
-    with pytest.raises(ValueError, match="like expression"):
-        tcb.tl.enrich(adata, {"second": SECOND})
+    with pytest.warns(UserWarning, match="like expression"):
+        assert names(adata, {"second": SECOND})[1] == "second"
 
 
 def test_a_significant_sliver_of_a_list_is_no_name(fitted):

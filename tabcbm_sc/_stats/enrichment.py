@@ -10,7 +10,7 @@ from scipy.special import gammaln
 from .._core.codes import indicator
 
 # About twice a default list, so that a program's genes have others to be compared with.
-_STRATUM_GENES = 150
+STRATUM_GENES = 150
 _MSIGDB_NAME = re.compile(
     r"(HALLMARK|REACTOME|KEGG(_MEDICUS)?|BIOCARTA|PID|WP|GO(BP|CC|MF)?)_(?P<words>[A-Z0-9_]+)"
 )
@@ -26,7 +26,7 @@ _SHORT_WORDS = frozenset(
 def strata_by_level(levels: np.ndarray) -> np.ndarray:
     """A code for each gene, shared with those next to it in level. Equal levels have the same code."""
     n_below = np.searchsorted(np.sort(levels), levels)
-    n_strata = max(len(levels) // _STRATUM_GENES, 1)
+    n_strata = max(len(levels) // STRATUM_GENES, 1)
     return np.unique_inverse(n_below * n_strata // len(levels)).inverse_indices
 
 

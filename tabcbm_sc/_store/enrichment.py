@@ -8,7 +8,7 @@ from .._core.codes import compact, indicator, means_by
 from .._data.matrix import Matrix
 from .._data.preprocessing import ExpressionPreprocessing
 from .._model.model import Model
-from .._stats.enrichment import over_representation, strata_by_level
+from .._stats.enrichment import STRATUM_GENES, over_representation, strata_by_level
 from .gene_lists import gene_lists
 
 # Between the genes in the column `shared_genes` of the table of concepts.
@@ -25,8 +25,9 @@ _TINY = 1e-12
 
 
 def stored_levels(model: Model) -> np.ndarray | None:
-    """Each feature's mean expression. A table's columns are all alike, and scaled values store none."""
-    if not isinstance(model.preprocessing, ExpressionPreprocessing):
+    """Each feature's mean expression, or 0 if all are compared alike. Scaled values store none."""
+    is_one_stratum = model.usable.sum() < 2 * STRATUM_GENES
+    if is_one_stratum or not isinstance(model.preprocessing, ExpressionPreprocessing):
         return np.zeros(len(model.usable))
     genes = model.preprocessing.genes
     return None if genes is None else genes.linear_mean

@@ -11,6 +11,7 @@ from anndata import AnnData
 
 from .._core.args import choice, flag
 from .._core.codes import look_up
+from .._core.log import warn
 from .._data.gene_sets import GeneSets, signed_sets
 from .._stats.enrichment import readable
 from .._store.enrichment import (
@@ -121,10 +122,11 @@ def _levels(result: Result) -> np.ndarray:
     try:
         bound = result.bound()
     except ValueError as error:
-        raise ValueError(
-            "A fit on scaled values needs them here too, to compare genes of like expression. "
-            f"Use the AnnData that was fitted. {error}"
-        ) from error
+        warn(
+            "A fit on scaled values needs them to tell which genes are of like expression. Without, p-values "
+            f"are too small for sets of highly expressed genes. They could not be read: {error}"
+        )
+        return np.zeros(len(result.model.usable))
     return look_up(scaled_levels(bound.reader.matrix), bound.columns, missing=-np.inf)
 
 
