@@ -1,3 +1,5 @@
+from unittest import mock
+
 import anndata
 import matplotlib.pyplot as plt
 import numpy as np
@@ -47,10 +49,16 @@ def inputs_of(adata, **options):
     return read_inputs(request_for(adata, **options), np.random.default_rng(0))
 
 
+def propose_with_few_chains(adata, *label, **options):
+    """Programs this clear need no more than two chains for each proposal."""
+    with mock.patch.object(propose, "_MOST_CHAINS", 16):
+        return tcb.tl.propose_concepts(adata, *label, **options)
+
+
 @pytest.fixture(scope="module")
 def proposed():
     adata = cells()
-    assert tcb.tl.propose_concepts(adata, n_concepts=2) is None
+    assert propose_with_few_chains(adata, n_concepts=2) is None
     return adata
 
 
@@ -96,7 +104,7 @@ def test_the_experts_loop(proposed):
     (liked,) = [name for name, top in genes.items() if all(gene.startswith("a") for gene in top)]
 
     kept = tcb.get.proposal_df(adata, 0)[[liked]]
-    tcb.tl.propose_concepts(adata, n_concepts=2, given=kept)
+    propose_with_few_chains(adata, n_concepts=2, given=kept)
     choice = tcb.get.proposal_df(adata, 0)
     pd.testing.assert_frame_equal(choice.iloc[:, :1], kept)
     assert n_matched(truth, choice.to_numpy()) == 2
@@ -116,7 +124,7 @@ def test_gaps_in_a_given_concept_are_filled_and_odd_input_is_survived(tmp_path):
     parent.uns["nested"] = {}
     adata = parent[:, :]
     with pytest.warns(UserWarning, match="1 cells have no counts.*cell0"):
-        tcb.tl.propose_concepts(
+        propose_with_few_chains(
             adata,
             n_concepts=2.0,
             given=ODD.replace("/", ""),
@@ -138,7 +146,7 @@ def test_gaps_in_a_given_concept_are_filled_and_odd_input_is_survived(tmp_path):
 def test_a_backed_matrix_and_the_same_seed_give_the_same_result(proposed, tmp_path):
     cells().write_h5ad(tmp_path / "cells.h5ad")
     backed = anndata.read_h5ad(tmp_path / "cells.h5ad", backed="r")
-    tcb.tl.propose_concepts(backed, n_concepts=2)
+    propose_with_few_chains(backed, n_concepts=2)
     backed.file.close()
     np.testing.assert_array_equal(backed.obsm["X_proposals"], proposed.obsm["X_proposals"])
 
@@ -156,7 +164,7 @@ def test_a_representation_reports_genes_and_spare_concepts_are_dropped():
         0, 0.1, (320, 2)
     )
     adata.obs["first"] = adata.obsm["concepts"]["a"]
-    made = tcb.tl.propose_concepts(adata, "first", n_concepts=2, use_rep="X_rep", copy=True)
+    made = propose_with_few_chains(adata, "first", n_concepts=2, use_rep="X_rep", copy=True)
     assert "proposals" not in adata.uns
     assert (made.uns["proposals"]["table"]["concept"] == 0).all()
     assert tcb.get.proposal_features_df(made, 0)["feature"].str.startswith("a").all()

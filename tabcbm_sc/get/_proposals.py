@@ -14,11 +14,11 @@ _SAMPLED_GENES = 20
 
 def proposal_gene_sets(
     adata: AnnData, proposal: int, *, n_features: int | None = None, key: str = PROPOSALS_KEY
-) -> dict[str, list[str]]:
-    """Return one proposal as ``{concept: genes}``, to put it into a model with exactly those genes.
+) -> dict[str, dict[str, float]]:
+    """Return one proposal as ``{concept: {gene: weight}}``, to put exactly those genes into a model.
 
     Pass it to :func:`~tabcbm_sc.tl.edit_concepts` as ``genes``, or to :func:`~tabcbm_sc.tl.tabcbm` as
-    ``gene_sets`` with ``gene_set_mode="fixed"``.
+    ``gene_sets`` with ``gene_set_mode="fixed"``. The model learns weights of its own.
 
     Parameters
     ----------
@@ -42,8 +42,11 @@ def proposal_gene_sets(
     names = stored.table["name"].iloc[columns].astype(str).tolist()
     if stored.instead_of is not None:
         names = [_present_name(adata, stored.instead_of)]
-    lists = [stored.leading(column, most)["feature"].astype(str).tolist() for column in columns]
-    return dict(zip(names, lists, strict=True))
+    lists = [stored.leading(column, most) for column in columns]
+    return {
+        name: dict(zip(listed["feature"].astype(str), listed["weight"].tolist(), strict=True))
+        for name, listed in zip(names, lists, strict=True)
+    }
 
 
 def _present_name(adata: AnnData, concept: Replaced) -> str:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from ..._core.codes import centred_within, compact, means_by
+from ..._core.codes import centred_within, compact, indicator
+from ..._data.logs import has_dropouts
 from ..._evidence.coherence import depth_terms
 from .vacancy import Vacancy
 
@@ -22,6 +24,7 @@ _STEP_Z = 3
 _RIDGE = 0.1
 # The prior spread of a weight: wide enough that one good marker can switch a concept on.
 _WEIGHT_SCALE = 1.0
+_BATCH_PRIOR_ROWS = 1  # without a shift. Shifts then add up to 0, which the data leave open
 _TINY = 1e-9
 
 
@@ -51,13 +54,14 @@ class Substitute(NamedTuple):
 
 
 def screen(vacancy: Vacancy) -> Candidates:
-    """Keep the genes that best follow the concept where the other concepts, the design and depth do not."""
+    """Keep the genes that best follow the concept where the other concepts and the design do not."""
     training = vacancy.training
     rows = vacancy.rows[training]
     features = vacancy.data.features.take(training)
     blocks = compact(vacancy.strata[rows], vacancy.batches[rows], vacancy.samples[rows])
     nuisance = vacancy.others[training]
-    if vacancy.data.table is None:
+    # Without dropouts, values show depth only in their sum, which may be the program itself.
+    if not vacancy.is_tested and sparse.issparse(features.values) and has_dropouts(features.values):
         nuisance = np.hstack([nuisance, depth_terms(features)])
 
     target = vacancy.target[training, None]
@@ -65,7 +69,7 @@ def screen(vacancy: Vacancy) -> Candidates:
     products, plain_products = features.sums(np.stack([own_part, centred_within(target, blocks)[:, 0]]))
     # A gene that merely corrects for another concept would point the wrong way.
     strength = np.abs(products) / np.sqrt(features.squares + _RIDGE * len(rows))
-    strength *= products * plain_products > 0
+    strength *= (products * plain_products > 0) & vacancy.allowed
     best = np.argsort(-strength, kind="stable")[: min(np.count_nonzero(strength), _MOST_CANDIDATES)]
 
     x = vacancy.data.features.dense(best)
@@ -100,16 +104,12 @@ def _z(products: np.ndarray, own_squares: np.ndarray, squares: float, freedom: i
 
 
 def _batch_shifts(vacancy: Vacancy, x: np.ndarray) -> np.ndarray:
-    """Each batch's mean of what the fit's concepts and strata leave of a gene; 0 if it was not trained on."""
+    """Regress the genes on the batches, net of the fit's concepts and strata. An untrained batch gets 0."""
     rows = vacancy.rows[vacancy.training]
-    batches = vacancy.batches[rows]
-    x = x[vacancy.training]
-    scores = vacancy.scores[vacancy.training]
-    # Slopes come from inside the batches, so that a concept which is commoner in one takes none of its shift.
-    blocks = compact(vacancy.strata[rows], batches)
-    slopes = np.linalg.pinv(centred_within(scores, blocks)) @ centred_within(x, blocks)
-    left = centred_within(x - scores @ slopes, vacancy.strata[rows])
-    return means_by(left, batches, int(vacancy.batches.max()) + 1).means
+    members = indicator(vacancy.batches[rows], int(vacancy.batches.max()) + 1).T.toarray()
+    batches = _net_of(members, vacancy.scores[vacancy.training], vacancy.strata[rows])
+    gram = batches.T @ batches + _BATCH_PRIOR_ROWS * np.eye(batches.shape[1])
+    return np.linalg.solve(gram, batches.T @ x[vacancy.training])
 
 
 def substitutes(vacancy: Vacancy, candidates: Candidates, most_genes: int) -> Iterator[Substitute]:
@@ -117,7 +117,7 @@ def substitutes(vacancy: Vacancy, candidates: Candidates, most_genes: int) -> It
     is_free = np.ones(len(candidates.positions), bool)
     while len(members := _select(candidates, is_free, most_genes)):
         is_free[members] = False
-        yield _weighed(vacancy, candidates, members)
+        yield weighed(vacancy, candidates, members)
 
 
 def _select(candidates: Candidates, is_free: np.ndarray, most: int) -> np.ndarray:
@@ -145,7 +145,7 @@ def _select(candidates: Candidates, is_free: np.ndarray, most: int) -> np.ndarra
     return np.array(members, np.intp)
 
 
-def _weighed(vacancy: Vacancy, candidates: Candidates, members: np.ndarray) -> Substitute:
+def weighed(vacancy: Vacancy, candidates: Candidates, members: np.ndarray) -> Substitute:
     """Logistic regression of the concept's score on the list. Each weight keeps its gene's direction."""
     signs = candidates.signs[members]
     x = candidates.x[np.ix_(vacancy.training, members)] * signs

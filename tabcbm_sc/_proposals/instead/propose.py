@@ -9,11 +9,10 @@ from ..._core.log import announce
 from ..._data.matrix import var_positions
 from ..._model.model import ON
 from ..._store.proposals import Proposed, Replaced, column_names, leading_features
-from ..._store.read import Result
 from ..scoring import standardised_chunks
 from .judging import Judge
 from .lists import Candidates, Substitute, screen, substitutes
-from .vacancy import Vacancy, read_vacancy
+from .vacancy import Fit, Vacancy, read_vacancy
 
 # From this correlation up two scores are one concept, as they are when runs are joined.
 _SAME_CONCEPT = 0.7
@@ -21,7 +20,7 @@ _FEW_ROWS = 10  # with the concept on, or off: each of them then moves a figure 
 
 
 def propose_instead(
-    result: Result,
+    fit: Fit,
     concept: object,
     *,
     n_proposals: int,
@@ -29,13 +28,14 @@ def propose_instead(
     mask_var: object,
     rng: np.random.Generator,
 ) -> Proposed:
-    vacancy = read_vacancy(result, concept, mask_var, rng)
+    vacancy = read_vacancy(fit, concept, n_genes, mask_var, rng)
     candidates = screen(vacancy)
     judge = Judge(vacancy)
     lists = _close_enough(judge, candidates, n_proposals, n_genes)
     scores = _scores(vacancy, candidates, lists)
     weights = _weights(vacancy, candidates, lists)
 
+    result = fit.result
     model = result.model
     position = vacancy.concept
     own = model.members[:, position]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,6 @@ from ..._core.design import Design
 from ..._core.rows import scattered
 from ..._data.groups import read_factor
 from ..._data.labels import Labels
-from ..._data.preprocessing import TablePreprocessing
-from ..._data.rescale import query_kind
 from ..._data.source import Chosen, read_source
 from ..._data.splits import SPLITS, TRAIN, VALIDATION, bounded_sample
 from ..._data.training import Source, TrainingData, read_training
@@ -27,12 +26,20 @@ _MOST_HELD_ROWS = 5000
 _LEAST_ROWS = 10  # of either kind; a correlation in fewer says nothing
 
 
+class Fit(NamedTuple):
+    result: Result
+    bound: BoundModel
+    source: Source  # with the features that the fit could choose from
+
+
 @dataclass(frozen=True, kw_only=True)
 class Vacancy:
     result: Result
     concept: int
-    source: Source  # its usable features are those that a list may have
-    features: np.ndarray  # for each of those, its position in the model
+    source: Source
+    features: np.ndarray  # for each usable one, its position in the model
+    allowed: np.ndarray  # marks those among them that a list may have
+    is_tested: bool  # whether the fit's tests vouch for those, net of donors and depth
     data: TrainingData
     rows: np.ndarray  # of the matrix
     training: np.ndarray  # positions in ``rows``, as are the validation rows
@@ -58,26 +65,34 @@ class Vacancy:
         return np.delete(self.scores, self.concept, axis=1)
 
 
-def read_vacancy(result: Result, concept: object, mask_var: object, rng: np.random.Generator) -> Vacancy:
+def read_vacancy(
+    fit: Fit, concept: object, n_genes: int, mask_var: object, rng: np.random.Generator
+) -> Vacancy:
+    result, bound, _ = fit
     model = result.model
     position = _position(result, concept)
     labels = _labels(result) if model.has_label and not model.extras[position] else None
     training, validation, row_weights = _draw(result, position, labels, rng)
     rows = np.union1d(training, validation)
 
-    bound = result.bound()
-    passing = _passing(model, position)
-    source, features = _candidates(result, bound, passing, mask_var)
+    source = _within_panel(fit)
+    feature_of_column = np.full(len(source.usable), -1)
+    feature_of_column[bound.columns[bound.columns >= 0]] = np.flatnonzero(bound.columns >= 0)
+    features = feature_of_column[source.usable]
+    sure = _sure(model, position, n_genes)
+    allowed = _allowed(result, source, None if sure is None else sure[features], mask_var)
     one_level = np.zeros(result.adata.n_obs, np.intp)
     trained = np.searchsorted(rows, training)
     design = Design(one_level[rows], 1) if labels is None else _design(labels, rows)
     data = read_training(source, rows, trained, design)
-    samples = _samples(result, source, rows) if passing is None else None
+    samples = _samples(result, source, rows) if sure is None else None
     return Vacancy(
         result=result,
         concept=position,
         source=source,
         features=features,
+        allowed=allowed,
+        is_tested=sure is not None,
         data=data,
         rows=rows,
         training=trained,
@@ -137,39 +152,43 @@ def _draw(
     return drawn, scattered(held, _MOST_HELD_ROWS), thinning / thinning.mean()
 
 
-def _passing(model: Model, concept: int) -> np.ndarray | None:
-    """Mark the features with evidence for the concept's part of the label. None if it had no test."""
-    if model.qvals is None or model.params.fdr is None:
+def _sure(model: Model, concept: int, n_genes: int) -> np.ndarray | None:
+    """Mark the features with enough evidence for the concept's part of the label. None if it had no test.
+
+    A false gene differs much between donors, so a short list would pick it first. The n surest genes hold
+    about n·q false ones, and as many are admitted as keep that within the fit's rate for one list.
+    """
+    fdr = model.params.fdr
+    if model.qvals is None or fdr is None or np.isnan(model.qvals[model.usable, concept]).any():
         return None
     q = model.qvals[:, concept]
-    return None if np.isnan(q[model.usable]).any() else q <= model.params.fdr
+    ranked = np.sort(q[q <= fdr])
+    n_false = ranked * np.arange(1, len(ranked) + 1)
+    return q <= ranked[n_false <= fdr * n_genes].max(initial=0)
 
 
-def _candidates(
-    result: Result, bound: BoundModel, passing: np.ndarray | None, mask_var: object
-) -> tuple[Source, np.ndarray]:
-    """The matrix with the features that a list may have, and their positions in the model."""
-    model = result.model
-    matrix = bound.matrix
-    kind = "table"
-    if not isinstance(model.preprocessing, TablePreprocessing):
-        kind = query_kind(model.preprocessing, matrix, result.options.preprocess)
-    allowed = model.usable & (bound.columns >= 0)
-    if passing is not None:
-        allowed &= passing
+def _within_panel(fit: Fit) -> Source:
+    model = fit.result.model
+    if model.panel is None:
+        return fit.source
+    in_panel = np.isin(np.arange(len(fit.source.usable)), fit.bound.columns[model.panel])
+    return fit.source._replace(usable=in_panel, is_panel=model.totalled is not None)
+
+
+def _allowed(result: Result, source: Source, is_sure: np.ndarray | None, mask_var: object) -> np.ndarray:
+    """Mark, among the usable features, those that a list may have."""
+    allowed = np.ones(source.usable.sum(), bool) if is_sure is None else is_sure
     if mask_var is not None:
-        one_class = np.zeros(len(matrix.obs_names), np.intp)
-        masked, _ = read_source(
-            result.adata, matrix, Chosen(mask_var, None, kind), one_class, may_use_raw=False
-        )
-        allowed &= masked.usable[bound.columns]
+        one_class = np.zeros(len(source.matrix.obs_names), np.intp)
+        chosen = Chosen(mask_var, None, source.kind)
+        masked, _ = read_source(result.adata, source.matrix, chosen, one_class, may_use_raw=False)
+        allowed = allowed & masked.usable[source.usable]
     if not allowed.any():
         among = "" if mask_var is None else " in `mask_var`"
-        raise ValueError(f"No {result.feature_noun}{among} is usable by the fit and passed its tests.")
-    features = np.flatnonzero(allowed)
-    features = features[np.argsort(bound.columns[features])]
-    usable = np.isin(np.arange(len(matrix.var)), bound.columns[features])
-    return Source(matrix, kind, usable), features
+        raise ValueError(
+            f"No {result.feature_noun}{among} is usable by the fit and has enough evidence in its tests."
+        )
+    return allowed
 
 
 def _samples(result: Result, source: Source, rows: np.ndarray) -> np.ndarray | None:
