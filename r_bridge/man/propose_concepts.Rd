@@ -2,6 +2,7 @@
 % Please edit documentation in R/propose.R
 \name{propose_concepts}
 \alias{propose_concepts}
+\alias{proposal_gene_sets}
 \alias{proposal_concepts}
 \alias{proposal_genes}
 \title{Propose different sets of concepts that explain a label}
@@ -10,15 +11,19 @@ propose_concepts(
   x,
   label = NULL,
   ...,
+  instead_of = NULL,
   assay = NULL,
   layer = NULL,
   key = "proposals",
+  fit_key = "tabcbm",
   seed = 0
 )
 
+proposal_gene_sets(x, proposal, n_features = NULL, key = "proposals")
+
 proposal_concepts(x, proposal, key = "proposals")
 
-proposal_genes(x, proposal = NULL, n_features = 20, key = "proposals")
+proposal_genes(x, proposal = NULL, n_features = NULL, key = "proposals")
 }
 \arguments{
 \item{x}{A Seurat object, a SingleCellExperiment, a data frame, or a dense or sparse matrix.}
@@ -33,29 +38,40 @@ no default. With \code{FALSE}, or if the metadata has none of those, \code{run_t
 \code{\link[=run_tabcbm]{run_tabcbm()}} that describe the study (\code{group_key}, \code{covariates}, \code{control} and \code{fdr}), and those for reading
 a data frame or a matrix.}
 
+\item{instead_of}{A concept of a fit: its name, its title, or its number from 1. The fit then decides the label,
+the matrix and the study, and the only options are \code{n_genes}, \code{n_proposals} and \code{mask_var}.}
+
 \item{assay, layer}{The matrix to read. By default the counts, or unless all cells have some the normalised data, of
 Seurat's default assay. Layers that are split by sample are read as one.}
 
 \item{key}{The name of the result. One that would replace another tool's reduction or column is refused.}
 
+\item{fit_key}{The name of that fit.}
+
 \item{seed}{The seed. \code{set.seed()} has no effect.}
 
 \item{proposal}{The number of a proposal, from 1.}
 
-\item{n_features}{The most genes to list for a concept.}
+\item{n_features}{The most genes to list for a concept. By default 20, or with \code{instead_of} the whole list.}
 }
 \value{
 \code{propose_concepts()} returns \code{x}, or a \link{tabcbm_fit}, with the reduction \code{proposals};
-\code{tabcbm_result(x, "proposals")} lists them. \code{proposal_concepts()} returns one proposal as columns of 0 and
-1, ready for \code{given} or \code{known_concepts}. \code{proposal_genes()} returns the genes of proposed concepts.
+\code{tabcbm_result(x, "proposals")} lists them. \code{proposal_gene_sets()} returns one proposal as a list with each
+concept's weights by gene, which puts exactly those genes into a model. \code{proposal_concepts()} returns it as
+columns of 0 and 1, for \code{given} or \code{known_concepts}. \code{proposal_genes()} returns a table of the genes.
 }
 \description{
-Samples small concept bottlenecks that are all accurate, and keeps a diverse few for you to choose from.
+Samples small concept bottlenecks that are all accurate, and keeps a diverse few for you to choose from. With
+\code{instead_of}, finds other short lists of genes for one concept of a fit.
 }
 \examples{
 \dontrun{
-pbmc <- propose_concepts(pbmc, "condition", n_concepts = 2)
+pbmc <- propose_concepts(pbmc, "condition", n_concepts = 1)
 proposal_genes(pbmc, 1)
-pbmc <- run_tabcbm(pbmc, "condition", known_concepts = proposal_concepts(pbmc, 1))
+pbmc <- run_tabcbm(pbmc, "condition", gene_sets = proposal_gene_sets(pbmc, 1), gene_set_mode = "fixed")
+
+pbmc <- run_tabcbm(pbmc, "cell_type")
+pbmc <- propose_concepts(pbmc, instead_of = 3)
+pbmc <- edit_concepts(pbmc, genes = proposal_gene_sets(pbmc, 2))
 }
 }
