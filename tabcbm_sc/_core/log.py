@@ -3,6 +3,8 @@
 import logging
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 logger = logging.getLogger("tabcbm_sc")
@@ -25,6 +27,17 @@ def announce(message: str) -> None:
     # The lowest level that Python shows when logging is not configured.
     if verbosity() >= WARNINGS:
         logger.warning(message)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Hold back the messages, but not the warnings, of a step that repeats an earlier one."""
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def info(message: str) -> None:

@@ -114,6 +114,11 @@ def _masks(draft: Draft) -> np.ndarray:
     return masks
 
 
+def strength_in(masks: np.ndarray) -> np.ndarray:
+    """The case for each feature, back from hard masks."""
+    return np.where(masks >= MEMBER, (masks - MEMBER) / (1 - MEMBER), masks / _OUTSIDER_CEILING)
+
+
 def _profiles(x: np.ndarray, design: Design) -> np.ndarray:
     means, sizes = means_by(x, design.stratum_classes, design.n_stratum_classes)
     return np.where(sizes[:, None] >= LEAST_ROWS_IN_A_MEAN, means, np.nan).astype(np.float32)

@@ -30,8 +30,8 @@ class Report:
     metrics: dict[str, float | str]
     history: pd.DataFrame
     warnings: np.ndarray
-    study: str
-    evidence: pd.DataFrame
+    study: str | None  # a fit of format 1 has neither, even when it is edited
+    evidence: pd.DataFrame | None
     class_metrics: pd.DataFrame | None
     confusion: np.ndarray | None
     relevance_by_stratum: pd.DataFrame | None

@@ -11,15 +11,14 @@ from .._core.parallel import on_workers
 from .._model.model import Model
 from .._network.backend import device, warn_if_card_unused
 from .._network.journal import Journal, Record
-from .._network.schema import OUTPUTS
-from .._network.weights import take, with_shifted_outputs
 from . import expression_recipe, paper_recipe, table_recipe
 from .build import build_model
+from .classes import with_all_classes
 from .consensus import Resample, join, resampled
 from .draft import Draft
 from .free import recipe as free_recipe
 from .free.extras import beyond_label, with_extras
-from .free.states import states_of
+from .free.states import with_states
 from .posing import draw, pose
 from .predictable import is_predictable
 from .problem import Problem
@@ -42,7 +41,8 @@ class _Recipe(NamedTuple):
     finish: Callable[[Trainer, Draft], Draft] | None = None
 
 
-def fit(request: Request, rng: np.random.Generator) -> Fit:
+def fit(request: Request, rng: np.random.Generator, train: Callable[[Trainer], Draft] | None = None) -> Fit:
+    """``train`` replaces the recipe."""
     drawn = draw(request, rng)
     problem, evidence_without = pose(request, drawn, rng)
     warn_if_card_unused()
@@ -54,14 +54,15 @@ def fit(request: Request, rng: np.random.Generator) -> Fit:
     resamples = resampled(trained, request.params.n_runs, evidence_without, rng)
     del evidence_without  # it holds the counts, which training does not need
     with Journal() as journal:
-        draft = _train(Trainer(trained, rng, journal), resamples)
+        trainer = Trainer(trained, rng, journal)
+        draft = _train(trainer, resamples) if train is None else train(trainer)
         if problem.has_label and not is_predictable(draft, trained):
             draft = emptied(draft, trained)
-        draft = _with_all_classes(_with_last_record(draft, trained), trained, problem)
+        draft = with_all_classes(_with_last_record(draft, trained), trained, problem)
         if request.extra_concepts != 0:
             draft = _with_extras(draft, request, Trainer(problem, rng, journal))
     if not problem.has_label:
-        problem = _with_states(problem, draft, rng)
+        problem = with_states(problem, draft, rng)
     model, scores = build_model(request, problem, draft, device())
     return Fit(model, report(request, problem, draft, model, scores), drawn.split, drawn.rows[drawn.training])
 
@@ -98,21 +99,6 @@ def _with_extras(draft: Draft, request: Request, trainer: Trainer) -> Draft:
     extras = _train(replace(trainer, problem=free), resamples)
     has_any = extras.predictable or request.extra_concepts is not None
     return with_extras(draft, extras, trainer.problem) if has_any else draft
-
-
-def _with_states(problem: Problem, draft: Draft, rng: np.random.Generator) -> Problem:
-    """Clusters of the scores stand in for classes, so that novelty and new batches have profiles to go by."""
-    states = states_of(draft.scores_of(problem, np.arange(len(problem.rows))), rng)
-    return replace(problem, design=replace(problem.design, codes=states, n_codes=int(states.max()) + 1))
-
-
-def _with_all_classes(draft: Draft, trained: Problem, problem: Problem) -> Draft:
-    """Classes that differ only in a part without evidence were trained as one, and share it by size."""
-    if trained is problem:
-        return draft
-    classes = problem.classes_in(trained.design)
-    log_shares = problem.log_masses - trained.log_masses[classes]
-    return replace(draft, weights=with_shifted_outputs(take(draft.weights, OUTPUTS, classes), log_shares))
 
 
 def _with_last_record(draft: Draft, problem: Problem) -> Draft:

@@ -37,7 +37,9 @@ _TINY = 1e-6
 def complete(found: Programs, problem: Problem, rng: np.random.Generator) -> Programs:
     """Put the programs that the user asked for first, and trim or fill the rest to the number wanted."""
     features, design = problem.sample
-    asked, left = asked_and_free(found, problem)
+    asked, left = asked_and_free(
+        found, features, design.known, problem.priors, are_sets_fixed=problem.are_sets_fixed
+    )
     programs = asked + found.take(left)
     k = len(programs) if problem.n_concepts is None else problem.n_concepts
     # Training chooses a table's columns afresh, so there every concept is the label's.

@@ -54,7 +54,7 @@ def of_predictions(request: Request, problem: Problem, model: Model, scores: Fit
 def _class_mean(
     lost: np.ndarray, held: Design, model: Model, scores: FittedScores, design: Design
 ) -> np.ndarray:
-    """Each class counts alike, or a rare type's only concept would seem idle. ``design`` is of training rows."""
+    """Each class counts alike, or a rare type's only concept would seem idle."""
     assert model.calibration is not None
     means, sizes = means_by(lost, held.codes, held.n_codes)
     rows = np.flatnonzero(sizes[design.codes] < _LEAST_JUDGED_ROWS)

@@ -51,6 +51,13 @@ class Journal:
         self._bar.update(steps)
 
 
+def joined_histories(earlier: pd.DataFrame, later: pd.DataFrame) -> pd.DataFrame:
+    """The steps go on counting."""
+    if later.empty:
+        return earlier
+    return pd.concat([earlier, later.assign(step=later["step"] + earlier["step"].max())], ignore_index=True)
+
+
 def history_table(records: list[Record]) -> pd.DataFrame:
     """One row for each stretch of steps. A term that a stage does not have is NaN."""
     table = pd.DataFrame([record.losses for record in records], columns=["loss", *TERMS], dtype=float)

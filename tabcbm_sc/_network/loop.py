@@ -137,7 +137,7 @@ def _pulls(packing: Packing, weights: Weights, stage: Stage) -> list[_Pull]:
 
         return packing.pack(mapped(setting_of, weights))
 
-    rates = packed(stage.rate_factors, default=1)
+    rates = map(np.multiply, packed(stage.rate_factors, default=1), packed(stage.movable, default=1))
     anchors = packed(stage.anchors, default=0)
     decays = packed(stage.decays, default=0)
     kept_shares = packed(stage.kept_shares, default=0)

@@ -34,6 +34,7 @@ class Stage:
     learning_rates: np.ndarray  # one for each step
     batch_size: int
     rate_factors: ByArray = field(default_factory=dict)  # on the learning rate; 0 freezes
+    movable: ByArray = field(default_factory=dict)  # a further factor, of 0 or 1
     anchors: ByArray = field(default_factory=dict)  # penalties on the squared distance from the start
     decays: ByArray = field(default_factory=dict)  # penalties on the squared distance from zero
     kept_shares: ByArray = field(default_factory=dict)  # of a weight's start; above 0, it keeps its sign

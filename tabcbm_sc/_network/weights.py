@@ -135,10 +135,7 @@ def with_more_concepts(weights: Weights, more: Weights) -> Weights:
 
 def with_turned_concepts(weights: Weights, which: np.ndarray) -> Weights:
     """Make the marked linear scores 1 − score. The label predictor gives what it gave."""
-    for part, (kernel, bias) in LABEL_PREDICTOR.items():
-        if part in weights:
-            absorbed = weights[part][bias] + which @ weights[part][kernel]
-            weights = with_arrays(weights, part, **{bias: absorbed})
+    weights = _with_absorbed(weights, which)
 
     def turned(weight: Weight) -> np.ndarray:
         if CONCEPTS not in weight.spec.axes or weight.part in ("gates", "gain"):
@@ -155,10 +152,42 @@ def by_concept(values: np.ndarray, weight: Weight) -> np.ndarray:
 
 def with_fewer_concepts(weights: Weights, kept: np.ndarray, mean_scores: np.ndarray) -> Weights:
     """Keep some concepts. The label predictor goes on as if the others were at their mean scores."""
-    dropped_means = mean_scores.copy()
-    dropped_means[kept] = 0
+    is_dropped = ~np.isin(np.arange(len(mean_scores)), kept)
+    return take(with_unread_concepts(weights, is_dropped, mean_scores), CONCEPTS, kept)
+
+
+def with_unread_concepts(weights: Weights, which: np.ndarray, mean_scores: np.ndarray) -> Weights:
+    """The label predictor goes on as if the marked concepts were at their mean scores."""
+
+    def unread(weight: Weight) -> np.ndarray:
+        return weight.array * by_concept(~which, weight) if _reads_scores(weight) else weight.array
+
+    return mapped(unread, _with_absorbed(weights, mean_scores * which))
+
+
+def movable(weights: Weights, is_read: np.ndarray, is_learning: np.ndarray) -> dict[str, np.ndarray]:
+    """For each "part/key": where the label predictor reads a concept, or a concept's own weights learn.
+
+    What all concepts share stays as it is.
+    """
+
+    def of(weight: Weight) -> np.ndarray:
+        if CONCEPTS in weight.spec.axes:
+            return by_concept(is_read if _reads_scores(weight) else is_learning, weight)
+        return np.array(weight.part in LABEL_PREDICTOR)
+
+    return {f"{weight.part}/{weight.key}": of(weight) for weight in each_weight(weights)}
+
+
+def _reads_scores(weight: Weight) -> bool:
+    return weight.part in LABEL_PREDICTOR and weight.key == LABEL_PREDICTOR[weight.part][0]
+
+
+def _with_absorbed(weights: Weights, scores: np.ndarray) -> Weights:
+    """Add what the label predictor makes of these scores to its biases."""
     for part, (kernel, bias) in LABEL_PREDICTOR.items():
-        if part in weights:
-            absorbed = weights[part][bias] + dropped_means @ weights[part][kernel]
-            weights = with_arrays(weights, part, **{bias: absorbed})
-    return take(weights, CONCEPTS, kept)
+        if kernel in weights.get(part, ()):
+            weights = with_arrays(
+                weights, part, **{bias: weights[part][bias] + scores @ weights[part][kernel]}
+            )
+    return weights

@@ -15,6 +15,7 @@ NUMBERED = re.compile(r"concept_\d+")
 _GENES = 2
 _MOST_GENES = 4  # to tell two titles apart
 _NAMED_LEVELS = 2  # others are counted
+_MOST_LEVELS_ON = 2 / 3  # a concept that more of them have marks none
 # A concept that explains no label marks classes only if their scores lie this far apart.
 _LEAST_FREE_RANGE = 0.5
 
@@ -100,13 +101,19 @@ def _with_key(key: str, level: str) -> str:
 
 
 def _described(groups: pd.DataFrame, scores: np.ndarray) -> str:
-    """Each part's levels that have the concept on, the highest first, unless most of them do."""
+    """The levels that have the concept on, the highest first, of each part that it takes to tell so."""
     is_on = scores > (scores.min() + scores.max()) / 2
     on = groups[is_on].iloc[np.argsort(-scores[is_on], kind="stable")]
+    matches = pd.DataFrame({part: groups[part].isin(on[part]) for part in groups})
+    is_described = matches.all(axis=1)
+    # Conditions and strata come last, and are the first to go if the other parts mark the same groups.
+    for part in groups.columns[::-1]:
+        if matches.drop(columns=part).all(axis=1).equals(is_described):
+            matches = matches.drop(columns=part)
     parts = []
-    for part in groups:
+    for part in matches:
         levels = on[part].dropna().unique().tolist()
-        if 0 < len(levels) <= groups[part].nunique() / 2:
+        if 0 < len(levels) <= _MOST_LEVELS_ON * groups[part].nunique():
             n_others = len(levels) - _NAMED_LEVELS
             parts.append(", ".join(levels[:_NAMED_LEVELS]) + (f" +{n_others}" if n_others > 0 else ""))
     return SEPARATOR.join(parts)

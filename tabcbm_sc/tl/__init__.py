@@ -4,6 +4,7 @@ from ._align import align
 from ._compare_groups import compare_groups
 from ._concept_metrics import concept_metrics
 from ._cross_validate import cross_validate
+from ._edit_concepts import edit_concepts
 from ._enrich import enrich
 from ._explain import explain
 from ._intervene import intervene, intervention_curve
@@ -18,6 +19,7 @@ __all__ = [
     "compare_groups",
     "concept_metrics",
     "cross_validate",
+    "edit_concepts",
     "enrich",
     "explain",
     "intervene",

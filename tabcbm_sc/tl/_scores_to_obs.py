@@ -46,7 +46,7 @@ def scores_to_obs(
     """
     result = read(adata, key)
     check_writable(adata, flag("copy", copy))
-    had_scores, had_activity = _copied_kinds(result)
+    had_scores, had_activity = copied_kinds(result)
     if flag("activity", activity):
         columns = _columns(result, scores=had_scores, activity=True)
     else:
@@ -58,7 +58,12 @@ def scores_to_obs(
 
 def rename_copies(result: Result) -> None:
     """Bring the columns that were copied up to date with the concepts' names."""
-    scores, activity = _copied_kinds(result)
+    copy_again(result, copied_kinds(result))
+
+
+def copy_again(result: Result, kinds: tuple[bool, bool]) -> None:
+    """``kinds`` say whether to copy scores, and whether activity."""
+    scores, activity = kinds
     if scores or activity:
         _replace(result.adata, result, _columns(result, scores=scores, activity=activity))
 
@@ -78,7 +83,7 @@ def column_name(concept_name: str) -> str:
     return concept_name.replace("/", "|")
 
 
-def _copied_kinds(result: Result) -> tuple[bool, bool]:
+def copied_kinds(result: Result) -> tuple[bool, bool]:
     """Whether ``obs`` has copies of scores, and whether of activity."""
     copied = set(copied_columns(result))
     activity = copied.intersection(result.uns.get("obs_activity", ()))

@@ -1,6 +1,5 @@
 """Programs that the user asks for: annotated concepts and gene sets."""
 
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -8,7 +7,6 @@ import numpy as np
 
 from ..._core.features import Features
 from ..._stats.correlation import correlations, match
-from ..problem import Problem
 from .programs import SIGNIFICANT, Programs
 
 # A found program is an annotated concept from this |r| up. A rare concept correlates weakly even with its own
@@ -36,16 +34,24 @@ class _Start(NamedTuple):
     recognised: np.ndarray  # the positions of the found programs that are among them
 
 
-def asked_and_free(found: Programs, problem: Problem) -> tuple[Programs, np.ndarray]:
+def asked_and_free(
+    found: Programs,
+    features: Features,
+    known: np.ndarray | None,
+    priors: np.ndarray | None,
+    *,
+    sets_may_grow: bool = True,
+    are_sets_fixed: bool = False,
+) -> tuple[Programs, np.ndarray]:
     """Return the programs that were asked for, annotated ones first, and the other found ones' positions.
 
-    A found program that is one of them stands in for it, since it is already net of the others.
+    A found program that is one of them stands in for it, since it is already net of the others. Any other
+    gene set gets outsiders only if ``sets_may_grow``.
     """
-    features, design = problem.sample
     asked = Programs.blank(features.n_features, 0)
     left = np.arange(len(found))
-    from_sets = partial(_from_gene_sets, problem=problem)
-    for given, start_from in ((design.known, _from_annotations), (problem.priors, from_sets)):
+    from_sets = partial(_from_gene_sets, may_grow=sets_may_grow, are_fixed=are_sets_fixed)
+    for given, start_from in ((known, _from_annotations), (priors, from_sets)):
         if given is not None:
             start = start_from(found.take(left), features, given)
             asked += start.programs
@@ -78,23 +84,21 @@ def _from_annotations(found: Programs, features: Features, known: np.ndarray) ->
     return _Start(programs, np.array(recognised, int))
 
 
-def _from_gene_sets(found: Programs, features: Features, priors: np.ndarray, *, problem: Problem) -> _Start:
+def _from_gene_sets(
+    found: Programs, features: Features, priors: np.ndarray, *, may_grow: bool, are_fixed: bool
+) -> _Start:
     programs = _coexpressed_with(priors, features)
-    if not problem.has_label:  # with none to hold it, a set that took in outsiders would drift to any program
+    if not may_grow:
         programs = Programs(programs.z * priors, programs.evidence * priors)
     recognised, gene_sets = _overlapping(found, priors)
     bonus = np.where(priors[:, gene_sets], _MEMBER_BONUS, 1)
     programs.z[:, gene_sets] = found.z[:, recognised]
     programs.evidence[:, gene_sets] = found.evidence[:, recognised] * bonus
-    if problem.are_sets_fixed:
-        # Every gene counts towards its set, so that the score is the set's. Columns may go either way.
-        own = of_rising_lists(priors, features)
-        programs = own if problem.table is None else replace(own, z=programs.z * priors)
-    return _Start(programs, recognised)
+    return _Start(of_rising_lists(priors, features) if are_fixed else programs, recognised)
 
 
 def of_rising_lists(lists: np.ndarray, features: Features) -> Programs:
-    """Programs of exactly these features, in which those count most that rise with the others."""
+    """Programs of exactly these features, which all raise the score: most, if they rise together."""
     return Programs.of(_coexpressed_with(lists, features).z.clip(SIGNIFICANT) * lists, one_sided=False)
 
 

@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from ..._core.codes import centred_within, means_by
+from ..._core.codes import centred_within
 from ..._network.stage import Stage
-from ..._network.weights import gate_logits, with_arrays
 from ..arrows import KEPT_SHARES
 from ..discover.asked import asked_and_free
 from ..discover.programs import LEAST_FEATURES, Programs
@@ -16,6 +15,7 @@ from ..expression_recipe import CHECK_EVERY, GATE_RATE, LOSS_OF_AN_OPEN_GATE, mo
 from ..problem import Problem
 from ..stages import Trainer, batch_size, cosine_decay, objective, soft_and_hard
 from ..start import gated_programs
+from ..target_levels import at_levels
 from .search import Found, search
 from .usage import levelled, logits_of
 
@@ -28,7 +28,6 @@ _DROPOUT = 0.2
 # Beside a label, a program counts as new if the label's concepts leave this share of its variance.
 _LEAST_NEW_SHARE = 0.5
 _OFF = -3.0  # the logit of a concept without features
-_TINY = 1e-9
 
 
 def train(trainer: Trainer) -> Draft:
@@ -75,12 +74,19 @@ def _wanted(found: Found, problem: Problem) -> Found:
     """What the user asked for comes first, then the strongest programs, and then blanks."""
     if problem.explained_by is not None:
         found = _beyond(found, problem.explained_by, problem)
-    asked, left = asked_and_free(found.programs, problem)
+    features, design = problem.sample
+    # With no label to hold it, a set that took in outsiders would drift to any strong program.
+    asked, left = asked_and_free(
+        found.programs,
+        features,
+        design.known,
+        problem.priors,
+        sets_may_grow=False,
+        are_sets_fixed=problem.are_sets_fixed,
+    )
     n_found = len(asked) + len(left)
     k = max(n_found, 1) if problem.n_concepts is None else problem.n_concepts
-    programs = (
-        asked + found.programs.take(left) + Programs.blank(problem.features.n_features, max(k - n_found, 0))
-    )
+    programs = asked + found.programs.take(left) + Programs.blank(features.n_features, max(k - n_found, 0))
     usage = np.zeros((len(found.usage), len(programs)), np.float32)
     usage[:, : len(asked)] = levelled(asked.project(problem.features), problem.design.stratum_codes)
     usage[:, len(asked) : n_found] = found.usage[:, left]
@@ -115,21 +121,8 @@ def _started(found: Found, problem: Problem, most: int) -> Draft:
 
 
 def _at_target_levels(draft: Draft, problem: Problem) -> Draft:
-    """Scale and shift each concept's logit to its target's mean and spread, in each stratum."""
     assert draft.targets is not None
-    strata = problem.design.stratum_codes[problem.training]
-    kernel = draft.weights["linear"]["kernel"]
-    sums = draft.inputs_of(problem, problem.training) @ (kernel * expit(gate_logits(draft.weights)))
-    targets = draft.targets[problem.training]
-    sum_means, sizes = means_by(sums, strata, problem.design.n_strata)
-    target_means, _ = means_by(targets, strata, problem.design.n_strata)
-    scale = (targets - target_means[strata]).std(axis=0) / ((sums - sum_means[strata]).std(axis=0) + _TINY)
-    shifts = target_means - scale * sum_means
-    bias = np.median(shifts[sizes > 0], axis=0)
-    weights = with_arrays(draft.weights, "linear", kernel=kernel * scale, bias=bias)
-    if problem.design.strata is not None:
-        weights = with_arrays(weights, "strata", offset=(shifts - bias) * (sizes[:, None] > 0))
-    return replace(draft, weights=weights)
+    return at_levels(draft, problem, draft.targets)
 
 
 def _stages(problem: Problem, draft: Draft) -> tuple[Stage, Stage]:

@@ -1,9 +1,13 @@
 """Group cells without a label, for the summaries that a model otherwise keeps by class."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..._core.codes import centred_within, compact, means_by
 from ..._core.linear import closeness, k_means, leading_directions
+from ..draft import Draft
+from ..problem import Problem
 
 _COMPONENTS = 20
 _BATCH_STATES = 12  # few, so that a cluster cannot be spent on each batch
@@ -14,6 +18,12 @@ _SHIFT_ROUNDS = 8
 def states_of(scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """About one cluster for each concept, and as many for their combinations."""
     return k_means(scores, _at_most(2 * scores.shape[1], len(scores)), rng)
+
+
+def with_states(problem: Problem, draft: Draft, rng: np.random.Generator) -> Problem:
+    """Clusters of the scores stand in for classes, so that novelty and new batches have profiles to go by."""
+    states = states_of(draft.scores_of(problem, np.arange(len(problem.rows))), rng)
+    return replace(problem, design=replace(problem.design, codes=states, n_codes=int(states.max()) + 1))
 
 
 def states_across(values: np.ndarray, batches: np.ndarray, rng: np.random.Generator) -> np.ndarray:

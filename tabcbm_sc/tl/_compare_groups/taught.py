@@ -13,7 +13,6 @@ import pandas as pd
 from ..._core.codes import compact, indicator, means_by
 from ..._data.conventions import names_cells
 from ..._model.model import ON
-from ..._model.parts import Params
 from ..._store.read import Result
 from ..._study.variables import Variable
 from .._scores_to_obs import copied_columns
@@ -71,16 +70,20 @@ def _seen_cells(result: Result, study: GroupStudy, new_samples: bool) -> np.ndar
     suspect = split.isin(["train", "validation"]).to_numpy()
     if new_samples and suspect.any():
         raise ValueError(f"`new_samples=True`, but {suspect.sum()} of these cells were in the fit.")
-    if not new_samples and not _was_tested_by_sample(result.model.params):
+    if not new_samples and not _was_tested_by_sample(result):
         suspect = suspect | split.isna().to_numpy()
     samples = study.samples.codes
     return np.isin(samples, np.unique(samples[suspect]))
 
 
-def _was_tested_by_sample(params: Params) -> bool:
+def _was_tested_by_sample(result: Result) -> bool:
     """Such a fit lists no gene for a label without meaning, so it has no quirks to carry to a query."""
+    params = result.model.params
     is_strict = params.fdr is not None and params.fdr <= _USUAL_FDR
-    return bool(params.group_key) and is_strict and not (params.is_published or params.n_supervised)
+    has_untested_lists = params.is_published or not {"label", "free"}.issuperset(
+        result.uns["concepts"].get("origin", [])
+    )
+    return bool(params.group_key) and is_strict and not has_untested_lists
 
 
 def _labels(result: Result, study: GroupStudy) -> list[Variable]:

@@ -1,0 +1,1 @@
+"""Refit a stored model after its lists have been edited."""

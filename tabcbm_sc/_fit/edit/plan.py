@@ -1,0 +1,13 @@
+"""What each concept of an edited model is to be."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Wanted(NamedTuple):
+    name: str
+    sources: tuple[int, ...]  # the stored concepts that it comes from; none if it is new
+    members: np.ndarray  # marks its list among the model's features
+    is_changed: bool  # whether it is other than one stored concept with its list
+    signs: np.ndarray | None = None  # of its genes' weights, if the user gave them
