@@ -47,8 +47,8 @@ def test_the_methods_state_the_design_of_donors(page_of):
     split = adata.obs["tabcbm_split"].value_counts()
     for statement in (
         "to predict “status” (2 classes), within the levels of “label”",
-        "compared with “healthy” in 3 strata, with “donor” as the unit of replication (unpaired, n = 12)",
-        "3 of 3 comparisons passed",
+        "compared with “healthy” in 3 strata, with “donor” as the unit of replication, unpaired, n = 12",
+        "significant comparisons: 3 of 3",
         f"Of the {get.features_df(adata)['feature'].nunique()} genes listed for the label, all passed",
         f"trained on {split['train']} cells and validated on {split['validation']} others, split by “donor”",
         f"accuracy was {uns['metrics']['accuracy']:.1%}",

@@ -8,6 +8,7 @@ from ._explanation import explanation
 from ._features import masks, top_features
 from ._genes import genes
 from ._groups import groups
+from ._panel import panel_sizes
 from ._proposals import proposals
 from ._report import report
 from ._trend import trend
@@ -24,6 +25,7 @@ __all__ = [
     "history",
     "interventions",
     "masks",
+    "panel_sizes",
     "proposals",
     "report",
     "scores",

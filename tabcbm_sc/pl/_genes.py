@@ -28,6 +28,8 @@ _ROWS = 48
 _LEAST_GENES = 2
 _MOST_GENES = 10
 _TILE = Inches(0.19, 0.165)
+# A rare type's markers lie many deviations out, and would leave all other dots white.
+_LARGEST_Z = 3
 _TITLE_LETTERS = 34
 _TITLE_GAP = 0.18  # inches from the genes' names
 
@@ -138,7 +140,9 @@ def _draw_levels(
     shares[rows] = levels.shares
     nouns = f"{result.row_noun.capitalize()}s"
     if levels.is_centred:
-        dots(ax, means, shares, "Mean z-score", cmap=DIVERGING, norm=CenteredNorm())
+        largest = np.abs(np.nan_to_num(means)).max() or 1
+        title = "Mean z-score" if largest <= _LARGEST_Z else f"Mean z-score,\nup to ±{_LARGEST_Z}"
+        dots(ax, means, shares, title, cmap=DIVERGING, norm=CenteredNorm(halfrange=min(largest, _LARGEST_Z)))
         share_key(ax, f"{nouns} above\nthe mean", n_rows=n_rows)
         return
     if scale:

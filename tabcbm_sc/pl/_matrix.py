@@ -42,7 +42,7 @@ _SMALLEST_DOT = 3
 _LARGEST_DOT = 110
 # With this many rows the key of sizes fits below the colour bar. With fewer it goes next to it.
 _ROWS_FOR_BOTH_KEYS = 11
-_SIZE_KEY_WIDTH = 0.7  # inches
+_SIZE_KEY_WIDTH = 0.85  # inches
 # The sizes that the key of a dot plot shows, as shares of the largest.
 EXAMPLE_SIZES = (0.1, 0.5, 1.0)
 # A row that is high in this share of the columns, and in so many, would cut a diagonal in two.
@@ -94,8 +94,10 @@ def axis_names(names: Iterable[object]) -> list[str]:
 
 def side_for(names: list[str], inches: float) -> float:
     """The length of an axis that gives each name these ``inches``, or more if names have several lines."""
-    if most_lines(names) > 1:
-        inches = max(inches, LINE_HEIGHT * most_lines(names) + _BETWEEN_NAMES)
+    # Two neighbours each reach halfway to the other.
+    lines = np.convolve([most_lines([name]) for name in names], [0.5, 0.5]).max()
+    if lines > 1:
+        inches = max(inches, LINE_HEIGHT * lines + _BETWEEN_NAMES)
     return min(len(names), _MOST_NAMES) * inches
 
 
@@ -174,7 +176,7 @@ def size_key(ax: Axes, examples: Mapping[str, float], title: str, *, n_rows: int
         "alignment": "left",
         "handletextpad": 0.2,
         "borderaxespad": 0,
-        "bbox_to_anchor": (0.06, -1.12) if n_rows >= _ROWS_FOR_BOTH_KEYS else (0.75, 0.04),
+        "bbox_to_anchor": (0.06, -1.12) if n_rows >= _ROWS_FOR_BOTH_KEYS else (0.88, 0.04),
         "bbox_transform": beside(ax),
     }
     legend(ax, handles, list(examples), style, title)

@@ -62,8 +62,8 @@ def _fit(result: Result) -> list[str]:
         sentences.append(f"It was corrected for shifts between the levels of {_quoted(params.batch_key)}.")
     if params.exclude_genes:
         sentences.append(f"These {nouns} or their families were excluded: {listing(params.exclude_genes)}.")
-    if params.n_genes:
-        sentences.append(f"It was limited to a panel of at most {params.n_genes:,} {nouns}.")
+    if model.panel is not None:
+        sentences.append(f"It was limited to a panel of {_counted(model.panel.sum(), result.feature_noun)}.")
     return sentences
 
 
@@ -96,8 +96,8 @@ def _design(result: Result, part: TestedPart) -> str:
         tested += f" in {part.n_strata} {'stratum' if part.n_strata == 1 else 'strata'}"
     if part.is_pooled:
         tested += " and in all together"
-    outcome = f"{comparisons['significant'].sum()} of {_counted(len(comparisons), 'comparison')} passed"
-    return f"{tested}, {_units(result, part)}; {outcome}.{_of_some_cells(part)}"
+    outcome = f"significant comparisons: {comparisons['significant'].sum()} of {len(comparisons)}"
+    return f"{tested}, {_units(result, part)} ({outcome}).{_of_some_cells(part)}"
 
 
 def _units(result: Result, part: TestedPart) -> str:
@@ -106,7 +106,7 @@ def _units(result: Result, part: TestedPart) -> str:
     sizes = part.comparisons["n_units"]
     n = f"{sizes.min():,}" if sizes.nunique() == 1 else f"{sizes.min():,} to {sizes.max():,}"
     pairing = "paired" if part.is_paired else "unpaired"
-    return f"with {_quoted([SEPARATOR.join(part.unit_keys)])} as the unit of replication ({pairing}, n = {n})"
+    return f"with {_quoted([SEPARATOR.join(part.unit_keys)])} as the unit of replication, {pairing}, n = {n}"
 
 
 def _of_some_cells(part: TestedPart) -> str:
@@ -114,9 +114,9 @@ def _of_some_cells(part: TestedPart) -> str:
     if not n_tested:
         return ""
     n_passed = len(part.table) - len(part.comparisons)
-    outcome = f"{n_passed} of {_counted(n_tested, 'test')} passed"
-    genes = ", and the genes of those were then tested by cell" if n_passed else ""
-    return f" Programs that only some cells of a stratum run were tested at the same unit; {outcome}{genes}."
+    outcome = f"significant: {n_passed} of {n_tested}"
+    genes = ", and their genes by cell" if n_passed else ""
+    return f" Programs that only some cells of a stratum run were tested at the same unit ({outcome}){genes}."
 
 
 def _tests(result: Result) -> list[str]:
@@ -175,7 +175,7 @@ def _validation(result: Result, parts: list[TestedPart]) -> list[str]:
     row = result.row_noun
     split = row if metrics["unit"] == "cell" else _quoted([metrics["unit"]])
     held = f"{metrics['n_validation']:,} others, split by {split}"
-    trained = f"The model was trained on {_counted(metrics['n_train'], row)} and validated on {held}"
+    trained = f"The network was trained on {_counted(metrics['n_train'], row)} and validated on {held}"
     if not result.model.has_label:
         return [f"{trained}. The latter also decided which concepts to keep."]
     if result.model.is_regression:
