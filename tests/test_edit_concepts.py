@@ -167,7 +167,7 @@ def test_a_table_can_be_edited():
     frame = pd.DataFrame(rng.normal(size=(600, 5)), columns=list("abcde"))
     frame["y"] = frame["a"] + frame["b"] + 0.1 * frame["e"] ** 2
     table = fit(
-        tcb.pp.from_dataframe(frame, label="y"),
+        tcb.pp.from_dataframe(frame, obs_keys="y"),
         "y",
         n_concepts=1,
         config=tcb.Config(steps=100, embedding_size=0),

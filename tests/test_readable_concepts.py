@@ -148,7 +148,7 @@ def test_fixed_sets_of_columns():
     frame["y"] = frame["a"] - frame["b"] + frame["c"] > 0
     options = {"gene_sets": {"Two": ["a", "b", "e"]}, "gene_set_mode": "fixed", "n_concepts": "auto"}
     table = fit(
-        tcb.pp.from_dataframe(frame, label="y"),
+        tcb.pp.from_dataframe(frame, obs_keys="y"),
         "y",
         config=tcb.Config(steps=200, embedding_size=0),
         **options,

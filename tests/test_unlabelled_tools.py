@@ -136,7 +136,7 @@ def test_cells_are_grouped_by_a_conventional_column_or_else_by_their_leading_con
     free.obsm["X_tabcbm"][:200, 1] = 0.9
     ax = tcb.pl.scores(free, show=False)
     assert ax.get_xlabel() == "leading concept"
-    assert columns_of(ax) == ["concept_1", "None above 0.5"]
+    assert columns_of(ax) == [free.uns["tabcbm"]["concepts"]["title"][1], "None above 0.5"]
     assert tcb.pl.embedding(free, concepts=[], show=False).get_title() == "leading concept"
 
 

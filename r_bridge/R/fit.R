@@ -23,7 +23,11 @@
 #'   each donor with many values, such as age.
 #' * `known_concepts`: annotations that supervise concepts, holding 0, 1 or `NA`: columns of the metadata,
 #'   a reduction, or a data frame. `align_to` takes programs to compare with, in the same forms.
-#' * `gene_sets`: a named list or a GMT file. Each set starts a concept.
+#' * `gene_sets`: a named list or a GMT file. Each set starts a concept, which keeps the set's name only while it
+#'   is still that set. With `gene_set_mode = "fixed"`, it reads exactly the set's genes.
+#' * `exclude_genes`: genes never to list, or the families `"ribosomal"`, `"mitochondrial"`, `"sex"`, `"hemoglobin"`
+#'   and `"immune_receptor"`.
+#' * `n_genes`: choose a panel of at most so many genes, with those of `include_genes`. See [panel_genes()].
 #' * `group_key`: the donor column. Genes are tested between donors, or inside them if they are paired, and no
 #'   donor is in both training and validation. By default it is found among all columns of the metadata, whatever
 #'   its name, and a message says which it is. `NULL` tests and splits by cell.
@@ -115,6 +119,7 @@ announce_row_numbers <- function(x, source) {
 #' @param path The file to write. A failure leaves what was there.
 #' @param overwrite Whether to replace an existing file.
 #' @param direction List the genes that rise with the score (`"up"`), that fall (`"down"`), or `"both"`.
+#' @param samples Whether the report draws each donor's mean score, without its name.
 #' @return `path`, invisibly.
 #' @examples
 #' \dontrun{
@@ -134,8 +139,8 @@ write_concept_genes <- function(x, path, direction = "up", overwrite = FALSE, ke
 
 #' @rdname write_tabcbm_model
 #' @export
-tabcbm_report <- function(x, path, overwrite = FALSE, key = "tabcbm") {
-  write_file("value", "pl.report", scored_cells(x, key, embeddings = TRUE), path, overwrite, key)
+tabcbm_report <- function(x, path, overwrite = FALSE, key = "tabcbm", samples = TRUE) {
+  write_file("value", "pl.report", scored_cells(x, key, embeddings = TRUE), path, overwrite, key, samples = samples)
 }
 
 write_file <- function(action, name, adata, path, overwrite, key, ...) {

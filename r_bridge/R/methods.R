@@ -87,7 +87,7 @@ summary.tabcbm_result <- function(object, ...) {
   }
   leading <- function(name) {
     genes <- object$genes[object$genes$concept == name, ]
-    genes <- utils::head(genes[order(-abs(genes$loading)), ], 4)
+    genes <- genes[rank(-abs(genes$loading), ties.method = "first") <= 4, ]
     toString(paste0(genes$feature, ifelse(genes$loading < 0, " (-)", "")))
   }
   concepts <- cbind(object$concepts, leading = vapply(object$concepts$name, leading, "", USE.NAMES = FALSE))

@@ -6,10 +6,12 @@
 #' @param x A fitted object, or a table from [cross_validate()] or [explain_predictions()].
 #' @param type For a fitted object: `"top_features"` (the default), `"masks"`, `"scores"` (by group),
 #'   `"embedding"`, `"alignment"`, `"enrichment"`, `"confusion"`, `"history"`, `"interventions"`, `"stability"`,
+#'   `"genes"` (the leading genes' expression by group), `"trend"` (scores `along` a pseudotime or dose),
 #'   `"groups"` (a dot for each sample, with the test of [compare_groups()]) or `"proposals"`.
 #' @param ... Options of the Python function of that name in `pl`, such as `concepts` (names, or numbers from
 #'   1), `groupby`, `n_features`, or `basis` (a reduction). `"groups"` needs `groupby` and `sample_key`, and takes
 #'   the other options of [compare_groups()]. A table of folds takes `metric`, such as `"sample_auc"`.
+#'   One with several `n_genes` is drawn as `"panel_sizes"`.
 #' @param file A `.png`, `.pdf` or `.svg` file to write instead of drawing.
 #' @param overwrite Whether to replace that file if it exists.
 #' @param dpi Pixels an inch.
@@ -38,6 +40,7 @@ plot_concepts <- function(x, type = NULL, ..., file = NULL, overwrite = FALSE, d
 
 table_plot <- function(x, type, options) {
   fitting <- c("cross_validation", "explanation")[c("fold", "contribution") %in% names(x)]
+  if (length(unique(stats::na.omit(x[["n_genes"]]))) > 1) fitting <- c("panel_sizes", fitting)
   if (!length(fitting)) abort("`x` must be a table from `cross_validate()` or `explain_predictions()`.")
   list(type = check_choice(type %||% fitting[1], "type", fitting), data = x, options = options)
 }
@@ -57,14 +60,14 @@ object_plot <- function(x, type, options, key) {
     cells_to_compare(x, key, options[["groupby"]])
   } else {
     label <- c(result$params$label_key, options[["label_key"]], options[["groupby"]])
-    scored_cells(x, key, embeddings = type %in% c("embedding", "proposals"), label = label)
+    scored_cells(x, key, values = type == "genes", embeddings = type %in% c("embedding", "proposals"), label = label)
   }
   list(type = type, data = adata, options = c(python_options(x, options), key = key))
 }
 
 fit_plots <- c(
   "top_features", "masks", "scores", "embedding", "alignment", "enrichment", "confusion", "history",
-  "interventions", "stability", "groups"
+  "interventions", "stability", "groups", "genes", "trend"
 )
 
 figure_format <- function(file, overwrite) {

@@ -34,14 +34,15 @@ predict_anew <- "Score all cells with one model: `predict_tabcbm(x, reference)`.
 #' These functions need no Python, so they also work on a saved object where it is not installed.
 #'
 #' @param x What [run_tabcbm()] or [predict_tabcbm()] returned.
-#' @param concepts Names, or numbers from 1. By default all.
+#' @param concepts Names, titles, or numbers from 1. By default all.
 #' @param key The name of the result.
 #' @return
 #' * `concept_scores()`: a matrix of cells by concepts, from 0 to 1.
 #' * `concept_activity()`: the same before they saturate, for graded questions such as dose or time. A score is
 #'   0.5 where its activity is 0.
-#' * `concept_genes()`: a data frame with a row for each gene of each `concept`: the `feature`, its `mask`
-#'   value, its `loading`, which is positive if the gene rises with the score, and its `qval` in the test of the
+#' * `concept_genes()`: a data frame with a row for each gene of each `concept`, from the most raised to the most
+#'   lowered: the `title`, the `feature`, its `mask` value, its `loading`, which is positive if the gene rises with the
+#'   score, its `weight` in the model, and its `qval` in the test of the
 #'   label that the concept explains. That is `NA` for other concepts, and absent from fits without tests.
 #' * `concept_masks()`, `concept_loadings()`: matrices of all genes by concepts. A gene belongs to a concept
 #'   from a mask value of 0.5 up.
@@ -49,7 +50,7 @@ predict_anew <- "Score all cells with one model: `predict_tabcbm(x, reference)`.
 #' * `concept_enrichment()`: the tests of [enrich_concepts()].
 #' * `tabcbm_result()`: a list with the table of `concepts`, the `metrics` on validation cells, the `classes`,
 #'   the `study` in a sentence, the `evidence` with a row for each comparison, the `params` and the model. It
-#'   prints as a summary. A concept's `origin` is `"label"`, `"free"`, `"gene_set"` or `"known"`.
+#'   prints as a summary. A concept's `origin` is `"label"`, `"free"`, `"gene_set"`, `"known"` or `"edited"`.
 #' @examples
 #' \dontrun{
 #' tabcbm_result(pbmc)
@@ -91,7 +92,9 @@ concept_genes <- function(x, concepts = NULL, key = "tabcbm") {
   chosen <- if (is.numeric(concepts)) {
     known[check_positions(concepts, "concepts", length(known))]
   } else {
-    vapply(as.character(concepts), check_choice, "", "concepts", known)
+    concepts <- as.character(concepts)
+    titled <- known[match(concepts, result$concepts[["title"]])]
+    vapply(ifelse(concepts %in% known | is.na(titled), concepts, titled), check_choice, "", "concepts", known)
   }
   rows <- order(match(result$genes$concept, chosen), na.last = NA)
   `row.names<-`(result$genes[rows, ], NULL)

@@ -18,6 +18,7 @@ r_terms <- c(
   "`tl\\.tabcbm`" = "`run_tabcbm()`",
   "`tl\\.predict\\(adata, adata\\)`" = "`predict_tabcbm(x, x)`",
   "`tl\\.predict[^`]*`" = "`predict_tabcbm()`",
+  "`get\\.panel_df`" = "`panel_genes()`",
   "`tl\\.enrich`" = "`enrich_concepts()`",
   "`tl\\.explain`" = "`explain_predictions()`",
   "`tl\\.align`" = "`align_concepts()`",

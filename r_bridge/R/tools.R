@@ -25,12 +25,12 @@ python_value <- function(name, args, options) decode(call_python("value", name, 
 
 #' Name concepts after known gene sets
 #'
-#' Tests each concept's genes for each set, against the genes that the fit could use. A concept takes the
-#' name of its best significant set.
+#' Tests each concept's genes for each set, against genes of like expression. A concept takes the name of its best
+#' significant set, if they share enough genes.
 #'
 #' @inheritParams concept_scores
-#' @param gene_sets A named list of genes, the path of a GMT file, or a data frame with the columns `source`
-#'   and `target`.
+#' @param gene_sets A named list of genes, the path of a GMT file, or a data frame with the columns `source`,
+#'   `target` and optionally a signed `weight`.
 #' @param direction Test the genes that rise with the score (`"up"`), that fall (`"down"`), or `"both"`.
 #' @return `x` with the new names. [concept_enrichment()] returns the tests.
 #' @examples
@@ -41,6 +41,64 @@ python_value <- function(name, args, options) decode(call_python("value", name, 
 enrich_concepts <- function(x, gene_sets, direction = "up", key = "tabcbm") {
   update_fit(x, key, "tl.enrich", list(gene_sets = gene_sets, direction = direction))
 }
+
+#' Drop, merge, rewrite or rename concepts
+#'
+#' The edits apply in the order of the arguments. The changed concepts and the label predictor are then refitted on
+#' the fit's own split, with all lists fixed. Other concepts keep their names, genes and weights.
+#'
+#' @inheritParams concept_scores
+#' @param x The object that was fitted, with all its cells and genes. Renaming works on a query too.
+#' @param drop Concepts to remove: names, titles, or numbers from 1.
+#' @param merge A list of such vectors. Each becomes one concept, with all their genes and the first one's name.
+#' @param genes A named list with the exact genes of some concepts. A new name adds a concept, whose genes all raise
+#'   its score. To set each gene's direction, give a named vector of signed weights.
+#' @param remove_genes Genes to take out of every list, or families as in `exclude_genes` of [run_tabcbm()].
+#' @param rename New names, named by the old ones. This alone refits nothing.
+#' @inheritParams run_tabcbm
+#' @return `x` with the result written anew. `tabcbm_result(x)$edits` has a row for each edit so far, with the
+#'   validation `metric` `before` and `after` its call. Columns of the reduction, such as `tabcbm_3`, go by position.
+#' @examples
+#' \dontrun{
+#' pbmc <- edit_concepts(pbmc, drop = "concept_3", remove_genes = "ribosomal", rename = c(concept_1 = "Monocyte"))
+#' pbmc <- edit_concepts(pbmc, genes = list(Interferon = c("ISG15", "IFI6", "MX1")))
+#' }
+#' @export
+edit_concepts <- function(x, drop = NULL, merge = NULL, genes = NULL, remove_genes = NULL, rename = NULL,
+                          key = "tabcbm", seed = 0) {
+  result <- fit_result(x, key)
+  chosen <- function(concepts, name) as.list(from_zero(concepts, name, nrow(result$concepts)))
+  if (!is.null(merge) && !is.list(merge)) merge <- list(merge)
+  options <- list(
+    drop = chosen(drop, "drop"), merge = lapply(unname(merge), chosen, "merge"),
+    genes = if (length(genes)) lapply(by_concept(genes, "genes"), gene_list),
+    remove_genes = as.list(unname(remove_genes)), rename = if (length(rename)) by_concept(rename, "rename"),
+    key = key, rng = seed
+  )
+  update_object(x, key, result$source, "tl.edit_concepts", options = options, values = has_values(x, result$source))
+}
+
+by_concept <- function(values, name) {
+  if (is.null(names(values)) || !all(nzchar(names(values))) || anyDuplicated(names(values))) {
+    abort("Each entry of `", name, "` must be named after another concept.")
+  }
+  as.list(values)
+}
+
+# Only weights are told by their names.
+gene_list <- function(genes) as.list(if (is.numeric(genes)) genes else as.character(genes))
+
+#' The genes of a panel
+#'
+#' @inheritParams concept_scores
+#' @return For a fit with `n_genes`, a data frame with a row for each gene to measure: the `feature`, the number of
+#'   concepts that list it, and whether `include_genes` named it. A gene in no list still counts in a cell's total.
+#' @examples
+#' \dontrun{
+#' panel_genes(run_tabcbm(pbmc, "cell_type", n_genes = 50))
+#' }
+#' @export
+panel_genes <- function(x, key = "tabcbm") python_value("get.panel_df", list(scored_cells(x, key)), list(key = key))
 
 #' Correlate concepts with known programs
 #'
@@ -151,7 +209,7 @@ compare_groups <- function(x, groupby, sample_key, ..., reference = NULL, regres
 #'
 #' @inheritParams run_tabcbm
 #' @param n_folds The number of folds.
-#' @param ... Options of [run_tabcbm()]. Several values of `n_concepts` are tried in turn.
+#' @param ... Options of [run_tabcbm()]. Several values of `n_concepts` or `n_genes` are tried in turn.
 #' @return A data frame for [plot_concepts()], with a row for each `model`, `n_concepts` and `fold`. For a
 #'   label of whole samples it also has `sample_auc`, which is pooled over the folds.
 #' @examples

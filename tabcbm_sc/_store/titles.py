@@ -12,6 +12,7 @@ from .gene_lists import gene_lists
 
 # The name of a concept that no one has named.
 NUMBERED = re.compile(r"concept_\d+")
+_EMPTY = "Empty"  # the title of one that lists nothing
 _GENES = 2
 _MOST_GENES = 4  # to tell two titles apart
 _NAMED_LEVELS = 2  # others are counted
@@ -29,16 +30,16 @@ def titles_of(model: Model, concepts: pd.DataFrame) -> np.ndarray:
         for name, marked in zip(names, _marked(model, is_free), strict=True)
     ]
     flags = concepts.get("flag", [""] * len(names))
-    genes = [model.features.symbols[listed].tolist() for listed in gene_lists(model, most=_MOST_GENES)]
+    genes = [_spelled(model, *listed) for listed in enumerate(gene_lists(model, most=_MOST_GENES))]
     titles = [""] * len(names)
     unsettled = list(range(len(names)))
     for n_genes in range(_GENES, _MOST_GENES + 1):
         for one in unsettled:
-            titles[one] = _title(heads[one], genes[one][:n_genes]) or names[one]
+            titles[one] = _title(heads[one], genes[one][:n_genes]) or _EMPTY
         counts = Counter(titles)
         unsettled = [one for one, title in enumerate(titles) if counts[title] > 1]
-    for one in unsettled:
-        titles[one] = f"{titles[one]} #{one}"
+    for number, one in enumerate(unsettled, 1):
+        titles[one] = f"{titles[one]} #{number}"
     return np.array([f"{t} [{flag}]" if flag else t for t, flag in zip(titles, flags, strict=True)], object)
 
 
@@ -58,6 +59,15 @@ def with_titles(model: Model, concepts: pd.DataFrame) -> pd.DataFrame:
     titled = concepts.drop(columns="title", errors="ignore")
     titled.insert(1, "title", pd.Series(titles_of(model, concepts), concepts.index, object))
     return titled
+
+
+def _spelled(model: Model, concept: int, features: np.ndarray) -> list[str]:
+    """A gene that falls with the score says so. A table's column may be a category, which has no direction."""
+    falls = (model.loadings[features, concept] < 0) & (not model.is_table)
+    return [
+        f"low {name}" if low else name
+        for name, low in zip(model.features.symbols[features], falls, strict=True)
+    ]
 
 
 def _title(head: str, genes: list[str]) -> str:

@@ -18,7 +18,7 @@ _SAME_NAME = (
     *("known_concepts", "gene_sets", "align_to", "group_key", "batch_key", "within", "config"),
     *("min_confidence", "categorical", "special_values", "label", "id", "ignore", "metadata_id"),
     *("fdr", "covariates", "control", "regression", "key", "key_added", "overwrite", "as_is"),
-    "extra_concepts",
+    *("extra_concepts", "gene_set_mode", "n_genes", "include_genes", "exclude_genes"),
 )
 _FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAME} | {
     "label_key": "--label",

@@ -29,7 +29,8 @@ from ._summary import summary
 # The options that go to `tl.tabcbm` as they are.
 _PASSED_ON = (
     *("n_concepts", "sparsity", "layer", "use_raw", "gene_symbols", "preprocess", "regression"),
-    *("extra_concepts", "gene_sets", "fdr", "n_runs", "rng"),
+    *("extra_concepts", "gene_sets", "gene_set_mode", "fdr", "n_runs", "rng"),
+    *("n_genes", "include_genes", "exclude_genes"),
 )
 
 
@@ -82,7 +83,7 @@ def _write_outputs(adata: AnnData, args: Namespace) -> None:
     if args.report is not None:
         from .. import pl
 
-        pl.report(adata, args.report, key=args.key, overwrite=args.overwrite)
+        pl.report(adata, args.report, samples=args.samples, key=args.key, overwrite=args.overwrite)
         announce(f"Wrote {args.report}")
 
 

@@ -4,8 +4,9 @@ import argparse
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
+from .._data.families import FAMILIES
 from ._console import as_typed, printable
 
 # argparse has no public name for a group of options.
@@ -66,6 +67,10 @@ def _count_or_auto(text: str) -> float | str:
         raise argparse.ArgumentTypeError(f"must be a whole number or 'auto', not {text!r}") from None
 
 
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in as_typed(text).split(",") if name.strip()]
+
+
 def _separator(text: str) -> str:
     if text in {"tab", r"\t"}:
         return "\t"
@@ -104,6 +109,7 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add("--out", type=_path, required=True, metavar="OUT.h5ad", help="the data with the results")
     add("--model", type=_path, metavar="FILE", help="also save a small model file, for `tabcbm predict`")
     add("--report", type=_path, metavar="PAGE.html", help="also save a report")
+    add("--no-samples", dest="samples", action="store_false", help="draw no donor's scores in the report")
     _model(parser)
 
     add = _matrix(parser).add_argument
@@ -134,6 +140,15 @@ def _model(parser: argparse.ArgumentParser) -> None:
     )
     _columns(group, "--known-concepts", "a 0/1 annotation to supervise a concept with, or an obsm key")
     add("--gene-sets", type=_path, metavar="FILE.gmt", help="gene sets that start concepts")
+    add(
+        "--gene-set-mode",
+        choices=("prior", "fixed"),
+        help="whether a set's concept may drop and gain genes, or reads exactly that set (prior)",
+    )
+    add("--n-genes", type=int, metavar="N", help="choose a panel of at most N features, and read only those")
+    by_name: dict[str, Any] = {"action": "extend", "type": _names, "metavar": "NAME,..."}
+    add("--include-genes", **by_name, help="features that the panel must have")
+    add("--exclude-genes", **by_name, help=f"features never to list, or the families {', '.join(FAMILIES)}")
     _columns(group, "--align-to", "a known program to correlate the scores with, or an obsm key")
     _columns(group, "--group-key", "donor or sample: tested and held out as a whole; 'none' for rows (auto)")
     _columns(group, "--batch-key", "technical batch; concepts are learnt net of it")

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .. import get
 from .._data.table import CATEGORIES, listed
+from .._store.gene_lists import gene_lists
 from .._store.read import Result, read
 from ._console import printable
 
@@ -20,7 +21,7 @@ def summary(adata: AnnData, key: str) -> str:
     result = read(adata, key)
     concepts = result.uns["concepts"]
     noun = result.feature_noun
-    columns: dict[str, Iterable[object]] = {"concept": result.names}
+    columns: dict[str, Iterable[object]] = {"concept": result.names, "title": result.titles}
     if "origin" in concepts:
         columns["origin"] = concepts["origin"]
     if "coherence" in concepts:
@@ -29,9 +30,12 @@ def summary(adata: AnnData, key: str) -> str:
         shares = zip(concepts["share"], concepts["share_of"], strict=True)
         columns["share"] = ["" if pd.isna(share) else f"{share:.0%} of {cells}" for share, cells in shares]
     columns |= _best_matches(result.uns["alignment"])
-    columns[f"{noun}s"] = concepts["n_features"]
+    are_capped = concepts.get("capped", [False] * len(concepts))
+    sizes = zip(concepts["n_features"], are_capped, strict=True)
+    columns[f"{noun}s"] = [f"{size} (cut)" if is_capped else size for size, is_capped in sizes]
     columns[f"top {noun}s"] = _top_features(result)
-    return "\n".join([*_aligned_lines(columns), "", *_evidence_lines(result), _validation_line(result)])
+    notes = [*_evidence_lines(result), *_panel_lines(result), _validation_line(result)]
+    return "\n".join([*_aligned_lines(columns), "", *notes])
 
 
 def _best_matches(alignment: pd.DataFrame) -> dict[str, Iterable[object]]:
@@ -46,18 +50,25 @@ def _best_matches(alignment: pd.DataFrame) -> dict[str, Iterable[object]]:
     }
 
 
-def _top_features(result: Result) -> pd.Series:
+def _top_features(result: Result) -> list[str]:
     """For each concept, its strongest features as one text."""
     adata = result.adata
-    features = get.features_df(adata, key=result.slots.key)
+    model = result.model
     has_categories = [bool(categories) for categories in listed(adata.var, CATEGORIES)]
-    has_order = ~features["feature"].isin(adata.var_names[has_categories])
-    is_low = (features["loading"] < 0) & has_order
-    signed = features["feature"].astype(str) + is_low.map({True: " (low)", False: ""})
-    strongest_first = features["loading"].abs().sort_values(ascending=False).index
-    by_concept = signed[strongest_first].groupby(features["concept"])
-    top = by_concept.agg(lambda names: ", ".join(names[:_N_NAMED]))
-    return top.reindex(result.names, fill_value="")
+    has_order = ~np.isin(model.features.symbols, adata.var_names[has_categories])
+    suffixes = np.where((model.loadings < 0) & has_order[:, None], " (low)", "")
+    return [
+        ", ".join(f"{model.features.symbols[one]}{suffixes[one, concept]}" for one in features)
+        for concept, features in enumerate(gene_lists(model, most=_N_NAMED))
+    ]
+
+
+def _panel_lines(result: Result) -> list[str]:
+    panel = result.model.panel
+    if panel is None:
+        return []
+    names = ", ".join(result.model.features.symbols[panel])
+    return [printable(f"Panel of {panel.sum()} {result.feature_noun}s: {names}")]
 
 
 def _aligned_lines(columns: Mapping[str, Iterable[object]]) -> list[str]:

@@ -79,7 +79,10 @@ def explain(
         "baseline": found.baseline[owners],
         "log_odds": found.log_odds[owners],
     }
-    return pd.DataFrame(table, copy=False)
+    frame = pd.DataFrame(table, copy=False)
+    if not by_feature:  # for `pl.explanation`
+        frame.attrs["titles"] = dict(zip(result.names, result.titles, strict=True))
+    return frame
 
 
 def _spelled(names: np.ndarray, codes: np.ndarray) -> pd.Index:

@@ -41,6 +41,8 @@ def _renumbered_proposals(uns: Uns, first: int) -> Uns:
 
 
 def _renumbered_fit(uns: Uns, key: str, first: int) -> Uns:
+    if "edits" in uns:  # its names no longer follow the positions, and its record cites them
+        return uns
     n_supervised = model_in(uns, key).params.n_supervised
     names = _concept_names(uns["concepts"]["name"], n_supervised, first)
     renumbered = {**uns, "concepts": uns["concepts"].assign(name=names)}
