@@ -39,8 +39,10 @@ def jobs(monkeypatch):
 
     def collect(job):
         collected.append(job)
-        outcome = run(job) if job.is_baseline else cross_validation.Outcome({"model": "tabcbm"}, [], None)
-        return outcome._replace(samples=None)
+        (outcome,) = (
+            run(job) if job.is_baseline else [cross_validation.Outcome({"model": "tabcbm"}, [], None)]
+        )
+        return [outcome._replace(samples=None)]
 
     monkeypatch.setattr("tabcbm_sc.tl._cross_validate.run_job", collect)
     return collected
@@ -147,13 +149,18 @@ def test_jobs_are_independent_and_can_be_pickled(adata, jobs):
     np.testing.assert_array_equal(again["log_loss"].dropna(), table["log_loss"].dropna())
 
 
+def test_extra_concepts_are_not_fitted(adata, jobs):
+    tcb.tl.cross_validate(adata, "status", n_folds=2, extra_concepts=3)
+    assert [job.request.extra_concepts for job in jobs] == [0] * 4
+
+
 def test_a_pickled_job_gives_the_same_result(adata, monkeypatch):
     run = cross_validation.run_job
 
     def twice(job):
-        sent, outcome = pickle.dumps(job), run(job)
-        np.testing.assert_equal(run(pickle.loads(sent)).row, outcome.row)
-        return outcome
+        sent, outcomes = pickle.dumps(job), run(job)
+        np.testing.assert_equal(run(pickle.loads(sent))[0].row, outcomes[0].row)
+        return outcomes
 
     monkeypatch.setattr("tabcbm_sc.tl._cross_validate.run_job", twice)
     assert len(tcb.tl.cross_validate(adata, "status", n_folds=2, n_concepts=1, config=QUICK)) == 4

@@ -67,7 +67,7 @@ class Normaliser:
 
     def _normalise_counts(self, values: sparse.csr_array, totals: np.ndarray) -> None:
         """In place: log(1 + count × target / total)."""
-        cell_factors = self.target / np.where(totals > 0, totals, 1)
+        cell_factors = self.target / np.where(totals > 0, totals, np.inf)
         values.data *= np.repeat(cell_factors.astype(np.float32), np.diff(values.indptr))
         np.log1p(values.data, out=values.data)
 
@@ -122,17 +122,20 @@ def cell_totals(values: DenseOrSparse, counted: np.ndarray | None = None) -> np.
     return values @ counted.astype(float)
 
 
-def fit_normaliser(matrix: Matrix, kind: str, unit: float | None, rows: np.ndarray) -> Normaliser:
+def fit_normaliser(
+    matrix: Matrix, kind: str, unit: float | None, rows: np.ndarray, counted: np.ndarray | None
+) -> Normaliser:
     """Counts go to the median total of the given rows, in molecules, and logs to the natural base."""
     if kind != "counts":
         return Normaliser(kind, unit=unit)
-    by_chunk = matrix.map(lambda _, chunk: cell_totals(unlogged(as_csr(chunk), unit) if unit else chunk))
+    by_chunk = matrix.map(
+        lambda _, chunk: cell_totals(unlogged(as_csr(chunk), unit) if unit else chunk, counted)
+    )
     totals = np.concatenate(by_chunk)[rows]
     # Bad values are refused, by place, when they are read.
     totals = totals[np.isfinite(totals) & (totals > 0)]
-    if not len(totals):
-        return Normaliser(kind, unit=unit)
-    return Normaliser(kind, target=float(np.median(totals)) / _molecule(matrix.look, unit), unit=unit)
+    target = float(np.median(totals)) / _molecule(matrix.look, unit) if len(totals) else 1.0
+    return Normaliser(kind, target, counted, unit=unit)
 
 
 def _molecule(look: Look, unit: float | None) -> float:

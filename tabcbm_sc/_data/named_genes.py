@@ -31,9 +31,8 @@ def find_named(names: list[str], features: FeatureNames) -> tuple[np.ndarray, li
     return matches.any(axis=0), [name for name, found in zip(names, is_found, strict=True) if not found]
 
 
-def without_excluded(source: Source, features: FeatureNames, exclude_genes: object) -> Source:
+def without_excluded(source: Source, features: FeatureNames, given: list[str]) -> Source:
     """Excluded genes are not usable, but still count in a cell's total."""
-    given = read_names("exclude_genes", exclude_genes)
     if not given:
         return source
     families = [name for name in given if name in FAMILIES]

@@ -18,6 +18,7 @@ class ExpressionPreprocessing:
     scaling: Scaling  # of each input
     genes: GeneSummaries | None  # of every gene; None for scaled values
     floors: np.ndarray | None  # for scaled values, what each input is in a cell without it, or NaN
+    totalled: np.ndarray | None = None  # marks the genes of a panel, which alone make a cell's total
 
     def take(self, inputs: np.ndarray) -> "ExpressionPreprocessing":
         scaling = Scaling(self.scaling.mean[inputs], self.scaling.scale[inputs])

@@ -28,7 +28,8 @@ class Reader(ABC):
         """Return rows × inputs, and which cells have no counts."""
 
 
-def warn_of_empty_cells(matrix: Matrix, empty: np.ndarray) -> None:
+def warn_of_empty_cells(matrix: Matrix, empty: np.ndarray, *, in_panel: bool = False) -> None:
     if empty.any():
         names = listing(matrix.obs_names[empty], most=3)
-        warn(f"{empty.sum()} cells have no counts, so their scores mean nothing: {names}.")
+        where = " in the panel's genes" if in_panel else ""
+        warn(f"{empty.sum()} cells have no counts{where}, so their scores mean nothing: {names}.")

@@ -35,5 +35,5 @@ def training_reader(fitted: Preprocessing, matrix: Matrix, columns: np.ndarray) 
     """Read ``columns`` of the matrix that was trained on, whose scale is known."""
     if isinstance(fitted, TablePreprocessing):
         return TableReader(matrix, columns, fitted.columns)
-    normaliser = Normaliser(fitted.kind, fitted.target, unit=fitted.unit)
+    normaliser = Normaliser(fitted.kind, fitted.target, fitted.totalled, unit=fitted.unit)
     return ExpressionReader(matrix, columns, normaliser, fitted.scaling)

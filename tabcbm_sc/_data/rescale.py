@@ -47,8 +47,12 @@ class _Comparison:
     @property
     def share(self) -> float:
         """The part of a training cell's total that lies in the shared genes."""
-        means = self.genes.linear_mean.astype(float)
-        return float(means[self.columns >= 0].sum() / means.sum())
+        means = self.genes.linear_mean[self._totalled].astype(float)
+        return float(means[self.columns[self._totalled] >= 0].sum() / means.sum())
+
+    @property
+    def _totalled(self) -> np.ndarray | slice:
+        return slice(None) if self.fitted.totalled is None else self.fitted.totalled
 
     @property
     def total(self) -> float | None:
@@ -65,7 +69,7 @@ class _Comparison:
     @cached_property
     def over_shared_genes(self) -> Normaliser:
         """Gives each cell the total that a training cell has in the shared genes."""
-        counted = np.isin(np.arange(len(self.matrix.var)), self.columns)
+        counted = np.isin(np.arange(len(self.matrix.var)), self.columns[self._totalled])
         return Normaliser("counts", self.fitted.target * self.share, counted, unit=self.unit)
 
 
@@ -96,6 +100,8 @@ def query_normaliser(
         )
     unit = None if kind == "counts" else matrix.look.unit or fitted.unit or 1.0
     comparison = _Comparison(fitted, fitted.genes, matrix, columns, unit)
+    if fitted.totalled is not None:  # a panel's own total undoes any other
+        return comparison.over_shared_genes
     if kind == "counts" and comparison.is_of_arrays:
         raise ValueError(
             "The query is not logged, and the reference's logs have no total to normalise it to. Prepare it "

@@ -21,7 +21,7 @@ from .readers import training_reader
 from .scaled import scaled_floors
 
 # Added to each gene's standard deviation, or rarely seen genes would fill the lists.
-_SCALE_FLOOR = 0.1
+SCALE_FLOOR = 0.1
 # Training holds about this many values, of four bytes each, whatever the size of the matrix.
 _MOST_VALUES = 2**26
 _LEAST_ROWS = 1000  # even of a very wide matrix
@@ -35,6 +35,7 @@ class Source(NamedTuple):
     matrix: Matrix
     kind: str  # one of KINDS
     usable: np.ndarray  # marks the features that a model may read
+    is_panel: bool = False  # whether they alone make a cell's total
 
     @property
     def most_rows(self) -> int:
@@ -68,32 +69,44 @@ class TrainingData:
 
 
 def read_training(
-    source: Source, rows: np.ndarray, training: np.ndarray, design: Design, *, scale_only: bool = False
+    source: Source,
+    rows: np.ndarray,
+    training: np.ndarray,
+    design: Design,
+    *,
+    scale_only: bool = False,
+    loaded: Matrix | None = None,
 ) -> TrainingData:
     """Read the sorted ``rows``, which ``design`` describes. ``training`` are positions in them.
 
-    With ``scale_only``, as in the paper, genes are not centred and columns are not made normal.
+    With ``scale_only``, as in the paper, genes are not centred and columns are not made normal. ``loaded``
+    has these rows of expression, if they were read before.
     """
     if source.kind == "table":
         data = _read_table(source, rows, training, design, scale_only)
     else:
-        data = _read_expression(source, rows, training, design, scale_only)
+        data = _read_expression(source, rows, training, design, scale_only, loaded)
     if not data.spread.any():
         raise ValueError(f"No usable feature of {source.matrix.source} varies between the training cells.")
     return data
 
 
 def _read_expression(
-    source: Source, rows: np.ndarray, training: np.ndarray, design: Design, scale_only: bool
+    source: Source,
+    rows: np.ndarray,
+    training: np.ndarray,
+    design: Design,
+    scale_only: bool,
+    loaded: Matrix | None,
 ) -> TrainingData:
-    matrix, kind, usable = source
-    cells = matrix.load(rows)
-    normaliser = fit_normaliser(cells, *_reading(source), training)
+    matrix, kind, usable, is_panel = source
+    cells = matrix.load(rows) if loaded is None else loaded
+    normaliser = fit_normaliser(cells, *_reading(source), training, usable if is_panel else None)
     values, constant = _normalised(cells, normaliser)
     trained = values[training]
     mean, deviation = column_statistics(trained)
     deviation = (deviation * ~constant)[usable]
-    floor = 0 if scale_only else _SCALE_FLOOR
+    floor = 0 if scale_only else SCALE_FLOOR
     # An infinite scale makes a constant gene exactly 0.
     scale = np.where(deviation > 0, deviation + floor, np.inf).astype(np.float32)
     scaling = Scaling(mean[usable] * (not scale_only), scale)
@@ -113,6 +126,7 @@ def _read_expression(
         scaling=scaling,
         genes=genes,
         floors=scaled_floors(trained)[usable] if kind == "scaled" else None,
+        totalled=normaliser.counted,
     )
     values = scaling.scaled(values if usable.all() else values[:, np.flatnonzero(usable)])
     features = Features(values, scaling.centre[None], np.zeros(len(rows), np.intp))
@@ -121,11 +135,12 @@ def _read_expression(
 
 def _reading(source: Source) -> tuple[str, float | None]:
     """The kind and the unit to read with. Logs are normalised again if their totals had other features."""
-    matrix, kind, _ = source
+    matrix, kind, _, is_panel = source
     if kind != "log":
         return kind, None
     unit = matrix.look.unit
-    return "counts" if unit and matrix.ignores_other_types else kind, unit or 1.0
+    has_other_total = is_panel or (unit and matrix.ignores_other_types)
+    return "counts" if has_other_total else kind, unit or 1.0
 
 
 def _normalised(matrix: Matrix, normaliser: Normaliser) -> tuple[sparse.csr_array, np.ndarray]:

@@ -8,14 +8,16 @@ import numpy as np
 from .._core.codes import compact
 from .._core.design import Design
 from .._core.features import Features
+from .._data.matrix import Matrix
 from .._data.splits import HELD_WITHOUT_A_LABEL, TRAIN, USUAL_FRACTION, DrawnRows, draw_rows
-from .._data.training import read_training
+from .._data.training import Source, TrainingData, read_training
 from .._evidence.evidence import Evidence, Rows, gather
 from .._evidence.measured import Measured
 from .._model.parts import LEAST_ROWS_IN_A_MEAN
 from .discover.contrasts import batch_offsets
 from .free.states import states_across
 from .free.variable import variable_features
+from .panel.whole import Tested
 from .problem import Problem
 from .request import Request
 
@@ -26,7 +28,9 @@ _TRAINED_FOR_A_VALIDATED = 4  # both kinds of rows are held in memory, which `ma
 
 
 def draw(request: Request, rng: np.random.Generator) -> DrawnRows:
-    """Choose the rows to train and to validate on."""
+    """Choose the rows to train and to validate on. A panel keeps the split that it was chosen on."""
+    if request.whole is not None and request.whole.tested is not None:
+        return request.whole.tested.drawn
     codes = request.labels.codes
     groups = None if request.groups is None else request.groups.codes
     fraction = request.config.validation_fraction
@@ -59,16 +63,25 @@ class Posed(NamedTuple):
 
 def pose(request: Request, drawn: DrawnRows, rng: np.random.Generator) -> Posed:
     """Read the drawn rows, standardise them on the training rows, and test the features."""
+    problem, tested = pose_with_tests(request, drawn, rng)
+    return Posed(problem, tested.evidence_without)
+
+
+def pose_with_tests(request: Request, drawn: DrawnRows, rng: np.random.Generator) -> tuple[Problem, Tested]:
     design, mean, deviation = _design(request, drawn.rows).standardised(drawn.training)
-    scale_only = request.params.is_published
-    data = read_training(request.source, drawn.rows, drawn.training, design, scale_only=scale_only)
 
-    measured = Measured.of(request.source, drawn.rows, data)
-    tested = Rows(np.flatnonzero(request.labels.labelled), drawn.rows[drawn.training])
+    def read(source: Source, loaded: Matrix | None = None) -> TrainingData:
+        scale_only = request.params.is_published
+        return read_training(source, drawn.rows, drawn.training, design, scale_only=scale_only, loaded=loaded)
 
-    def evidence_without(positions: np.ndarray) -> Evidence:
-        rows = Rows(*(np.setdiff1d(some, drawn.rows[positions], assume_unique=True) for some in tested))
-        return gather(request.study, measured, rows, request.fdr, rng)
+    if request.whole is None:
+        data = read(request.source)
+        tested = _test(request, request.source, drawn, data, rng)
+    else:
+        source = request.whole.source
+        of_all = request.whole.tested or _test(request, source, drawn, read(source), rng)
+        tested = of_all.only(request.source.usable[source.usable])
+        data = read(request.source, tested.cells)
 
     features = data.features
     offsets = None
@@ -83,7 +96,7 @@ def pose(request: Request, drawn: DrawnRows, rng: np.random.Generator) -> Posed:
     problem = Problem(
         features=features,
         design=design,
-        evidence=gather(request.study, measured, tested, request.fdr, rng),
+        evidence=tested.evidence,
         rows=drawn.rows,
         training=drawn.training,
         validation=drawn.validation,
@@ -100,7 +113,21 @@ def pose(request: Request, drawn: DrawnRows, rng: np.random.Generator) -> Posed:
         label_mean=mean,
         label_deviation=deviation,
     )
-    return Posed(problem, evidence_without)
+    return problem, tested
+
+
+def _test(
+    request: Request, source: Source, drawn: DrawnRows, data: TrainingData, rng: np.random.Generator
+) -> Tested:
+    measured = Measured.of(source, drawn.rows, data)
+    tested = Rows(np.flatnonzero(request.labels.labelled), drawn.rows[drawn.training])
+
+    def evidence_without(positions: np.ndarray) -> Evidence:
+        rows = Rows(*(np.setdiff1d(some, drawn.rows[positions], assume_unique=True) for some in tested))
+        return gather(request.study, measured, rows, request.fdr, rng)
+
+    evidence = gather(request.study, measured, tested, request.fdr, rng)
+    return Tested(drawn, data.cells, evidence, evidence_without)
 
 
 def _design(request: Request, rows: np.ndarray) -> Design:

@@ -15,7 +15,7 @@ from .._data.groups import Factor
 from .._data.identity import FeatureNames
 from .._data.labels import Labels, read_optional_labels
 from .._data.matrix import RAW, select_matrix
-from .._data.named_genes import without_excluded
+from .._data.named_genes import read_names, without_excluded
 from .._data.source import Chosen, read_source
 from .._data.table import category_name
 from .._data.training import Source
@@ -23,6 +23,8 @@ from .._evidence.evidence import LEAST_FDR
 from .._model.parts import Params
 from .._study.read import StudyOptions, read_study
 from .._study.study import Study
+from .panel.budget import Budget, read_budget
+from .panel.whole import Whole
 
 # Limits that turn a slip, such as a seed in the wrong argument, into an error and not into hours of work.
 MAX_CONCEPTS = 1000
@@ -46,6 +48,8 @@ class Request:
     extra_concepts: int | None  # likewise
     fdr: float
     params: Params
+    budget: Budget | None = None
+    whole: Whole | None = None  # once `source` is narrowed to a panel
 
     @property
     def groups(self) -> Factor | None:
@@ -81,6 +85,8 @@ def read_request(
     layer: str | None,
     use_raw: bool,
     mask_var: str | np.ndarray | None,
+    n_genes: int | None = None,
+    include_genes: str | Sequence[str] | None = None,
     exclude_genes: str | Sequence[str] | None = None,
     gene_symbols: str | None,
     preprocess: str,
@@ -118,13 +124,16 @@ def read_request(
     known = None if known_concepts is None else _read_known(adata, known_concepts, labels)
     chosen = Chosen(mask_var, gene_symbols, preprocess)
     source, features = read_source(adata, matrix, chosen, labels.codes, may_use_raw=True)
-    source = without_excluded(source, features, exclude_genes)
+    excluded = read_names("exclude_genes", exclude_genes)
+    source = without_excluded(source, features, excluded)
     priors = None if gene_sets is None else read_gene_sets(gene_sets, features, source.usable)
     are_sets_fixed = choice("gene_set_mode", gene_set_mode, ("prior", "fixed")) == "fixed"
     if are_sets_fixed and priors is None:
         raise ValueError('`gene_set_mode="fixed"` needs `gene_sets`.')
     if config.recipe == "paper" and not (gene_sets is None and within is None):
         raise ValueError("The paper's recipe has neither `gene_sets` nor `within`. Use the default `config`.")
+    fixed = priors.to_numpy().any(axis=1) if priors is not None and are_sets_fixed else None
+    budget = read_budget(n_genes, include_genes, source, features, fixed)
     options = StudyOptions(group_key, batch_key, within, covariates, control)
     study, labels = read_study(adata.obs, source, labels, options, may_be_quantity=regression is None)
     is_regression = labels.values is not None
@@ -150,6 +159,9 @@ def read_request(
         control=None if control is None else category_name(control),
         fdr=fdr,
         config=asdict(config),
+        n_genes=None if budget is None else budget.n_genes,
+        include_genes=[] if budget is None else features.names[budget.included].tolist(),
+        exclude_genes=excluded,
     )
     request = Request(
         source=source,
@@ -165,9 +177,11 @@ def read_request(
         extra_concepts=n_extra,
         fdr=fdr,
         params=params,
+        budget=budget,
     )
     _check_asked(request)
     _check_free_concepts(request)
+    _check_panel(request)
     return request
 
 
@@ -188,6 +202,20 @@ def _check_free_concepts(request: Request) -> None:
         raise ValueError(
             "`extra_concepts` needs expression, and these values are read as a table. See `preprocess`, or "
             "fit them once more with `label_key=False`."
+        )
+
+
+def _check_panel(request: Request) -> None:
+    if request.budget is None:
+        return
+    if request.config.recipe == "paper":
+        raise ValueError(
+            "`n_genes` needs the default `recipe`: in the paper's, masks let every feature through."
+        )
+    if request.extra_concepts != 0:
+        raise ValueError(
+            "`n_genes` spends its genes on the label, and leaves none for `extra_concepts`. Name such "
+            'programs in `gene_sets` with `gene_set_mode="fixed"`, or choose a panel with `label_key=False`.'
         )
 
 

@@ -132,7 +132,7 @@ class BoundModel:
     def score_all(self) -> Scored:
         by_chunk = self.matrix.map(self.score_chunk)
         scored = Scored(*(np.concatenate(arrays) for arrays in zip(*by_chunk, strict=True)))
-        warn_of_empty_cells(self.matrix, scored.empty)
+        warn_of_empty_cells(self.matrix, scored.empty, in_panel=self.model.totalled is not None)
         return scored
 
     def with_batches(self, fitted: Batches, batches: Factor) -> "BoundModel":

@@ -95,6 +95,29 @@ class Model:
         """Marks the features that are in any list."""
         return np.asarray(self.members.any(axis=1))
 
+    @property
+    def totalled(self) -> np.ndarray | None:
+        """Marks the genes of a panel, if they alone make a cell's total."""
+        return (
+            self.preprocessing.totalled if isinstance(self.preprocessing, ExpressionPreprocessing) else None
+        )
+
+    @property
+    def included(self) -> np.ndarray:
+        """Marks the features that the user put in the panel."""
+        return np.asarray(pd.Index(self.features.names).isin(self.params.include_genes))
+
+    @property
+    def panel(self) -> np.ndarray | None:
+        """Marks all the features that a fit with ``n_genes`` needs."""
+        if self.params.n_genes is None:
+            return None
+        if self.totalled is not None:
+            return self.totalled
+        # A network that lists nothing still has an input, behind a closed gate.
+        is_read = np.isin(np.arange(len(self.usable)), self.inputs) & self.listed.any()
+        return is_read | self.included
+
     def scores(self, x: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
         """Score rows × inputs, which :meth:`BoundModel.inputs` gives."""
         return inference.scores(self.weights, x, strata)
@@ -267,6 +290,9 @@ def _read_params(params: Entries) -> Params:
         fdr=params.optional("fdr", float),
         config=config.values,
         extra_concepts=params.optional("extra_concepts", int) or 0,
+        n_genes=params.optional("n_genes", int),
+        include_genes=columns("include_genes"),
+        exclude_genes=columns("exclude_genes"),
         id_columns=columns("id_columns"),
     )
 
@@ -293,6 +319,7 @@ def _stored_preprocessing(preprocessing: Preprocessing) -> dict[str, object]:
         "mean": preprocessing.scaling.mean,
         "scale": preprocessing.scaling.scale,
         "floors": preprocessing.floors,
+        "totalled": preprocessing.totalled,
     }
     if (genes := preprocessing.genes) is not None:
         stored |= vars(genes)
@@ -326,6 +353,9 @@ def _read_preprocessing(stored: Entries, weights: Weights) -> Preprocessing:
             everywhere=everywhere,
         )
         stored.require(genes.linear_mean.sum() > 0, "linear_mean")
+    totalled = stored.array("totalled", "b", _FEATURES) if "totalled" in stored else None
+    if totalled is not None:
+        stored.require(genes is not None and genes.linear_mean[totalled].sum() > 0, "totalled")
     return ExpressionPreprocessing(
         kind=kind,
         looked_like=looked_like,
@@ -335,6 +365,7 @@ def _read_preprocessing(stored: Entries, weights: Weights) -> Preprocessing:
         scaling=_read_scaling(stored, INPUTS),
         genes=genes,
         floors=stored.array("floors", "f", INPUTS) if "floors" in stored else None,
+        totalled=totalled,
     )
 
 

@@ -75,7 +75,7 @@ def _reader(model: Model, found: Found, stated: str, *, is_own: bool) -> Reader:
         check_same_scaling(fitted.floors, matrix, columns, is_own=is_own)
     elif stated == "auto" and query_kind(fitted, matrix) == (guessed := guessed_kind(matrix)):
         check_one_kind(matrix, guessed)
-    if fitted.genes is not None and model.batches is None and not is_own:
+    if fitted.genes is not None and fitted.totalled is None and model.batches is None and not is_own:
         check_converted(fitted.genes, matrix, found.columns, normaliser)
     return ExpressionReader(matrix, columns, normaliser, fitted.scaling)
 

@@ -26,6 +26,7 @@ _LEAST_COVERAGE_IF_PADDED = 0.35  # the markers of types that a padded query lac
 # How often each gene is detected correlates at least this well between any cells of one species.
 _LEAST_LIKENESS = 0.2
 _LEAST_GENES_TO_COMPARE = 100
+_MOST_LOST_TOTAL = 0.2  # of a panel's. Its genes differ between classes, so no average stands in for more.
 
 
 class Found(NamedTuple):
@@ -63,6 +64,8 @@ def find_features(
             _check_same_genes(model, matrix, columns, offered)
         unmeasured = _padding(model, adata.obs, matrix, columns)
     columns[unmeasured] = -1
+    if is_new:
+        _check_total(model, columns)
     if _coverage(model, columns) < _LEAST_COVERAGE_IF_PADDED:
         cause = (
             "The others are 0 in all cells, or in all of one data set, so they were not measured. Predict "
@@ -79,6 +82,27 @@ def find_features(
     return Found(matrix, columns, unmeasured)
 
 
+def _check_total(model: Model, columns: np.ndarray) -> None:
+    """Every value of a panel depends on its total, and so on its genes that are in no list."""
+    fitted = model.preprocessing
+    if not isinstance(fitted, ExpressionPreprocessing) or fitted.totalled is None or fitted.genes is None:
+        return
+    lacking = fitted.totalled & (columns < 0)
+    if not lacking.any():
+        return
+    levels = fitted.genes.linear_mean
+    lost = levels[lacking].sum() / levels[fitted.totalled].sum()
+    message = (
+        f"The query lacks {lacking.sum()} of the panel's {fitted.totalled.sum()} genes, which hold "
+        f"{lost:.0%} of a cell's total: {listing(model.features.symbols[lacking], most=3)}."
+    )
+    if lost > _MOST_LOST_TOTAL:
+        raise ValueError(
+            f"{message} Pass all genes of `get.panel_df`, or fit with a `mask_var` of those it has."
+        )
+    announce(message)
+
+
 def _of_other_type(model: Model, offered: FeatureNames) -> np.ndarray:
     """Of a query with genes and antibodies, which may share names, mark the type that the model lacks."""
     is_foreign = ~np.isin(offered.is_other, model.features.is_other[model.counted])
@@ -86,7 +110,8 @@ def _of_other_type(model: Model, offered: FeatureNames) -> np.ndarray:
 
 
 def _padding(model: Model, obs: pd.DataFrame, matrix: Matrix, columns: np.ndarray) -> np.ndarray:
-    shared = np.flatnonzero(columns >= 0)
+    # Other genes than a panel's must not change its result.
+    shared = np.flatnonzero((columns >= 0) & (True if model.totalled is None else model.totalled))
     is_padding = ~matrix.counted[columns[shared]]
     fitted = model.preprocessing
     if isinstance(fitted, ExpressionPreprocessing) and fitted.genes is not None:
@@ -114,7 +139,9 @@ def _check_same_genes(model: Model, matrix: Matrix, columns: np.ndarray, offered
 def _wanted(model: Model) -> np.ndarray:
     """The features that a prediction rests on. Extra concepts only report their coverage."""
     listed = np.asarray(model.members[:, ~model.extras].any(axis=1))
-    return listed if listed.any() else model.usable
+    if listed.any():
+        return listed
+    return model.included if model.included.any() else model.usable
 
 
 def _coverage(model: Model, columns: np.ndarray) -> float:

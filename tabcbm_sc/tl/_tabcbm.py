@@ -30,6 +30,8 @@ def tabcbm(
     n_concepts: int | Literal["auto"] = "auto",
     extra_concepts: int | Literal["auto"] = 0,
     sparsity: float = 1.0,
+    n_genes: int | None = None,
+    include_genes: str | Sequence[str] | None = None,
     layer: str | None = None,
     use_raw: bool = False,
     mask_var: str | np.ndarray | None = None,
@@ -76,6 +78,11 @@ def tabcbm(
         for all that are coherent. They leave the predictions as they are.
     sparsity
         From 0.01 to 100. Larger gives shorter lists: for expression, of up to about 80 / ``sparsity`` genes.
+    n_genes
+        Choose a panel of at most so many features for the whole model. Only they make a cell's total, so the
+        model also scores data that hold them alone. :func:`~tabcbm_sc.get.panel_df` lists them.
+    include_genes
+        With ``n_genes``: features that are in the panel whatever they add. They count towards its size.
     layer, use_raw
         Read a layer or ``adata.raw`` in place of ``X``.
     mask_var
@@ -166,6 +173,8 @@ def tabcbm(
         n_concepts=n_concepts,
         extra_concepts=extra_concepts,
         sparsity=sparsity,
+        n_genes=n_genes,
+        include_genes=include_genes,
         layer=layer,
         use_raw=use_raw,
         mask_var=mask_var,
@@ -191,9 +200,9 @@ def tabcbm(
     warn_of_idle_settings(request, [request.n_concepts])
 
     # This loads Keras, which bad arguments should not have to wait for.
-    from .._fit.run import fit
+    from .._fit.panel.run import fit_within_budget
 
-    model, report, split, trained = fit(request, random)
+    model, report, split, trained = fit_within_budget(request, random)
     matrix = request.source.matrix
     scored = BoundModel.to_training_matrix(model, matrix, request.strata, request.batches).score_all()
     alignment = aligned(

@@ -1,23 +1,23 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from inspect import signature
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._core.args import Seed, generator, listing, whole_number
+from ..._core.args import Seed, generator, whole_number
 from ..._core.log import warn
 from ..._core.parallel import on_workers
 from ..._core.rows import blocks
 from ..._data.labels import conventional_key
 from ..._fit.idle_settings import warn_of_idle_settings
-from ..._fit.request import MAX_CONCEPTS, Request, read_request
-from .._tabcbm import tabcbm
+from ..._fit.request import MAX_CONCEPTS, Request
+from .._defaults import request_with_defaults
 from .folds import assign_folds
 from .jobs import make_jobs, run_job
 from .samples import sample_auc
@@ -29,6 +29,7 @@ def cross_validate(
     *,
     n_folds: int = 5,
     n_concepts: int | Literal["auto"] | Sequence[int | Literal["auto"]] = "auto",
+    n_genes: int | Sequence[int] | None = None,
     rng: Seed = 0,
     **fit_options: Any,
 ) -> pd.DataFrame:
@@ -48,6 +49,9 @@ def cross_validate(
         The number of folds. Classes are spread evenly over them.
     n_concepts
         A number, ``"auto"``, or a list of these to sweep.
+    n_genes
+        The size of a panel, or a list of sizes to sweep for :func:`~tabcbm_sc.pl.panel_sizes`. Each fold
+        chooses its own genes, and its cells are scored from those alone.
     rng
         Seed or generator, for the folds and the fits.
     **fit_options
@@ -65,60 +69,66 @@ def cross_validate(
         On the fold's cells. A regression has ``r2``, ``rmse`` and ``mae``.
     ``n_test``, ``median_features``
         The size of the fold, and the median size of a concept or the number of features in the baseline.
+    ``n_genes``, ``panel_size``
+        With ``n_genes``: the budget, and how many genes the fold's panel has. NaN for the baseline.
     ``sample_auc``
         For classes of whole samples: how well each held-out sample's mean probability ranks it, over all
         folds together. 0.5 is chance.
     """
     n_folds = whole_number("n_folds", n_folds, low=2)
     random = generator(rng)
-    sweep = _read_sweep(n_concepts)
-    # The smallest setting is the one that must have room for annotated concepts and gene sets.
+    sweep = _read_sweep("n_concepts", n_concepts, _read_setting)
+    sizes = [] if n_genes is None else _read_sweep("n_genes", n_genes, partial(whole_number, "n_genes"))
+    if len(sweep) > 1 and len(sizes) > 1:
+        raise ValueError("Sweep either `n_concepts` or `n_genes`, and give the other one value.")
+    # The smallest setting is the one that must have room for annotated concepts and included genes.
     smallest = min((k for k in sweep if k is not None), default="auto")
-    request = fit_request(adata, label_key, n_concepts=smallest, **fit_options)
+    fewest = min(sizes, default=None)
+    request = fit_request(adata, label_key, n_concepts=smallest, n_genes=fewest, **fit_options)
     # Extra concepts change no prediction, and would count among a model's concepts.
     request = replace(request, extra_concepts=0)
     folds = assign_folds(request, n_folds, random)
     settings = [k or request.config.n_concepts for k in sweep]
     warn_of_idle_settings(request, settings)
-    outcomes = on_workers(run_job, make_jobs(request, folds, settings, random))
+    by_job = on_workers(run_job, make_jobs(request, folds, settings, sizes, random))
+    n_made = int(folds.max()) + 1
+    # A model's folds follow each other.
+    by_model = [
+        of_model for block in blocks(len(by_job), n_made) for of_model in zip(*by_job[block], strict=True)
+    ]
+    outcomes = [outcome for of_model in by_model for outcome in of_model]
 
     messages = Counter(message for outcome in outcomes for message in outcome.warnings)
     for message, count in messages.items():
-        warn(f"In {count} of {n_folds * len(sweep)} fits: {message}")
+        warn(f"In {count} of {n_folds * (len(by_model) - 1)} fits: {message}")
     table = pd.DataFrame([outcome.row for outcome in outcomes])
     samples = [outcome.samples for outcome in outcomes if outcome.samples is not None]
     if samples:
-        n_made = int(folds.max()) + 1  # a model's folds follow each other
         pooled = [sample_auc(samples[block]) for block in blocks(len(samples), n_made)]
         table["sample_auc"] = np.repeat(pooled, n_made)
     return table
 
 
-def _read_sweep(n_concepts: object) -> list[int | None]:
-    """The distinct settings, with ``None`` for "auto"."""
-    if not (isinstance(n_concepts, Iterable) and pd.api.types.is_list_like(n_concepts)):
-        return [_read_setting(n_concepts)]
-    settings = [_read_setting(k) for k in n_concepts]
+def _read_sweep[Setting](name: str, value: object, read_one: Callable[[object], Setting]) -> list[Setting]:
+    """The distinct settings."""
+    if not (isinstance(value, Iterable) and pd.api.types.is_list_like(value)):
+        return [read_one(value)]
+    settings = [read_one(one) for one in value]
     if not settings:
-        raise ValueError("`n_concepts` is an empty list. Give at least one number, or 'auto'.")
+        raise ValueError(f"`{name}` is an empty list. Give at least one number.")
     return list(dict.fromkeys(settings))
 
 
 def _read_setting(n_concepts: object) -> int | None:
+    """``None`` is "auto"."""
     if isinstance(n_concepts, str) and n_concepts == "auto":
         return None
     return whole_number("n_concepts", n_concepts, high=MAX_CONCEPTS)
 
 
 def fit_request(adata: AnnData, label_key: str | Sequence[str] | None, **fit_options: object) -> Request:
-    """What :func:`tabcbm` would be asked to do with these options, and its defaults for the others."""
-    parameters = signature(tabcbm).parameters.values()
-    defaults = {one.name: one.default for one in parameters if one.kind is one.KEYWORD_ONLY}
-    if unknown := [name for name in fit_options if name not in defaults]:
-        raise TypeError(f"`tl.tabcbm` has no option {listing(unknown)}; it has {listing(defaults, most=30)}.")
-    options = defaults | fit_options
-    wanted = signature(read_request).parameters
-    asked: dict[str, Any] = {name: value for name, value in options.items() if name in wanted}
+    """What :func:`tabcbm` would be asked, for a label that it must have."""
     if label_key is False:
         raise ValueError("Cross-validation needs a label. A fit without one tests its programs by itself.")
-    return read_request(adata, conventional_key(adata.obs) if label_key is None else label_key, **asked)
+    label_key = conventional_key(adata.obs) if label_key is None else label_key
+    return request_with_defaults(adata, label_key, **fit_options)

@@ -1,15 +1,20 @@
 """The independent fits of a cross-validation. A job can be pickled, and changes nothing outside itself."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..._fit.request import Request
 from ..._model.bound import BoundModel
+from ..._model.model import Model
 from ..._stats.prediction import classification_metrics, regression_metrics
 from .folds import hiding
 from .samples import SampleMeans, sample_means
+
+if TYPE_CHECKING:
+    from ..._fit.report import Report
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,7 @@ class Job:
     fold: int
     is_baseline: bool
     rng: np.random.Generator
+    sizes: Sequence[int] = ()  # of the panels to fit, which share their reading and selection
 
 
 class Outcome(NamedTuple):
@@ -35,16 +41,22 @@ class _Tested(NamedTuple):
     median_features: float
     predictions: np.ndarray  # probabilities of the classes that it saw, or one column of values
     warnings: list[str]
+    n_genes: float = np.nan  # the budget of a panel, and how much of it is used
+    panel_size: float = np.nan
 
 
 def make_jobs(
-    request: Request, folds: np.ndarray, sweep: list[int | None], rng: np.random.Generator
+    request: Request,
+    folds: np.ndarray,
+    sweep: list[int | None],
+    sizes: Sequence[int],
+    rng: np.random.Generator,
 ) -> list[Job]:
     """A job for each setting and fold, and the baseline's last. Its seeds do not depend on the sweep."""
 
     def for_each_fold(setting: Request, parent: np.random.Generator, *, is_baseline: bool) -> list[Job]:
         children = parent.spawn(int(folds.max()) + 1)
-        return [Job(setting, folds, fold, is_baseline, child) for fold, child in enumerate(children)]
+        return [Job(setting, folds, fold, is_baseline, child, sizes) for fold, child in enumerate(children)]
 
     baseline_rng, *sweep_rngs = rng.spawn(1 + len(sweep))
     jobs = []
@@ -53,14 +65,18 @@ def make_jobs(
     return jobs + for_each_fold(request, baseline_rng, is_baseline=True)
 
 
-def run_job(job: Job) -> Outcome:
-    """Fit one model without the labels of one fold, and test it on that fold."""
+def run_job(job: Job) -> list[Outcome]:
+    """Fit a model, or one for each size of panel, without the labels of one fold. Test it on that fold."""
     in_fold = job.folds == job.fold
     rows = np.flatnonzero(in_fold)
     request, seen_classes = hiding(job.request, in_fold)
-    fit_and_predict = _baseline if job.is_baseline else _tabcbm
-    tested = fit_and_predict(request, rows, job.rng)
+    models = [_baseline(request, rows, job.rng)] if job.is_baseline else _tabcbm(request, rows, job)
+    return [_outcome(job, tested, seen_classes) for tested in models]
 
+
+def _outcome(job: Job, tested: _Tested, seen_classes: np.ndarray) -> Outcome:
+    in_fold = job.folds == job.fold
+    rows = np.flatnonzero(in_fold)
     labels = job.request.labels
     samples = None
     if labels.values is None:
@@ -78,23 +94,32 @@ def run_job(job: Job) -> Outcome:
         "n_test": len(rows),
         "median_features": tested.median_features,
     }
+    if job.sizes:
+        row |= {"n_genes": tested.n_genes, "panel_size": tested.panel_size}
     return Outcome(row, tested.warnings, samples)
 
 
-def _tabcbm(request: Request, rows: np.ndarray, rng: np.random.Generator) -> _Tested:
-    from ..._fit.run import fit  # loads Keras
+def _tabcbm(request: Request, rows: np.ndarray, job: Job) -> list[_Tested]:
+    from ..._fit.panel.run import fit_panels  # these load Keras
+    from ..._fit.run import fit
 
-    fitted = fit(request, rng)
+    fits = fit_panels(request, job.sizes, job.rng) if job.sizes else [fit(request, job.rng)]
+    return [_tested(request, rows, fitted.model, fitted.report) for fitted in fits]
+
+
+def _tested(request: Request, rows: np.ndarray, model: Model, report: "Report") -> _Tested:
     matrix = request.source.matrix
-    bound = BoundModel.to_training_matrix(fitted.model, matrix, request.strata, request.batches)
+    bound = BoundModel.to_training_matrix(model, matrix, request.strata, request.batches)
     by_chunk = [bound.score_chunk(*chunk).predictions for chunk in matrix.chunks(rows)]
-    list_sizes = fitted.report.concepts["n_features"]
+    list_sizes = report.concepts["n_features"]
     return _Tested(
         name="tabcbm",
         n_concepts=len(list_sizes),
         median_features=float(list_sizes.median()),
         predictions=np.concatenate(by_chunk),
-        warnings=list(fitted.report.warnings),
+        warnings=list(report.warnings),
+        n_genes=model.params.n_genes or np.nan,
+        panel_size=np.nan if model.panel is None else float(model.panel.sum()),
     )
 
 
