@@ -9,6 +9,7 @@ NS-Forest is `nsforest` on PyPI.
 import argparse
 import contextlib
 import io
+import tempfile
 import time
 import warnings
 from collections.abc import Iterator
@@ -57,7 +58,7 @@ def logged(cells: AnnData, total: float | None = None) -> AnnData:
 def regression_on(genes: Any, train: AnnData, test: AnnData) -> np.ndarray:
     """Logistic regression with totals over the panel. It chooses its penalty in the training cells."""
     total = float(np.median(np.asarray(train[:, genes].X.sum(axis=1))))
-    trained, tested = (logged(counts_of(cells, genes), total).to_df() for cells in (train, test))
+    trained, tested = (logged(counts_of(cells, genes), total).X.toarray() for cells in (train, test))
     scaler = StandardScaler().fit(trained)
     model = LogisticRegressionCV(Cs=PENALTIES, cv=3, scoring="neg_log_loss", tol=1e-3)
     return model.fit(scaler.transform(trained), train.obs["label"]).predict(scaler.transform(tested))
@@ -79,7 +80,7 @@ def l1(train: AnnData, test: AnnData, _seed: int) -> Iterator[Labelled]:
     cells = logged(train)
     labels = train.obs["label"]
     best = cells.var_names[np.argsort(-np.nan_to_num(f_classif(cells.X, labels)[0]))[:L1_GENES]]
-    x = StandardScaler().fit_transform(cells[:, best].to_df())
+    x = StandardScaler().fit_transform(cells[:, best].X.toarray())
     entered: dict[str, None] = {}
     for c in L1_PATH:
         model = OneVsRestClassifier(LogisticRegression(C=c, l1_ratio=1, solver="liblinear", random_state=0))
@@ -97,10 +98,12 @@ def nsforest_genes(train: AnnData) -> list[str]:
     import nsforest
 
     cells = logged(train)
+    cells.X = cells.X.toarray()  # it reads `to_df`, whose sparse columns are slow
     cells.obs = pd.DataFrame({"label": train.obs["label"].astype(str).astype("category")})
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
         cells = nsforest.pp.prep_binary_scores(nsforest.pp.prep_medians(cells, "label"), "label")
-        found = nsforest.nsforesting.NSForest(cells, "label")
+        with tempfile.TemporaryDirectory() as folder:
+            found = nsforest.nsforesting.NSForest(cells, "label", output_folder=f"{folder}/")
     return sorted({gene for genes in found["NSForest_markers"] for gene in genes})
 
 

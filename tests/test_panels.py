@@ -77,6 +77,13 @@ def test_one_answer_from_the_panel_and_from_all_genes(reference, tmp_path):
         assert panel_of(query).equals(panel_of(reference))
 
 
+def test_an_edit_keeps_the_panel(reference):
+    edited = tcb.tl.edit_concepts(reference, drop=["concept_0"], copy=True)
+    assert panel_of(edited).equals(panel_of(reference))
+    query = tcb.tl.predict(alone(edited, panel_of(edited)), edited, copy=True)
+    np.testing.assert_allclose(query.obsm["X_tabcbm"], edited.obsm["X_tabcbm"], atol=1e-5)
+
+
 def test_a_fit_on_logs_on_disk_scores_the_counts_of_its_panel(tmp_path):
     logged(small_counts()).write_h5ad(tmp_path / "logs.h5ad")
     backed = fit(ad.read_h5ad(tmp_path / "logs.h5ad", backed="r"), n_genes=SIZE)
@@ -125,6 +132,13 @@ def test_genes_are_tested_among_all():
     )
     assert (narrow < 0.05).any()
     np.testing.assert_array_equal(narrow, whole[panel])
+
+
+def test_a_panel_full_of_idle_genes_says_so():
+    adata = donors(fold=3)
+    with pytest.warns(UserWarning, match="No gene of the panel follows a concept"):
+        tcb.tl.tabcbm(adata, "status", n_genes=2, include_genes=["g300", "g301"], config=QUICK)
+    assert not listed(adata)
 
 
 def test_a_null_label_gets_no_genes():

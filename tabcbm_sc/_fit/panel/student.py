@@ -22,6 +22,10 @@ _SPREAD = 1.1  # of the logits at the start
 _DROPOUT_A_GENE = 0.012
 # A panel's weights start from a regression, and have further to go than the z-scores of a program.
 _ANCHOR_SHARE = 0.15
+_IDLE = (
+    "No gene of the panel follows a concept, so none is listed. Raise `n_genes`, or name fewer in "
+    "`include_genes`."
+)
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ def shrunk(teacher: Teacher, request: Request, rng: np.random.Generator) -> Fit:
     model = replace(fitted.model, params=request.params)
     concepts = _with_earned_names(fitted.report.concepts, teacher)
     concepts = with_titles(model, _with_true_depth(concepts, teacher.fitted.report.concepts.iloc[kept]))
-    warnings = (teacher.fitted if model.listed.any() else fitted).report.warnings
+    warnings = np.array([*teacher.fitted.report.warnings, *([] if model.listed.any() else [_IDLE])], object)
     return fitted._replace(model=model, report=replace(fitted.report, concepts=concepts, warnings=warnings))
 
 
