@@ -163,6 +163,10 @@ def choices(seed: int) -> Iterator[Row]:
     for method, options in ways.items():
         models = [tcb.tl.tabcbm(adata, "condition", copy=True, rng=seed, **one) for one in options]
         yield {"method": method, **_outcome(chosen, models, "proposal_{}_0".format)}
+    tcb.tl.tabcbm(adata, "condition", rng=seed)
+    own = adata.uns["tabcbm"]["concepts"]["name"].tolist()
+    models = [tcb.tl.edit_concepts(adata, drop=own, genes=one, copy=True, rng=seed) for one in sets]
+    yield {"method": "edit_concepts", **_outcome(chosen, models, "proposal_{}_0".format)}
 
     tcb.tl.tabcbm(adata, ["cell_type", "condition"], rng=seed)
     concepts = adata.uns["tabcbm"]["concepts"].query("label == 'condition'")
@@ -171,7 +175,7 @@ def choices(seed: int) -> Iterator[Row]:
     sets = [tcb.get.proposal_gene_sets(adata, number) for number in numbers]
     models = [tcb.tl.edit_concepts(adata, genes=one, copy=True, rng=seed) for one in sets]
     yield {
-        "method": "edit_concepts",
+        "method": "instead_of, edit_concepts",
         **_outcome([set(one[name]) for one in sets], models, lambda _: name),
         "foretold": adata.uns["proposals"]["table"]["accuracy"][:N_LISTS].mean(),
         "unedited": adata.uns["tabcbm"]["metrics"]["accuracy"],

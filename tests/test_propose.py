@@ -115,6 +115,14 @@ def test_the_experts_loop(proposed):
     assert scores.corrwith(choice).min() > 0.9
     assert adata.uns["tabcbm"]["metrics"]["accuracy"] > 0.9
 
+    gene_sets = tcb.get.proposal_gene_sets(proposed, 1, n_features=8)
+    renamed = {f"chosen {name}": genes for name, genes in gene_sets.items()}
+    tcb.tl.edit_concepts(adata, drop=choice.columns, genes=renamed)
+    listed = tcb.get.features_df(adata).groupby("concept", observed=True)["feature"].agg(set)
+    shown = tcb.get.proposal_features_df(proposed, 1, n_features=8).groupby("concept")["feature"].agg(set)
+    assert listed.to_dict() == shown.add_prefix("chosen ").to_dict()
+    assert adata.uns["tabcbm"]["metrics"]["accuracy"] > 0.9
+
 
 def test_gaps_in_a_given_concept_are_filled_and_odd_input_is_survived(tmp_path):
     parent = cells()
