@@ -1,6 +1,7 @@
 """Label real cells beside logistic regression and CellTypist, with predictions pooled over fixed folds.
 
-CELLTYPIST_PYTHON names the Python that has CellTypist. Its predictions are kept in ``results/``.
+CELLTYPIST_PYTHON names the Python that has CellTypist, which is otherwise left out. Its
+predictions are kept in ``results/``.
 """
 
 import os
@@ -15,8 +16,13 @@ import numpy as np
 import pandas as pd
 import scanpy as sc
 from anndata import AnnData, read_h5ad
+from sklearn.decomposition import PCA
+from sklearn.feature_selection import SelectKBest
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 from sklearn.model_selection import StratifiedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import tabcbm_sc as tcb
 from tabcbm_sc._model.model import MEMBER
@@ -29,7 +35,7 @@ from tabcbm_sc.tl._cross_validate.linear_baseline import linear_predictions
 
 from .common import RESULTS, SEEDS, T_CELLS, data_file, kang, report, timed
 
-TASKS = ("kang", "zheng", "t_cells", "pancreas")
+TASKS = ("kang", "zheng", "t_cells", "mouse", "pancreas")
 N_FOLDS = 4  # two of Kang's eight donors in each
 INTERFERON = ["ISG15", "IFI6", "MX1", "IFIT3"]
 
@@ -49,7 +55,8 @@ def load(task: str) -> AnnData:
         adata.obs["label"] = adata.obs["cell_type"]
         adata.obs["fold"] = adata.obs["study"].cat.codes
     else:
-        adata = read_h5ad(data_file("zheng2017_sorted_pbmc.h5ad"))
+        file = "mouse_endocrinogenesis.h5ad" if task == "mouse" else "zheng2017_sorted_pbmc.h5ad"
+        adata = read_h5ad(data_file(file))
         if task == "t_cells":
             adata = adata[adata.obs["cell_type"].isin(T_CELLS)].copy()
         adata.obs["label"] = adata.obs["cell_type"]
@@ -127,6 +134,21 @@ def logistic_regression(adata: AnnData) -> pd.DataFrame:
     return pd.DataFrame({"predicted_labels": predicted}, adata.obs_names)
 
 
+def components_and_regression(adata: AnnData) -> pd.Series:
+    """The 1,000 genes that differ most between classes, 30 components, and balanced logistic regression."""
+    cells = AnnData(adata.X.astype(np.float32))
+    if float(cells.X.max()).is_integer():
+        sc.pp.normalize_total(cells)
+        sc.pp.log1p(cells)
+    values = cells.to_df().to_numpy()
+    predicted = pd.Series("", adata.obs_names, object)
+    for held in held_cells(adata):
+        regression = LogisticRegression(class_weight="balanced", max_iter=1000)
+        model = make_pipeline(SelectKBest(k=1000), StandardScaler(), PCA(30, random_state=0), regression)
+        predicted[held] = model.fit(values[~held], adata.obs["label"][~held]).predict(values[held])
+    return predicted
+
+
 def celltypist(adata: AnnData) -> pd.DataFrame:
     script = Path(__file__).with_name("celltypist_peer.py")
     with tempfile.TemporaryDirectory() as folder:
@@ -149,15 +171,18 @@ def quality(adata: AnnData, predicted: pd.Series) -> dict[str, float]:
 
 def peers(task: str, adata: AnnData) -> list[dict[str, object]]:
     linear = logistic_regression(adata)["predicted_labels"]
+    rows = [
+        {"task": task, "model": "logistic_regression"} | quality(adata, linear),
+        {"task": task, "model": "components"} | quality(adata, components_and_regression(adata)),
+    ]
     path = RESULTS / f"{task}_celltypist.csv"
     if not path.exists():
+        if "CELLTYPIST_PYTHON" not in os.environ:
+            return rows
         celltypist(adata).to_csv(path)
     kept = pd.read_csv(path, index_col=0)
     seconds = {"seconds": kept["seconds"].mean()} if "seconds" in kept else {}
-    return [
-        {"task": task, "model": "logistic_regression"} | quality(adata, linear),
-        {"task": task, "model": "celltypist"} | quality(adata, kept["predicted_labels"]) | seconds,
-    ]
+    return [*rows, {"task": task, "model": "celltypist"} | quality(adata, kept["predicted_labels"]) | seconds]
 
 
 def main() -> None:

@@ -56,7 +56,7 @@ def test_edited_lists_are_exact_and_survive_files_and_prediction(fitted, tmp_pat
     assert np.array_equal(fitted.obs["Both"], fitted.obsm["X_tabcbm"][:, 1])
 
     fitted.write_h5ad(tmp_path / "fit.h5ad")
-    tcb.io.save_model(ad.read_h5ad(tmp_path / "fit.h5ad"), tmp_path / "fit.tabcbm")
+    tcb.io.write_model(ad.read_h5ad(tmp_path / "fit.h5ad"), tmp_path / "fit.tabcbm")
     query = tcb.tl.predict(small_counts(), tmp_path / "fit.tabcbm", copy=True)
     pd.testing.assert_frame_equal(tcb.get.scores_df(query), tcb.get.scores_df(fitted), atol=1e-5)
     assert lists(query) == expected
@@ -160,6 +160,17 @@ def test_a_fit_without_a_label_is_edited_net_of_its_batches():
     assert 0.9 < after["concept_0"].corr(before["concept_0"]) < 1
     assert np.allclose(after["concept_2"], before["concept_2"], atol=1e-4)
     assert cells.uns["tabcbm"]["edits"]["metric"][0] == "variance_explained"
+
+
+def test_a_panel_can_be_edited_within_itself():
+    cells = fit(small_counts(), n_genes=20)
+    panel = tcb.get.panel_df(cells).index
+    with pytest.raises(ValueError, match="outside its panel"):
+        tcb.tl.edit_concepts(cells, genes={"concept_0": cells.var_names.difference(panel)[:3]})
+    tcb.tl.edit_concepts(cells, genes={"concept_0": leading(cells, 0, 2)})
+    assert tcb.get.panel_df(cells).index.equals(panel)
+    query = tcb.tl.predict(small_counts()[:, panel].copy(), cells, copy=True)
+    assert np.allclose(query.obsm["X_tabcbm"], cells.obsm["X_tabcbm"], atol=1e-4)
 
 
 def test_a_table_can_be_edited():

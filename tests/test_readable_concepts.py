@@ -135,6 +135,15 @@ def test_fixed_sets_read_exactly_their_genes(options, fitted):
     assert tcb.get.scores_df(cells)["Type"].corr(tcb.get.scores_df(fitted)["concept_0"]) > 0.7
 
 
+@pytest.mark.parametrize("options", [{}, {"n_genes": 30}])
+def test_fixed_sets_keep_their_falling_genes(options, fitted):
+    rising, falling = (tcb.get.features_df(fitted, concept)["feature"].head(3) for concept in (0, 1))
+    sets = {"Mixed": dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1), "Down": dict.fromkeys(rising, -1)}
+    cells = fit(small_counts(), gene_sets=sets, gene_set_mode="fixed", **options)
+    for name, signs in sets.items():
+        assert np.sign(tcb.get.features_df(cells, name).set_index("feature")["weight"]).to_dict() == signs
+
+
 def test_fixed_sets_stay_when_the_label_has_no_evidence():
     with pytest.warns(UserWarning, match="not predictable"):
         cells = fit(donors(), "status", n_concepts="auto", gene_sets={"Set": CHANGED}, gene_set_mode="fixed")

@@ -98,8 +98,7 @@ summary.tabcbm_result <- function(object, ...) {
 
 #' @export
 print.summary.tabcbm <- function(x, ...) {
-  purpose <- if (length(x$label)) paste("for", paste(x$label, collapse = " | ")) else "without a label"
-  cat(nrow(x$concepts), ngettext(nrow(x$concepts), " concept ", " concepts "), purpose, "\n", sep = "")
+  cat(nrow(x$concepts), ngettext(nrow(x$concepts), " concept ", " concepts "), purpose(x$label), "\n", sep = "")
   writeLines(c(x$study, evidence_lines(x$evidence)))
   headline <- c("accuracy", "balanced_accuracy", "r2", "rmse", "variance_explained")
   shown <- unlist(x$metrics[intersect(headline, names(x$metrics))])
@@ -109,6 +108,8 @@ print.summary.tabcbm <- function(x, ...) {
   for (table in Filter(Negate(is.null), x[c("concepts", "classes")])) print_table(table)
   invisible(x)
 }
+
+purpose <- function(label) if (length(label)) paste("for", paste(label, collapse = " | ")) else "without a label"
 
 # A line for each column of the label, which names its `most` strongest comparisons. Older fits have no evidence.
 evidence_lines <- function(evidence, most = 3) {
@@ -133,7 +134,7 @@ comparison_names <- function(rows) {
 print.tabcbm_result <- function(x, ...) {
   shown <- summary(x)
   if (is_proposals(x)) {
-    cat(max(shown$proposal), " proposals for ", paste(x$params$label_key, collapse = " | "), "\n", sep = "")
+    cat(max(shown$proposal), " proposals ", purpose(x$params$label_key), "\n", sep = "")
     print_table(shown)
   } else {
     print(replace(shown, "classes", list(NULL)))

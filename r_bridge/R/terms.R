@@ -23,7 +23,7 @@ r_terms <- c(
   "`tl\\.explain`" = "`explain_predictions()`",
   "`tl\\.align`" = "`align_concepts()`",
   "`tl\\.(\\w+)`" = "`\\1()`",
-  "`pl\\.(confusion|interventions)`" = "`plot_concepts(x, \"\\1\")`",
+  "`pl\\.(confusion|interventions|panel_sizes)`" = "`plot_concepts(x, \"\\1\")`",
   "`io\\.write_model`" = "`write_tabcbm_model()`",
   "`pp\\.from_dataframe`" = "a data frame",
   "`tabcbm_sc\\.Config`" = "named list",

@@ -15,10 +15,10 @@ has_values <- function(x, source) {
   tryCatch(is.list(container(x)$source(x, assay, source$layer)), tabcbm_error = function(error) FALSE)
 }
 
-update_fit <- function(x, key, name, options, ...) {
+update_fit <- function(x, key, name, options, values = FALSE, ...) {
   container(x)
   source <- fit_result(x, key)$source
-  update_object(x, key, source, name, options = c(python_options(x, options), key = key), values = FALSE, ...)
+  update_object(x, key, source, name, options = c(python_options(x, options), key = key), values = values, ...)
 }
 
 python_value <- function(name, args, options) decode(call_python("value", name, args, options))
@@ -39,7 +39,10 @@ python_value <- function(name, args, options) decode(call_python("value", name, 
 #' }
 #' @export
 enrich_concepts <- function(x, gene_sets, direction = "up", key = "tabcbm") {
-  update_fit(x, key, "tl.enrich", list(gene_sets = gene_sets, direction = direction))
+  result <- fit_result(x, key)
+  # A model of scaled values does not know which genes are alike in expression.
+  values <- identical(result$params$preprocess, "scaled") && has_values(x, result$source)
+  update_fit(x, key, "tl.enrich", list(gene_sets = gene_sets, direction = direction), values = values)
 }
 
 #' Drop, merge, rewrite or rename concepts
@@ -73,9 +76,9 @@ edit_concepts <- function(x, drop = NULL, merge = NULL, genes = NULL, remove_gen
     drop = chosen(drop, "drop"), merge = lapply(unname(merge), chosen, "merge"),
     genes = if (length(genes)) lapply(by_concept(genes, "genes"), gene_list),
     remove_genes = as.list(unname(remove_genes)), rename = if (length(rename)) by_concept(rename, "rename"),
-    key = key, rng = seed
+    rng = seed
   )
-  update_object(x, key, result$source, "tl.edit_concepts", options = options, values = has_values(x, result$source))
+  update_fit(x, key, "tl.edit_concepts", options, values = has_values(x, result$source))
 }
 
 by_concept <- function(values, name) {

@@ -32,15 +32,16 @@ tabcbm_result(x, key = "tabcbm")
 
 \item{key}{The name of the result.}
 
-\item{concepts}{Names, or numbers from 1. By default all.}
+\item{concepts}{Names, titles, or numbers from 1. By default all.}
 }
 \value{
 \itemize{
 \item \code{concept_scores()}: a matrix of cells by concepts, from 0 to 1.
 \item \code{concept_activity()}: the same before they saturate, for graded questions such as dose or time. A score is
 0.5 where its activity is 0.
-\item \code{concept_genes()}: a data frame with a row for each gene of each \code{concept}: the \code{feature}, its \code{mask}
-value, its \code{loading}, which is positive if the gene rises with the score, and its \code{qval} in the test of the
+\item \code{concept_genes()}: a data frame with a row for each gene of each \code{concept}, from the most raised to the most
+lowered: the \code{title}, the \code{feature}, its \code{mask} value, its \code{loading}, which is positive if the gene rises with the
+score, its \code{weight} in the model, and its \code{qval} in the test of the
 label that the concept explains. That is \code{NA} for other concepts, and absent from fits without tests.
 \item \code{concept_masks()}, \code{concept_loadings()}: matrices of all genes by concepts. A gene belongs to a concept
 from a mask value of 0.5 up.
@@ -48,7 +49,7 @@ from a mask value of 0.5 up.
 \item \code{concept_enrichment()}: the tests of \code{\link[=enrich_concepts]{enrich_concepts()}}.
 \item \code{tabcbm_result()}: a list with the table of \code{concepts}, the \code{metrics} on validation cells, the \code{classes},
 the \code{study} in a sentence, the \code{evidence} with a row for each comparison, the \code{params} and the model. It
-prints as a summary. A concept's \code{origin} is \code{"label"}, \code{"free"}, \code{"gene_set"} or \code{"known"}.
+prints as a summary. A concept's \code{origin} is \code{"label"}, \code{"free"}, \code{"gene_set"}, \code{"known"} or \code{"edited"}.
 }
 }
 \description{

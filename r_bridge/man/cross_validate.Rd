@@ -22,7 +22,7 @@ vector of labels. Cells with \code{NA} are scored but not trained on. \code{"ide
 By default the first of the metadata's columns \code{label}, \code{cell_type}, \code{leiden} and \code{louvain}; a data frame has
 no default. With \code{FALSE}, or if the metadata has none of those, \code{run_tabcbm()} fits without a label.}
 
-\item{...}{Options of \code{\link[=run_tabcbm]{run_tabcbm()}}. Several values of \code{n_concepts} are tried in turn.}
+\item{...}{Options of \code{\link[=run_tabcbm]{run_tabcbm()}}. Several values of \code{n_concepts} or \code{n_genes} are tried in turn.}
 
 \item{n_folds}{The number of folds.}
 

@@ -9,8 +9,8 @@ enrich_concepts(x, gene_sets, direction = "up", key = "tabcbm")
 \arguments{
 \item{x}{What \code{\link[=run_tabcbm]{run_tabcbm()}} or \code{\link[=predict_tabcbm]{predict_tabcbm()}} returned.}
 
-\item{gene_sets}{A named list of genes, the path of a GMT file, or a data frame with the columns \code{source}
-and \code{target}.}
+\item{gene_sets}{A named list of genes, the path of a GMT file, or a data frame with the columns \code{source},
+\code{target} and optionally a signed \code{weight}.}
 
 \item{direction}{Test the genes that rise with the score (\code{"up"}), that fall (\code{"down"}), or \code{"both"}.}
 
@@ -20,8 +20,8 @@ and \code{target}.}
 \code{x} with the new names. \code{\link[=concept_enrichment]{concept_enrichment()}} returns the tests.
 }
 \description{
-Tests each concept's genes for each set, against the genes that the fit could use. A concept takes the
-name of its best significant set.
+Tests each concept's genes for each set, against genes of like expression. A concept takes the name of its best
+significant set, if they share enough genes.
 }
 \examples{
 \dontrun{

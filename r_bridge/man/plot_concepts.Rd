@@ -19,11 +19,13 @@ plot_concepts(
 
 \item{type}{For a fitted object: \code{"top_features"} (the default), \code{"masks"}, \code{"scores"} (by group),
 \code{"embedding"}, \code{"alignment"}, \code{"enrichment"}, \code{"confusion"}, \code{"history"}, \code{"interventions"}, \code{"stability"},
+\code{"genes"} (the leading genes' expression by group), \code{"trend"} (scores \code{along} a pseudotime or dose),
 \code{"groups"} (a dot for each sample, with the test of \code{\link[=compare_groups]{compare_groups()}}) or \code{"proposals"}.}
 
 \item{...}{Options of the Python function of that name in \code{pl}, such as \code{concepts} (names, or numbers from
 1), \code{groupby}, \code{n_features}, or \code{basis} (a reduction). \code{"groups"} needs \code{groupby} and \code{sample_key}, and takes
-the other options of \code{\link[=compare_groups]{compare_groups()}}. A table of folds takes \code{metric}, such as \code{"sample_auc"}.}
+the other options of \code{\link[=compare_groups]{compare_groups()}}. A table of folds takes \code{metric}, such as \code{"sample_auc"}.
+One with several \code{n_genes} is drawn as \code{"panel_sizes"}.}
 
 \item{file}{A \code{.png}, \code{.pdf} or \code{.svg} file to write instead of drawing.}
 

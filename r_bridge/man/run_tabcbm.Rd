@@ -70,7 +70,11 @@ Every option of Python's \code{tl.tabcbm} passes through \code{...}:
 each donor with many values, such as age.
 \item \code{known_concepts}: annotations that supervise concepts, holding 0, 1 or \code{NA}: columns of the metadata,
 a reduction, or a data frame. \code{align_to} takes programs to compare with, in the same forms.
-\item \code{gene_sets}: a named list or a GMT file. Each set starts a concept.
+\item \code{gene_sets}: a named list or a GMT file. Each set starts a concept, which keeps the set's name only while it
+is still that set. With \code{gene_set_mode = "fixed"}, it reads exactly the set's genes.
+\item \code{exclude_genes}: genes never to list, or the families \code{"ribosomal"}, \code{"mitochondrial"}, \code{"sex"}, \code{"hemoglobin"}
+and \code{"immune_receptor"}.
+\item \code{n_genes}: choose a panel of at most so many genes, with those of \code{include_genes}. See \code{\link[=panel_genes]{panel_genes()}}.
 \item \code{group_key}: the donor column. Genes are tested between donors, or inside them if they are paired, and no
 donor is in both training and validation. By default it is found among all columns of the metadata, whatever
 its name, and a message says which it is. \code{NULL} tests and splits by cell.

@@ -16,7 +16,7 @@ write_concept_genes(
   key = "tabcbm"
 )
 
-tabcbm_report(x, path, overwrite = FALSE, key = "tabcbm")
+tabcbm_report(x, path, overwrite = FALSE, key = "tabcbm", samples = TRUE)
 }
 \arguments{
 \item{x}{What \code{\link[=run_tabcbm]{run_tabcbm()}} or \code{\link[=predict_tabcbm]{predict_tabcbm()}} returned.}
@@ -28,6 +28,8 @@ tabcbm_report(x, path, overwrite = FALSE, key = "tabcbm")
 \item{key}{The name of the result.}
 
 \item{direction}{List the genes that rise with the score (\code{"up"}), that fall (\code{"down"}), or \code{"both"}.}
+
+\item{samples}{Whether the report draws each donor's mean score, without its name.}
 }
 \value{
 \code{path}, invisibly.

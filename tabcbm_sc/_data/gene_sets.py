@@ -37,6 +37,12 @@ def read_gene_sets(gene_sets: GeneSets, features: FeatureNames, usable: np.ndarr
     return rising.loc[:, kept]
 
 
+def read_fixed_sets(gene_sets: GeneSets, features: FeatureNames, usable: np.ndarray) -> pd.DataFrame:
+    """Features × sets: the sign of each usable gene in each set, or 0."""
+    sets = signed_sets(gene_sets, features, usable)
+    return pd.DataFrame(sets.signs.toarray(), columns=sets.names)
+
+
 def signed_sets(gene_sets: GeneSets, features: FeatureNames, usable: np.ndarray) -> SignedSets:
     """Sparse, to hold a collection of any size. Sets with no usable gene are dropped."""
     sets = written_sets(gene_sets)

@@ -36,6 +36,7 @@ class Source(NamedTuple):
     kind: str  # one of KINDS
     usable: np.ndarray  # marks the features that a model may read
     is_panel: bool = False  # whether they alone make a cell's total
+    normaliser: Normaliser | None = None  # of a model that has read the matrix before
 
     @property
     def most_rows(self) -> int:
@@ -99,9 +100,9 @@ def _read_expression(
     scale_only: bool,
     loaded: Matrix | None,
 ) -> TrainingData:
-    matrix, kind, usable, is_panel = source
+    matrix, kind, usable, is_panel, known = source
     cells = matrix.load(rows) if loaded is None else loaded
-    normaliser = fit_normaliser(cells, *_reading(source), training, usable if is_panel else None)
+    normaliser = known or fit_normaliser(cells, *_reading(source), training, usable if is_panel else None)
     values, constant = _normalised(cells, normaliser)
     trained = values[training]
     mean, deviation = column_statistics(trained)
@@ -135,7 +136,7 @@ def _read_expression(
 
 def _reading(source: Source) -> tuple[str, float | None]:
     """The kind and the unit to read with. Logs are normalised again if their totals had other features."""
-    matrix, kind, _, is_panel = source
+    matrix, kind, _, is_panel, _ = source
     if kind != "log":
         return kind, None
     unit = matrix.look.unit

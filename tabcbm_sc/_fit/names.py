@@ -52,7 +52,8 @@ def name_concepts(request: Request, problem: Problem, model: Model) -> Naming:
     shared = in_set & model.members
     set_names = np.full(k, "", object)
     set_names[from_sets] = request.priors.columns
-    lost = [] if request.are_sets_fixed else from_sets[~_are_sets(request, problem, model, in_set)].tolist()
+    are_fixed = request.fixed_signs is not None
+    lost = [] if are_fixed else from_sets[~_are_sets(request, problem, model, in_set)].tolist()
     for concept in lost:
         del names[concept]
     symbols = [GENE_SEPARATOR.join(model.features.symbols[genes]) for genes in shared.T]

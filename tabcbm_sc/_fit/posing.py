@@ -103,6 +103,7 @@ def pose_with_tests(request: Request, drawn: DrawnRows, rng: np.random.Generator
         samples=_samples(request, design, drawn.rows),
         table=data.table,
         priors=None if request.priors is None else request.priors.to_numpy()[request.source.usable],
+        fixed_signs=None if request.fixed_signs is None else request.fixed_signs[request.source.usable],
         class_sizes=np.bincount(request.labels.codes[drawn.split == TRAIN], minlength=design.n_codes),
         config=request.config,
         n_concepts=request.n_concepts,

@@ -44,7 +44,7 @@ class Problem:
     samples: np.ndarray  # a code for each donor in each stratum, whose own levels are no free program
     table: PlacedTable | None
     priors: np.ndarray | None  # features × gene sets
-    are_sets_fixed: bool = False  # whether their concepts list exactly those features
+    fixed_signs: np.ndarray | None  # likewise, if their concepts list exactly those features
     class_sizes: np.ndarray  # in the training split, before large classes were thinned
 
     config: Config
@@ -118,12 +118,13 @@ class Problem:
 
     def are_fixed(self, k: int) -> np.ndarray:
         """Marks, among k concepts, those whose lists the user has fixed."""
-        return self.are_sets_fixed & (np.arange(k) >= self.n_supervised) & (np.arange(k) < self.n_asked)
+        is_of_a_set = (np.arange(k) >= self.n_supervised) & (np.arange(k) < self.n_asked)
+        return is_of_a_set & (self.fixed_signs is not None)
 
     def with_fixed_lists(self, members: np.ndarray) -> np.ndarray:
         """Features × concepts: these lists, but the user's own where those are fixed."""
         members = members.copy()
-        if self.are_sets_fixed:
+        if self.fixed_signs is not None:
             members[:, self.n_supervised : self.n_asked] = self.priors
         return members
 

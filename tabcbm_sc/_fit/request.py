@@ -10,7 +10,7 @@ from anndata import AnnData
 from .._config import Config
 from .._core.args import choice, flag, listing, number, whole_number
 from .._data.annotations import check_both_states, default_annotations, read_annotations
-from .._data.gene_sets import GeneSets, read_gene_sets
+from .._data.gene_sets import GeneSets, read_fixed_sets, read_gene_sets
 from .._data.groups import Factor
 from .._data.identity import FeatureNames
 from .._data.labels import Labels, read_optional_labels
@@ -41,7 +41,7 @@ class Request:
     study: Study
     known: pd.DataFrame | None  # cells × supervised concepts
     priors: pd.DataFrame | None  # features × gene sets
-    are_sets_fixed: bool
+    fixed_signs: np.ndarray | None  # likewise, if their lists are fixed
     align_to: pd.DataFrame  # cells × annotations
     config: Config
     n_concepts: int | None  # None is "auto"
@@ -126,13 +126,10 @@ def read_request(
     source, features = read_source(adata, matrix, chosen, labels.codes, may_use_raw=True)
     excluded = read_names("exclude_genes", exclude_genes)
     source = without_excluded(source, features, excluded)
-    priors = None if gene_sets is None else read_gene_sets(gene_sets, features, source.usable)
-    are_sets_fixed = choice("gene_set_mode", gene_set_mode, ("prior", "fixed")) == "fixed"
-    if are_sets_fixed and priors is None:
-        raise ValueError('`gene_set_mode="fixed"` needs `gene_sets`.')
+    priors, fixed_signs = _read_sets(gene_sets, gene_set_mode, features, source.usable)
     if config.recipe == "paper" and not (gene_sets is None and within is None):
         raise ValueError("The paper's recipe has neither `gene_sets` nor `within`. Use the default `config`.")
-    fixed = priors.to_numpy().any(axis=1) if priors is not None and are_sets_fixed else None
+    fixed = None if fixed_signs is None else fixed_signs.any(axis=1)
     budget = read_budget(n_genes, include_genes, source, features, fixed)
     options = StudyOptions(group_key, batch_key, within, covariates, control)
     study, labels = read_study(adata.obs, source, labels, options, may_be_quantity=regression is None)
@@ -170,7 +167,7 @@ def read_request(
         study=study,
         known=known,
         priors=priors,
-        are_sets_fixed=are_sets_fixed,
+        fixed_signs=fixed_signs,
         align_to=annotations,
         config=config,
         n_concepts=k,
@@ -183,6 +180,18 @@ def read_request(
     _check_free_concepts(request)
     _check_panel(request)
     return request
+
+
+def _read_sets(
+    gene_sets: GeneSets | None, mode: str, features: FeatureNames, usable: np.ndarray
+) -> tuple[pd.DataFrame | None, np.ndarray | None]:
+    """Their genes, and if those are fixed, their signs."""
+    if choice("gene_set_mode", mode, ("prior", "fixed")) == "prior":
+        return None if gene_sets is None else read_gene_sets(gene_sets, features, usable), None
+    if gene_sets is None:
+        raise ValueError('`gene_set_mode="fixed"` needs `gene_sets`.')
+    signs = read_fixed_sets(gene_sets, features, usable)
+    return signs != 0, signs.to_numpy()
 
 
 def _refuse_without_label(arguments: dict[str, object]) -> None:

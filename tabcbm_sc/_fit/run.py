@@ -46,8 +46,8 @@ def fit(request: Request, rng: np.random.Generator, train: Callable[[Trainer], D
     drawn = draw(request, rng)
     problem, evidence_without = pose(request, drawn, rng)
     warn_if_card_unused()
-    if request.are_sets_fixed:
-        problem = replace(problem, are_sets_fixed=True, n_concepts=problem.n_concepts or problem.n_asked)
+    if problem.fixed_signs is not None:
+        problem = replace(problem, n_concepts=problem.n_concepts or problem.n_asked)
     if not problem.has_label:
         problem = problem.with_known_levels()
     trained = problem.of_parts(problem.evidence.found)

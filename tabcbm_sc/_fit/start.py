@@ -38,7 +38,7 @@ def complete(found: Programs, problem: Problem, rng: np.random.Generator) -> Pro
     """Put the programs that the user asked for first, and trim or fill the rest to the number wanted."""
     features, design = problem.sample
     asked, left = asked_and_free(
-        found, features, design.known, problem.priors, are_sets_fixed=problem.are_sets_fixed
+        found, features, design.known, problem.priors, fixed_signs=problem.fixed_signs
     )
     programs = asked + found.take(left)
     k = len(programs) if problem.n_concepts is None else problem.n_concepts

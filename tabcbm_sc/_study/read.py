@@ -49,7 +49,7 @@ def read_study(
     rows = np.flatnonzero(labels.labelled)
     columns = columns_of(obs, lambda: source, rows, labels.keys, strata)
     if not labels.keys:
-        samples = given or _named_donors(columns, options)
+        samples = given or named_donors(columns, options)
         study = Study(
             parts=[],
             strata=strata,
@@ -96,7 +96,7 @@ def read_study(
         covariates=covariates,
         groups=_held(parts, given) if tested_strata is strata else given,  # a stratum must be trained on
     )
-    study = replace(study, samples=study.donors or _named_donors(columns, options))
+    study = replace(study, samples=study.donors or named_donors(columns, options))
     _check_covariates(study, rows)
     if features and options.group_key is not None:
         features.check(labels, has_groups=study.donors is not None)
@@ -148,7 +148,7 @@ def _is_ordered(obs: pd.DataFrame, labels: Labels, features: Features) -> bool:
     return follows_order(features.values, labels.codes[features.rows])
 
 
-def _named_donors(columns: Columns, options: StudyOptions) -> Factor | None:
+def named_donors(columns: Columns, options: StudyOptions) -> Factor | None:
     """Without a label to nest in, only a name shows them. Of several, the finest that has enough cells."""
     if options.group_key is None:
         return None

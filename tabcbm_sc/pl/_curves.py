@@ -201,6 +201,8 @@ def cross_validation(
         over the folds, so each model has one value.
     """
     check_table(table, ["model", "n_concepts", "fold"], "tl.cross_validate")
+    if "n_genes" in table and table["n_genes"].nunique() > 1:
+        raise ValueError("This table has several values of `n_genes`. Draw it with `pl.panel_sizes`.")
     options = table.select_dtypes("number").columns.difference(["n_concepts", "fold"], sort=False)
     default = "r2" if "r2" in table else "accuracy"
     metric = choice("metric", metric or default, options)

@@ -3,7 +3,7 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -40,7 +40,11 @@ def tabcbm(
     preprocess: Literal["auto", "counts", "log", "scaled", "table"] = "auto",
     regression: bool | None = None,
     known_concepts: str | Sequence[str] | pd.DataFrame | None = None,
-    gene_sets: Mapping[str, Sequence[str]] | str | PathLike[str] | pd.DataFrame | None = None,
+    gene_sets: Mapping[str, Sequence[str] | Mapping[str, Any]]
+    | str
+    | PathLike[str]
+    | pd.DataFrame
+    | None = None,
     gene_set_mode: Literal["prior", "fixed"] = "prior",
     align_to: str | Sequence[str] | pd.DataFrame | None = None,
     group_key: str | Sequence[str] | None = "auto",
@@ -106,6 +110,7 @@ def tabcbm(
         0, 1 or missing values. These concepts come first and keep their names.
     gene_sets
         A dict, a GMT path, or a table with columns ``source`` and ``target``. Each set becomes a concept.
+        Genes may have signed weights, and dicts may be nested, as in :func:`enrich`.
     gene_set_mode
         A ``"prior"`` only starts its concept, which may drop and gain genes, and keeps the set's name only
         while it is still that set. A ``"fixed"`` set's concept reads exactly its genes, and no other concept

@@ -41,7 +41,7 @@ def asked_and_free(
     priors: np.ndarray | None,
     *,
     sets_may_grow: bool = True,
-    are_sets_fixed: bool = False,
+    fixed_signs: np.ndarray | None = None,
 ) -> tuple[Programs, np.ndarray]:
     """Return the programs that were asked for, annotated ones first, and the other found ones' positions.
 
@@ -50,7 +50,7 @@ def asked_and_free(
     """
     asked = Programs.blank(features.n_features, 0)
     left = np.arange(len(found))
-    from_sets = partial(_from_gene_sets, may_grow=sets_may_grow, are_fixed=are_sets_fixed)
+    from_sets = partial(_from_gene_sets, may_grow=sets_may_grow, fixed_signs=fixed_signs)
     for given, start_from in ((known, _from_annotations), (priors, from_sets)):
         if given is not None:
             start = start_from(found.take(left), features, given)
@@ -85,7 +85,7 @@ def _from_annotations(found: Programs, features: Features, known: np.ndarray) ->
 
 
 def _from_gene_sets(
-    found: Programs, features: Features, priors: np.ndarray, *, may_grow: bool, are_fixed: bool
+    found: Programs, features: Features, priors: np.ndarray, *, may_grow: bool, fixed_signs: np.ndarray | None
 ) -> _Start:
     programs = _coexpressed_with(priors, features)
     if not may_grow:
@@ -94,12 +94,16 @@ def _from_gene_sets(
     bonus = np.where(priors[:, gene_sets], _MEMBER_BONUS, 1)
     programs.z[:, gene_sets] = found.z[:, recognised]
     programs.evidence[:, gene_sets] = found.evidence[:, recognised] * bonus
-    return _Start(of_rising_lists(priors, features) if are_fixed else programs, recognised)
+    return _Start(programs if fixed_signs is None else of_fixed_lists(fixed_signs, features), recognised)
 
 
-def of_rising_lists(lists: np.ndarray, features: Features) -> Programs:
-    """Programs of exactly these features, which all raise the score: most, if they rise together."""
-    return Programs.of(_coexpressed_with(lists, features).z.clip(SIGNIFICANT) * lists, one_sided=False)
+def of_fixed_lists(signs: np.ndarray, features: Features) -> Programs:
+    """Programs of exactly the features with a sign. Rising ones count more if they rise together."""
+    rises = signs > 0
+    sizes = np.zeros(signs.shape)
+    has_rising = rises.any(axis=0)
+    sizes[:, has_rising] = _coexpressed_with(rises[:, has_rising], features).z * rises[:, has_rising]
+    return Programs.of(sizes.clip(SIGNIFICANT) * signs, one_sided=False)
 
 
 def _coexpressed_with(priors: np.ndarray, features: Features) -> Programs:

@@ -9,7 +9,7 @@ from ..._core.codes import centred_within
 from ..._network.schema import CONCEPTS, HARD
 from ..._network.weights import linear_weights, take, with_more_concepts, with_unread_concepts
 from ..._stats.correlation import correlations
-from ..discover.asked import association, of_rising_lists
+from ..discover.asked import association, of_fixed_lists
 from ..discover.programs import SIGNIFICANT, strength_of
 from ..draft import Agreement, Draft
 from ..free.usage import levelled, logits_of
@@ -20,7 +20,6 @@ from .plan import Wanted
 # A list that follows a concept's activity this well goes on doing its job. Another one starts afresh.
 _SAME_JOB_R = 0.5
 _LEAST_Z = 0.1  # gives every gene a weight, and so a sign
-_TINY = 1e-9
 
 
 class _Start(NamedTuple):
@@ -94,7 +93,7 @@ def _start(draft: Draft, problem: Problem, wanted: Wanted, logits: np.ndarray, u
         if not has_new_genes or _follows(problem, kernel, activity):
             return _Start(kernel, activity, is_afresh=False)
     features, _ = problem.sample
-    kernel = of_rising_lists(members[:, None], features).z[:, 0] if signs is None else signs.astype(float)
+    kernel = of_fixed_lists((members if signs is None else signs)[:, None], features).z[:, 0]
     usage = levelled(problem.features.project(kernel[:, None]), problem.design.stratum_codes)
     return _Start(kernel, logits_of(usage)[:, 0], is_afresh=True)
 

@@ -11,3 +11,10 @@ class Wanted(NamedTuple):
     members: np.ndarray  # marks its list among the model's features
     is_changed: bool  # whether it is other than one stored concept with its list
     signs: np.ndarray | None = None  # of its genes' weights, if the user gave them
+
+    def is_extra(self, extras: np.ndarray) -> bool:
+        """Whether all its sources are among the marked concepts, which no prediction reads."""
+        return bool(self.sources) and bool(extras[list(self.sources)].all())
+
+    def is_known(self, n_supervised: int) -> bool:
+        return bool(self.sources) and self.sources[0] < n_supervised

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from ..._model.model import Model
 from ..._network.backend import device
@@ -16,6 +15,7 @@ from ..build import build_model
 from ..classes import with_all_classes, with_trained_classes
 from ..draft import Draft
 from ..free.states import with_states
+from ..panel.restriction import widened
 from ..problem import Problem
 from ..report import Report, report
 from ..request import Request
@@ -43,19 +43,17 @@ def refit(
     """Concepts that are not changed keep their weights, so that none takes on another meaning."""
     problem = stored_problem(result, request, rng)
     stored = result.model
-    is_extra = np.array([bool(one.sources) and stored.extras[list(one.sources)].all() for one in wanted])
-    is_known = np.array([bool(one.sources) and one.sources[0] < stored.params.n_supervised for one in wanted])
-    draft, positions = with_lists(
-        stored_draft(result, request, problem), problem, wanted, request.source.usable
-    )
+    draft = stored_draft(result, request, problem)
+    draft, positions = with_lists(draft, problem, wanted, request.source.usable)
+    is_extra = np.array([one.is_extra(stored.extras) for one in wanted])
+    is_known = np.array([one.is_known(stored.params.n_supervised) for one in wanted])
     if problem.has_label and draft.predictable:
-        is_read = np.isin(np.arange(draft.k), positions[~is_extra])
+        is_changed = np.array([one.is_changed for one in wanted])
         # The label would bend an annotated concept, whose annotations are not stored.
-        is_learning = np.isin(np.arange(draft.k), positions[[one.is_changed for one in wanted] & ~is_known])
+        learning = positions[is_changed & ~is_known & ~is_extra]
         trained = problem.of_parts(explained_parts(result, problem))
-        draft = _trained(
-            with_trained_classes(draft, trained, problem), trained, is_read, is_learning & is_read, rng
-        )
+        draft = with_trained_classes(draft, trained, problem)
+        draft = _trained(draft, trained, positions[~is_extra], learning, rng)
         draft = with_all_classes(draft, trained, problem)
 
     draft = draft.only(positions)
@@ -63,17 +61,19 @@ def refit(
     if not problem.has_label:
         draft = replace(draft, predictable=bool(draft.members.any()))
         problem = with_states(problem, draft, rng)
-    params = replace(stored.params, n_supervised=int(is_known.sum()), preprocess=request.params.preprocess)
-    request = replace(request, params=params)
+    request = replace(request, params=replace(stored.params, n_supervised=int(is_known.sum())))
     model, scores = build_model(request, problem, draft, device())
-    model = replace(model, usable=stored.usable, qvals=_qvals(stored, wanted))
-    return model, _carried_over(report(request, problem, draft, model, scores), result, wanted, model)
+    model = replace(model, qvals=_qvals(stored, wanted))
+    measured = report(request, problem, draft, model, scores)
+    return widened(model, request), _carried_over(measured, result, wanted, model)
 
 
 def _trained(
-    draft: Draft, problem: Problem, is_read: np.ndarray, is_learning: np.ndarray, rng: np.random.Generator
+    draft: Draft, problem: Problem, read: np.ndarray, learning: np.ndarray, rng: np.random.Generator
 ) -> Draft:
+    """The label predictor reads some concepts, and only the ``learning`` ones may change."""
     recipe = expression_recipe if problem.table is None else table_recipe
+    is_read, is_learning = (np.isin(np.arange(draft.k), some) for some in (read, learning))
     stage = recipe.retraining(problem, draft)
     stage = replace(stage, name="edit", movable=movable(draft.weights, is_read, is_learning))
     with Journal() as journal:
@@ -91,18 +91,15 @@ def _qvals(stored: Model, wanted: list[Wanted]) -> np.ndarray | None:
 
 def _carried_over(measured: Report, result: Result, wanted: list[Wanted], model: Model) -> Report:
     """What an edit cannot change stays as the fit wrote it."""
-    earlier = result.uns["concepts"].reset_index(drop=True)
+    earlier = result.uns["concepts"]
     concepts = measured.concepts.assign(name=np.array([one.name for one in wanted], object))
+    is_changed = np.array([one.is_changed for one in wanted])
+    sources = [one.sources[0] if one.sources else 0 for one in wanted]
     for column, of_edited in _OF_EDITED.items():
-        if column in earlier or column in concepts:
-            kept = (earlier if column in earlier else concepts)[column].tolist()
-            values = [
-                of_edited if one.is_changed else kept[one.sources[0] if column in earlier else at]
-                for at, one in enumerate(wanted)
-            ]
-            concepts[column] = pd.Series(
-                values, dtype=object if isinstance(of_edited, str) else type(of_edited)
-            )
+        if column in earlier:
+            concepts[column] = earlier[column].to_numpy()[sources]
+        if column in concepts:
+            concepts.loc[is_changed, column] = of_edited
     return replace(
         measured,
         concepts=with_titles(model, concepts),

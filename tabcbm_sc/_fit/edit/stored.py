@@ -7,6 +7,7 @@ import pandas as pd
 
 from ..._core.features import Features
 from ..._core.rows import scattered
+from ..._data.preprocessing import TablePreprocessing
 from ..._data.splits import SPLITS, TRAIN, VALIDATION, DrawnRows, bounded_sample
 from ..._evidence.evidence import PartEvidence
 from ..._model.model import Model
@@ -29,7 +30,7 @@ def stored_problem(result: Result, request: Request, rng: np.random.Generator) -
     problem = pose(untested, _stored_rows(result, request, rng), rng).problem
     parts = [PartEvidence(part, [], problem.evidence.table) for part in request.study.parts]
     problem = replace(problem, evidence=replace(problem.evidence, parts=parts))
-    problem = _with_stored_batches(problem, request, result.model)
+    problem = _with_stored_reading(_with_stored_batches(problem, request, result.model), result.model)
     return problem if problem.has_label else problem.with_known_levels()
 
 
@@ -77,6 +78,15 @@ def _stored_rows(result: Result, request: Request, rng: np.random.Generator) -> 
     held = scattered(in_validation, int(metrics["n_validation"]))
     rows = np.union1d(trained, held)
     return DrawnRows(split, rows, np.searchsorted(rows, trained), np.searchsorted(rows, held))
+
+
+def _with_stored_reading(problem: Problem, model: Model) -> Problem:
+    """A model of counts stays one, though its cells may have been logged since."""
+    stored = model.preprocessing
+    fitted = problem.preprocessing
+    if isinstance(stored, TablePreprocessing) or isinstance(fitted, TablePreprocessing):
+        return problem
+    return replace(problem, preprocessing=replace(stored, scaling=fitted.scaling, floors=fitted.floors))
 
 
 def _with_stored_batches(problem: Problem, request: Request, model: Model) -> Problem:

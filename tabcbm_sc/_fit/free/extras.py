@@ -25,7 +25,7 @@ def beyond_label(problem: Problem, draft: Draft, n_concepts: int | None) -> Prob
         training=np.setdiff1d(rows, validation),
         validation=validation,
         priors=None,
-        are_sets_fixed=False,
+        fixed_signs=None,
         n_concepts=n_concepts,
         explained_by=draft.activity_and_scores(problem, rows)[0],
     )

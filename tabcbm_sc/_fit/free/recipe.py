@@ -82,7 +82,7 @@ def _wanted(found: Found, problem: Problem) -> Found:
         design.known,
         problem.priors,
         sets_may_grow=False,
-        are_sets_fixed=problem.are_sets_fixed,
+        fixed_signs=problem.fixed_signs,
     )
     n_found = len(asked) + len(left)
     k = max(n_found, 1) if problem.n_concepts is None else problem.n_concepts

@@ -43,6 +43,8 @@ def lists_of(teacher: Teacher, problem: Problem, panel: np.ndarray, origins: np.
     allowed = is_true & np.where(is_open, of_label, members)
     is_fixed = problem.with_fixed_lists(np.zeros_like(members))
     signs = np.where(r_among_all < 0, -1, 1)
+    if problem.fixed_signs is not None:
+        signs[is_fixed] = problem.fixed_signs[problem.fixed_signs != 0]
 
     weights = _weights(x, activity, signs * allowed)
     shares = weights / (weights.max(axis=0) + _TINY)

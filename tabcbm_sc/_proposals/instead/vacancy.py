@@ -18,7 +18,7 @@ from ..._data.training import Source, TrainingData, read_training
 from ..._model.bound import BoundModel
 from ..._model.model import ON, Model
 from ..._store.read import Result
-from ..._study.read import StudyOptions, _named_donors, columns_of
+from ..._study.read import StudyOptions, columns_of, named_donors
 
 # Each list gets a label predictor of its own on these rows, so they trade time against precision.
 _MOST_TRAINING_ROWS = 10_000
@@ -198,5 +198,5 @@ def _samples(result: Result, source: Source, rows: np.ndarray) -> np.ndarray | N
     if params.group_key:
         return read_factor(obs, "group_key", params.group_key).codes
     columns = columns_of(obs, lambda: source, rows, params.label_key, None)
-    donors = _named_donors(columns, StudyOptions())
+    donors = named_donors(columns, StudyOptions())
     return None if donors is None else donors.codes

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,6 @@ from ..._core.args import Seed, flag, generator
 from ..._core.log import announce
 from ..._data.matrix import var_positions
 from ..._fit.edit.plan import Wanted
-from ..._model.bound import BoundModel
 from ..._store.read import Result, read
 from ..._store.slots import DEFAULT_KEY
 from ..._store.titles import with_titles
@@ -111,7 +111,7 @@ def _refitted(
 
     model, report = refit(result, request, wanted, rng)
     matrix = request.source.matrix
-    scored = BoundModel.to_training_matrix(model, matrix, request.strata, request.batches).score_all()
+    scored = replace(result, model=model).bound().score_all()
     alignment = aligned(scored.scores, request.align_to, result.training_rows, THRESHOLD, is_published=False)
     if (
         "alignment" in result.uns

@@ -43,6 +43,7 @@ class Editor:
             self.record.append(Edit("drop", name, ""))
 
     def merge(self, groups: object) -> None:
+        groups = () if groups is None else groups
         if not (isinstance(groups, Iterable) and pd.api.types.is_list_like(groups)):
             raise TypeError("`merge` takes lists of concepts, such as [['concept_1', 'concept_4']].")
         groups = list(groups)
@@ -105,7 +106,7 @@ class Editor:
                 f"The edits give several concepts the name {listing(names[names.duplicated()])}."
             )
         extras = self._result.model.extras
-        return sorted(concepts, key=lambda one: bool(one.sources) and bool(extras[list(one.sources)].all()))
+        return sorted(concepts, key=lambda one: one.is_extra(extras))
 
     def _names(self, concepts: object) -> list[str]:
         if concepts is None:  # which elsewhere stands for all of them

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._config import Config
 from ..._core.log import silenced
+from ..._data.readers import ExpressionReader
 from ..._fit.panel.restriction import restricted
 from ..._fit.request import Request
 from ..._network.weights import is_hard
@@ -44,12 +45,14 @@ def stored_request(result: Result) -> Request:
             config=_config(params.config),
         )
     strata = [] if request.strata is None else request.strata.levels
-    stored_strata = [] if model.strata is None else model.strata
-    if list(request.labels.classes) != list(model.classes) or list(strata) != list(stored_strata):
+    stored_strata = [] if model.strata is None else model.strata.tolist()
+    if list(request.labels.classes) != list(model.classes) or list(strata) != stored_strata:
         raise ValueError(
             "The classes or strata in `obs` are not the fit's, in its order. Restore them, or fit again."
         )
-    request = replace(request, source=request.source._replace(usable=model.usable))
+    reader = matrix.bound.reader
+    normaliser = reader.normaliser if isinstance(reader, ExpressionReader) else None
+    request = replace(request, source=request.source._replace(usable=model.usable, normaliser=normaliser))
     return request if model.panel is None else restricted(request, model.panel)
 
 
@@ -69,7 +72,8 @@ def _check_refittable(result: Result) -> None:
 def _config(stored: Mapping[str, object]) -> Config:
     """Files keep tuples as arrays, and an earlier release had other settings."""
     names = {one.name for one in fields(Config)}
+    values = {name: np.asarray(value).tolist() for name, value in stored.items() if name in names}
     settings: dict[str, Any] = {
-        name: np.asarray(value).tolist() for name, value in stored.items() if name in names
+        name: tuple(one) if isinstance(one, list) else one for name, one in values.items()
     }
-    return Config(**{name: tuple(one) if isinstance(one, list) else one for name, one in settings.items()})
+    return Config(**settings)
