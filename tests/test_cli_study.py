@@ -81,4 +81,4 @@ def test_errors_name_the_option(fit, option, value, capsys):
 
 
 def test_the_summary_copes_with_a_concept_without_genes():
-    assert summary(fits.thinned(), "tabcbm").splitlines()[1].split() == ["concept_0", "label", "0"]
+    assert summary(fits.thinned(), "tabcbm").splitlines()[1].split() == ["concept_0", "Empty", "label", "0"]

@@ -1,5 +1,7 @@
 """The command line without a label, and with extra concepts."""
 
+import re
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -53,7 +55,7 @@ def test_cells_without_annotations_are_fitted_and_scored(counts, fit, tmp_path, 
     assert status == 0
     assert "finding programs without a label" in said.err
     assert "pass --label" in said.err
-    assert said.out.split()[:4] == ["concept", "origin", "coherence", "genes"]
+    assert said.out.split()[:5] == ["concept", "title", "origin", "coherence", "genes"]
     assert "variance explained" in said.out
     assert "accuracy" not in said.out
 
@@ -117,4 +119,9 @@ def test_extra_concepts(fit, tmp_path):
 
     status, said = fit("cells.h5ad", "--label", "activity", "--n-concepts", 1, "--extra-concepts", 2)
     assert status == 0
-    assert [line.split()[1] for line in said.out.splitlines()[:4]] == ["origin", "label", "free", "free"]
+    assert [re.split(r" {2,}", line)[2] for line in said.out.splitlines()[:4]] == [
+        "origin",
+        "label",
+        "free",
+        "free",
+    ]

@@ -71,6 +71,16 @@ def test_a_new_list_takes_over_the_job_of_a_dropped_concept(fitted):
     assert (tcb.get.features_df(fitted, "Mine")["weight"] > 0).all()
 
 
+def test_a_merged_concept_is_on_wherever_its_parts_were():
+    cells = small_counts()
+    tcb.tl.tabcbm(cells, "cell_type", n_concepts=3, config=QUICK)
+    parts = tcb.get.scores_df(cells).groupby(cells.obs["cell_type"]).mean()
+    tcb.tl.edit_concepts(cells, merge=[[0, 1]])
+    merged = tcb.get.scores_df(cells)["concept_0"].groupby(cells.obs["cell_type"]).mean()
+    first, second, other = merged[parts.idxmax()]
+    assert min(first, second) > other + 0.25
+
+
 def test_an_unrelated_list_does_not_imitate_the_concept_it_replaces(fitted):
     scores = tcb.get.scores_df(fitted)
     signed = dict.fromkeys(leading(fitted, 1), 1.0) | {leading(fitted, 2)[0]: -1.0}

@@ -336,7 +336,8 @@ def test_one_cells_steps_lead_from_the_baseline_to_the_total(make, level):
     table = tl.explain(make(), [4, 4], level=level)
     ax = pl.explanation(table, n_top=1, show=False)
     texts(ax.figure)
-    assert ticks(ax.yaxis) == [table[level].iloc[0], "(other)"]
+    first = table[level].iloc[0]
+    assert ticks(ax.yaxis) == [table.attrs.get("titles", {}).get(first, first), "(other)"]
     first, last = ax.patches
     assert first.get_x() == pytest.approx(table["baseline"].iloc[0])
     assert last.get_x() + last.get_width() == pytest.approx(table["log_odds"].iloc[0], abs=1e-3)

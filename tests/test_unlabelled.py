@@ -193,7 +193,9 @@ def test_groups_that_differ_only_in_depth_do_not_differ(is_logged):
         sc.pp.log1p(adata)
     free_fit(adata)
     assert tcb.tl.compare_groups(adata, "status", sample_key="donor")["pval"].min() > 0.02
-    adata.X = None  # without the counts, depth cannot be evened
+    adata.X = sc.pp.scale(adata.X.toarray())
+    assert tcb.tl.compare_groups(adata, "status", sample_key="donor")["pval"].min() > 0.02
+    adata.X = None  # without the matrix, depth cannot be evened
     assert tcb.tl.compare_groups(adata, "status", sample_key="donor")["pval"].min() < 0.001
 
 

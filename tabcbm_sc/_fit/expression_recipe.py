@@ -84,7 +84,7 @@ def train(trainer: Trainer) -> Draft:
 
 def retrain(trainer: Trainer, draft: Draft) -> Draft:
     problem = trainer.problem
-    return trainer.run(relevelled(turned_up(draft, problem), problem), retraining(problem, draft))
+    return trainer.run(relevelled(draft, problem), retraining(problem, draft))
 
 
 def retraining(problem: Problem, draft: Draft) -> Stage:

@@ -17,14 +17,14 @@ _GENES = 2
 _MOST_GENES = 4  # to tell two titles apart
 _NAMED_LEVELS = 2  # others are counted
 _MOST_LEVELS_ON = 2 / 3  # a concept that more of them have marks none
-# A concept that explains no label marks classes only if their scores lie this far apart.
+# A concept that was not found for the label marks classes only if their scores lie this far apart.
 _LEAST_FREE_RANGE = 0.5
 
 
 def titles_of(model: Model, concepts: pd.DataFrame) -> np.ndarray:
     """A title for each row of the table of concepts. No two are alike."""
     names = concepts["name"].astype(str).tolist()
-    is_free = concepts.get("origin", pd.Series("label", concepts.index)).eq("free").to_numpy()
+    is_free = concepts.get("origin", pd.Series("label", concepts.index)).ne("label").to_numpy()
     heads = [
         marked if NUMBERED.fullmatch(name) else name
         for name, marked in zip(names, _marked(model, is_free), strict=True)
@@ -62,7 +62,7 @@ def with_titles(model: Model, concepts: pd.DataFrame) -> pd.DataFrame:
 
 
 def _spelled(model: Model, concept: int, features: np.ndarray) -> list[str]:
-    """A gene that falls with the score says so. A table's column may be a category, which has no direction."""
+    """A gene that falls with the score says so. A column may be a category, which has no direction."""
     falls = (model.loadings[features, concept] < 0) & (not model.is_table)
     return [
         f"low {name}" if low else name

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .._data.families import FAMILIES
 from ._console import as_typed, printable
 
 # argparse has no public name for a group of options.
@@ -148,7 +147,7 @@ def _model(parser: argparse.ArgumentParser) -> None:
     add("--n-genes", type=int, metavar="N", help="choose a panel of at most N features, and read only those")
     by_name: dict[str, Any] = {"action": "extend", "type": _names, "metavar": "NAME,..."}
     add("--include-genes", **by_name, help="features that the panel must have")
-    add("--exclude-genes", **by_name, help=f"features never to list, or the families {', '.join(FAMILIES)}")
+    add("--exclude-genes", **by_name, help="features never to list, or families such as ribosomal")
     _columns(group, "--align-to", "a known program to correlate the scores with, or an obsm key")
     _columns(group, "--group-key", "donor or sample: tested and held out as a whole; 'none' for rows (auto)")
     _columns(group, "--batch-key", "technical batch; concepts are learnt net of it")

@@ -39,7 +39,7 @@ def panel_sizes(
         raise ValueError("`table` has no sweep of panels. Give `tl.cross_validate` a list for `n_genes`.")
     # It is a sweep like one of concepts, along another axis.
     swept = table.assign(n_concepts=table["n_genes"])
-    ax = cast("Axes", cross_validation(swept, metric=metric, show=False, ax=ax))
+    ax = cast("Axes", cross_validation(swept.drop(columns="n_genes"), metric=metric, show=False, ax=ax))
     ax.set_xscale("log")
     ax.set_xticks(sizes, [f"{size:.0f}" for size in sizes], **PLAIN)
     ax.minorticks_off()

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._core.codes import centred_within
-from ..._network.schema import CONCEPTS, HARD
-from ..._network.weights import linear_weights, take, with_more_concepts, with_unread_concepts
+from ..._network.schema import HARD
+from ..._network.weights import linear_weights, with_more_concepts, with_unread_concepts
 from ..._stats.correlation import correlations
 from ..discover.asked import association, of_fixed_lists
 from ..discover.programs import SIGNIFICANT, strength_of
@@ -20,6 +20,7 @@ from .plan import Wanted
 # A list that follows a concept's activity this well goes on doing its job. Another one starts afresh.
 _SAME_JOB_R = 0.5
 _LEAST_Z = 0.1  # gives every gene a weight, and so a sign
+_TINY = 1e-9
 
 
 class _Start(NamedTuple):
@@ -87,7 +88,7 @@ def _start(draft: Draft, problem: Problem, wanted: Wanted, logits: np.ndarray, u
     if wanted.sources:
         # Merged concepts are on where any of them was.
         activity = logits[:, wanted.sources].max(axis=1)
-        kernel = _continued(draft, problem, wanted.sources, members, activity)
+        kernel = _continued(draft, problem, wanted.sources, members, logits[:, wanted.sources])
         kernel = kernel if signs is None else np.abs(kernel) * signs
         has_new_genes = (members & ~draft.members[:, wanted.sources].any(axis=1)).any()
         if not has_new_genes or _follows(problem, kernel, activity):
@@ -99,22 +100,20 @@ def _start(draft: Draft, problem: Problem, wanted: Wanted, logits: np.ndarray, u
 
 
 def _continued(
-    draft: Draft, problem: Problem, sources: tuple[int, ...], members: np.ndarray, activity: np.ndarray
+    draft: Draft, problem: Problem, sources: tuple[int, ...], members: np.ndarray, logits: np.ndarray
 ) -> np.ndarray:
-    """Genes keep their weights. New ones are weighed by how they go with the activity, on that scale."""
+    """Genes keep their weights. New ones are weighed by how they go with the sources' ``logits``."""
+    centred = centred_within(logits[problem.training], problem.design.stratum_codes[problem.training])
+    spreads = centred.std(axis=0) + _TINY
+    gain = np.exp(draft.weights["gain"]["log"][sources[0]]) if "gain" in draft.weights else 1
+    # Merged concepts count alike, on the first one's scale.
+    factors = spreads[0] / spreads / gain
     earlier = np.zeros(len(members))
-    earlier[draft.inputs] = linear_weights(take(draft.weights, CONCEPTS, np.array(sources))).sum(axis=1)
+    earlier[draft.inputs] = linear_weights(draft.weights)[:, sources] @ factors
     was_listed = earlier != 0
-    centred = centred_within(activity[problem.training, None], problem.design.stratum_codes[problem.training])
-    z = association(problem.features.take(problem.training), centred)[:, 0]
+    z = association(problem.features.take(problem.training), centred @ factors[:, None])[:, 0]
     z = np.copysign(np.abs(z).clip(_LEAST_Z), z)
     scale = np.abs(earlier).sum() / np.abs(z[was_listed]).sum() if was_listed.any() else 1
-    if len(sources) == 1 and "gain" in draft.weights:  # which acts on the kernel again
-        return (
-            np.where(was_listed, earlier, scale * z)
-            * members
-            / np.exp(draft.weights["gain"]["log"][sources[0]])
-        )
     return np.where(was_listed, earlier, scale * z) * members
 
 

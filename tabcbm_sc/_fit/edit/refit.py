@@ -48,9 +48,9 @@ def refit(
     is_extra = np.array([one.is_extra(stored.extras) for one in wanted])
     is_known = np.array([one.is_known(stored.params.n_supervised) for one in wanted])
     if problem.has_label and draft.predictable:
-        is_changed = np.array([one.is_changed for one in wanted])
-        # The label would bend an annotated concept, whose annotations are not stored.
-        learning = positions[is_changed & ~is_known & ~is_extra]
+        has_new_list = np.array([one.is_changed and len(one.sources) <= 1 for one in wanted])
+        # The label would bend an annotated concept, and pull a merged one towards one of its parts.
+        learning = positions[has_new_list & ~is_known & ~is_extra]
         trained = problem.of_parts(explained_parts(result, problem))
         draft = with_trained_classes(draft, trained, problem)
         draft = _trained(draft, trained, positions[~is_extra], learning, rng)
@@ -95,6 +95,8 @@ def _carried_over(measured: Report, result: Result, wanted: list[Wanted], model:
     concepts = measured.concepts.assign(name=np.array([one.name for one in wanted], object))
     is_changed = np.array([one.is_changed for one in wanted])
     sources = [one.sources[0] if one.sources else 0 for one in wanted]
+    if "origin" not in earlier:  # format 1
+        concepts.loc[: model.params.n_supervised - 1, "origin"] = "known"
     for column, of_edited in _OF_EDITED.items():
         if column in earlier:
             concepts[column] = earlier[column].to_numpy()[sources]

@@ -54,7 +54,7 @@ def stored_draft(result: Result, request: Request, problem: Problem) -> Draft:
         weights=model.weights if has_transforms else without(model.weights, "columns"),
         inputs=np.searchsorted(np.flatnonzero(usable), model.inputs),
         strength=strength_in(model.masks)[usable],
-        origins=np.asarray(concepts.get("label", [""] * len(concepts)), object),
+        origins=np.asarray(concepts.get("label", [problem.origin] * len(concepts)), object),
         agreement=agreement,
         predictable=bool(result.uns["metrics"]["predictable"]),
     )

@@ -148,7 +148,7 @@ def _tested(study: GroupStudy, units: Units, selection: Selection, depth: Depth)
     def test(covariates: np.ndarray) -> pd.DataFrame | None:
         """Depth may differ because the cells do. So a difference must hold with and without evening it."""
         table = test_of(units.scores, covariates)
-        other = None if evened is None else test_of(evened, covariates)
+        other = None if evened is None else test_of(evened.scores, np.hstack([covariates, evened.covariates]))
         if table is None or other is None:
             return table
         return table.where(table["pval"] >= other["pval"], other, axis=0)
