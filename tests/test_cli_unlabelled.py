@@ -119,9 +119,5 @@ def test_extra_concepts(fit, tmp_path):
 
     status, said = fit("cells.h5ad", "--label", "activity", "--n-concepts", 1, "--extra-concepts", 2)
     assert status == 0
-    assert [re.split(r" {2,}", line)[2] for line in said.out.splitlines()[:4]] == [
-        "origin",
-        "label",
-        "free",
-        "free",
-    ]
+    origins = [re.split(r" {2,}", line)[2] for line in said.out.splitlines()[:4]]
+    assert origins == ["origin", "label", "free", "free"]
