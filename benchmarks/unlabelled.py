@@ -37,11 +37,9 @@ class Answer(NamedTuple):
     seconds: float
 
 
-def uneven(seed: int, library_size: float = 2080) -> AnnData:
+def uneven(seed: int) -> AnnData:
     """14 types whose sizes fall by a fifth each, and two activity programs. One cell in 20 gains another."""
-    adata = tcb.datasets.synth_scrna(
-        type_proportions=0.8 ** np.arange(14), n_activities=2, library_size=library_size, rng=100 + seed
-    )
+    adata = tcb.datasets.synth_scrna(type_proportions=0.8 ** np.arange(14), n_activities=2, rng=100 + seed)
     rng = np.random.default_rng(seed)
     n_doublets = adata.n_obs // 20
     pairs = rng.choice(adata.n_obs, (2, n_doublets), replace=False)
@@ -72,12 +70,10 @@ TASKS: dict[str, Callable[[int], AnnData]] = {
     "Synth-scRNA": lambda seed: counts("simulated", seed),
     "Splatter": splatter,
     "uneven": uneven,
-    "uneven, deep": lambda seed: uneven(seed, library_size=10_000),
     "Kang": lambda _: annotated("kang2018_ifnb.h5ad", stim=lambda obs: obs["condition"] == "stim"),
     "mouse": lambda _: annotated(
         "mouse_endocrinogenesis.h5ad", S=lambda obs: obs["S.score"], G2M=lambda obs: obs["G2M.score"]
     ),
-    "Zheng": lambda _: annotated("zheng2017_sorted_pbmc.h5ad"),
 }
 
 

@@ -55,6 +55,7 @@ object_plot <- function(x, type, options, key) {
   for (name in intersect(names(options), names(counts))) {
     options[name] <- list(from_zero(options[[name]], name, counts[[name]]))
   }
+  if (type == "trend" && is.null(options[["along"]])) abort("This plot needs `along`.")
   adata <- if (type == "groups") {
     if (!all(c("groupby", "sample_key") %in% names(options))) abort("This plot needs `groupby` and `sample_key`.")
     cells_to_compare(x, key, options[["groupby"]])

@@ -85,6 +85,13 @@ expect_scores <- function(x, rows = TRUE, tolerance = 1e-6, key = "tabcbm") {
   testthat::expect_equal(concept_scores(x, key), expected, tolerance = tolerance)
 }
 
+# The numbers of the concepts whose titles are in the lines of an SVG file. Its titles may be wrapped.
+titled_in <- function(text, fit) {
+  in_brackets <- sub("^.*\\((.*)\\)$", "\\1", tabcbm_result(fit)$concepts$title)
+  text <- paste(regmatches(text, regexpr("(?<=<!-- ).*(?= -->)", text, perl = TRUE)), collapse = " ")
+  which(vapply(in_brackets, grepl, NA, text, fixed = TRUE, USE.NAMES = FALSE))
+}
+
 expect_refused <- function(code, pattern) testthat::expect_error(code, pattern, class = "tabcbm_error")
 
 fixture <- function(name) {

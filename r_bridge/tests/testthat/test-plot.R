@@ -3,9 +3,11 @@ test_that("each plot reaches R's device", {
   sets <- split(concept_genes(fit)$feature, concept_genes(fit)$concept)
   fit <- suppressMessages(intervention_curve(enrich_concepts(fit, sets), "cell_type"))
   withr::local_pdf(NULL)
-  for (type in setdiff(fit_plots, c("stability", "groups"))) {
+  for (type in setdiff(fit_plots, c("stability", "groups", "trend"))) {
     expect_gt(length(unique(as.vector(plot(fit, type, dpi = 30)$raster))), 10, label = type)
   }
+  expect_s3_class(plot(fit, "trend", along = "tabcbm_novelty", dpi = 30), "grob")
+  expect_refused(plot(fit, "trend"), "needs `along`")
   expect_refused(plot(fit, "stability"), "n_runs")
   expect_refused(plot(fit, "pie"), "`type` must be one of")
   expect_refused(plot(fit, concepts = 4), "from 1 to 3")
@@ -17,7 +19,7 @@ test_that("a figure shows the concept of that number, and replaces no file unask
   plot_concepts(matrix_fitted(), concepts = 3, file = file)
   expect_refused(plot_concepts(matrix_fitted(), concepts = 1, file = file), "overwrite = TRUE")
   text <- readLines(file)
-  expect_identical(unique(regmatches(text, regexpr("concept_\\d", text))), "concept_3")
+  expect_identical(titled_in(text, matrix_fitted()), 3L)
 })
 
 test_that("the report and the gene lists are written", {

@@ -40,7 +40,7 @@ test_that("the plot of groups takes R's numbers and logicals", {
     groupby = "treated", sample_key = "donor", reference = TRUE, concepts = 3, file = file
   ))
   text <- readLines(file)
-  expect_identical(unique(regmatches(text, regexpr("concept_\\d", text))), "concept_3")
+  expect_identical(titled_in(text, fit), 3L)
   expect_identical(regmatches(text, regexpr("TRUE|FALSE", text)), c("TRUE", "FALSE"))
   expect_refused(plot(fit, "groups", groupby = "treated"), "needs `groupby` and `sample_key`")
 })

@@ -37,7 +37,7 @@ test_that("FALSE overrules a conventional column, and the fit prints as one with
   fit <- suppressMessages(run_tabcbm(programs()$counts, label_key = FALSE, metadata = metadata))
   expect_identical(tabcbm_result(fit)$concepts$origin, rep("free", 3))
   printed <- capture_output(print(summary(fit)))
-  expect_match(printed, "^3 concepts without a label.*: variance_explained 0\\.\\d+.*name +origin +n_features")
+  expect_match(printed, "^3 concepts without a label.*: variance_explained 0\\.\\d+.*name +title +origin")
   expect_false(grepl("comparisons|accuracy", printed))
 })
 
@@ -62,7 +62,7 @@ test_that("enrichment finds the programs and names their activity, and groups ar
 test_that("a fit without a label is drawn and reported, and what needs predictions is refused", {
   fit <- unlabelled()
   drawn <- readLines(plot(fit, "scores", file = withr::local_tempfile(fileext = ".svg")))
-  expect_setequal(regmatches(drawn, regexpr("concept_\\d", drawn)), paste0("concept_", 1:3))
+  expect_identical(titled_in(drawn, fit), 1:3)
   page <- readLines(tabcbm_report(fit, withr::local_tempfile(fileext = ".html")), warn = FALSE)
   expect_match(page, "concept_3", all = FALSE)
   expect_refused(plot(fit, "confusion"), "^`plot_concepts\\(x, \"confusion\"\\)` needs predictions.*with `label`")

@@ -25,8 +25,9 @@ _BATCH_ROWS = 256
 # Both keep a weight near its gene's loading, so that a score does not lean on a few genes.
 _ANCHOR = 0.01
 _DROPOUT = 0.2
-# Beside a label, a program counts as new if the label's concepts leave this share of its variance.
-_LEAST_NEW_SHARE = 0.5
+# Beside a label, a program counts as new if the label's scores leave this share of its variance. They leave
+# up to a third of a type's own program, and about half of a cell cycle that goes with one type.
+_LEAST_NEW_SHARE = 0.4
 _OFF = -3.0  # the logit of a concept without features
 
 
