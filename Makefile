@@ -7,9 +7,11 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.package
 	$(BIN)/tabcbm demo
 
-# The tests of a file share their fits, and each worker loads its own TensorFlow.
+# The tests of a file share their fits, and each worker loads its own TensorFlow. The workers fill
+# the cores, so more threads would only wait for each other.
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+	OPENBLAS_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 TF_NUM_INTEROP_THREADS=1 \
+		$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
