@@ -100,6 +100,7 @@ def fork_after_other_libraries():
     assert is_refusal(in_fork(lambda: fit(cells)))
 
 
+@pytest.mark.slow
 def test_only_a_started_backend_stops_a_child():
     command = [sys.executable, "-c", "import test_forks; test_forks.fork_after_other_libraries()"]
     done = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True, check=False)

@@ -139,6 +139,7 @@ def test_nothing_global_changes(fitted):
     assert state() == before
 
 
+@pytest.mark.slow
 def test_fifty_fits_do_not_grow_memory():
     import psutil
 
@@ -162,6 +163,7 @@ def test_an_unused_card_is_reported(tmp_path, monkeypatch):
         backend.warn_if_card_unused()
 
 
+@pytest.mark.slow
 def test_jax_without_tensorflow_agrees_with_tensorflow():
     script = f"""if True:
         import sys

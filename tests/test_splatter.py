@@ -71,11 +71,13 @@ def test_real_splatter_gives_the_known_values(r, monkeypatch):
     check_known_values(monkeypatch)
 
 
+@pytest.mark.slow
 def test_stand_in_with_a_recording_of_splatter(stand_in, data_file, monkeypatch):
     monkeypatch.setenv("STAND_IN_RECORDING", str(data_file("../r/splatter_groups_small.rds")))
     check_known_values(monkeypatch)
 
 
+@pytest.mark.slow
 def test_stand_in_from_a_thread_with_batches_and_own_parameters(stand_in):
     options = {"n_obs": 1200, "n_vars": 300, "n_types": 11, "n_activities": 2}
     params = {
@@ -121,11 +123,13 @@ def test_stand_in_from_a_thread_with_batches_and_own_parameters(stand_in):
     assert spreads[0] == pytest.approx(spreads[1], rel=0.2)
 
 
+@pytest.mark.slow
 def test_stand_in_error_names_the_parameter(stand_in):
     with pytest.raises(ValueError, match=r"Splatter 0\.0\.1 stopped: .*'group_prob' is not a slot"):
         simulate({"group_prob": [0.5, 0.5]})
 
 
+@pytest.mark.slow
 def test_stand_in_without_an_assay_is_refused_with_its_version(stand_in, monkeypatch):
     monkeypatch.setenv("STAND_IN_WITHOUT", "BCV")
     with pytest.raises(ValueError, match=r"Splatter 0\.0\.1 stopped: .*has no BCV"):

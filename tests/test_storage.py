@@ -94,6 +94,7 @@ def test_rare_class_keeps_its_cells_in_a_bounded_sample():
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.slow
 def test_cluster_matches_one_process_even_if_a_worker_dies(tmp_path, fitted):
     from dask.array import from_array
     from distributed import Client, get_task_stream
