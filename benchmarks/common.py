@@ -2,6 +2,8 @@
 
 import multiprocessing
 import os
+import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -75,6 +77,18 @@ def _peak_gb() -> float:
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def from_peer(name: str, adata: AnnData) -> pd.DataFrame:
+    """Run the script ``name_peer.py`` on these cells, with the Python that ``NAME_PYTHON`` names."""
+    script = Path(__file__).with_name(f"{name}_peer.py")
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder) / "cells.h5ad"
+        target = source.with_suffix(".csv")
+        adata.write_h5ad(source)
+        command = [os.environ[f"{name.upper()}_PYTHON"], script, source, target]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        return pd.read_csv(target, index_col=0)
 
 
 def report(name: str, rows: list[dict[str, Any]], by: str | list[str]) -> pd.DataFrame:

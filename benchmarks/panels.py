@@ -3,14 +3,10 @@
     python -m benchmarks.panels accuracy [--tasks zheng] [--methods tabcbm l1 nsforest]
     python -m benchmarks.panels speed
 
-NS-Forest is `nsforest` on PyPI.
+NSFOREST_PYTHON names the Python that has `nsforest`, from PyPI.
 """
 
 import argparse
-import contextlib
-import io
-import tempfile
-import time
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -29,7 +25,7 @@ import tabcbm_sc as tcb
 from tabcbm_sc.tl._cross_validate import fit_request
 from tabcbm_sc.tl._cross_validate.jobs import Job, run_job
 
-from .common import SEEDS, report
+from .common import SEEDS, from_peer, report, timed
 from .studies import held_cells, load
 
 TASKS = ("kang", "zheng", "mouse")
@@ -93,22 +89,13 @@ def l1(train: AnnData, test: AnnData, _seed: int) -> Iterator[Labelled]:
         yield "L1, logistic", size, len(genes), regression_on(genes, train, test)
 
 
-def nsforest_genes(train: AnnData) -> list[str]:
-    """With its defaults, by the steps of its tutorial. It decides the number itself."""
-    import nsforest
-
-    cells = logged(train)
-    cells.X = cells.X.toarray()  # it reads `to_df`, whose sparse columns are slow
-    cells.obs = pd.DataFrame({"label": train.obs["label"].astype(str).astype("category")})
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        cells = nsforest.pp.prep_binary_scores(nsforest.pp.prep_medians(cells, "label"), "label")
-        with tempfile.TemporaryDirectory() as folder:
-            found = nsforest.nsforesting.NSForest(cells, "label", output_folder=f"{folder}/")
-    return sorted({gene for genes in found["NSForest_markers"] for gene in genes})
+def nsforest_choice(train: AnnData) -> pd.DataFrame:
+    """Its genes, whose number it decides itself, and its seconds."""
+    return from_peer("nsforest", AnnData(train.X.astype(np.float32), train.obs[["label"]], train.var[[]]))
 
 
 def ns_forest(train: AnnData, test: AnnData, _seed: int) -> Iterator[Labelled]:
-    genes = nsforest_genes(train)
+    genes = nsforest_choice(train)["gene"].tolist()
     yield "NS-Forest, logistic", 0, len(genes), regression_on(genes, train, test)
 
 
@@ -159,16 +146,8 @@ def speed() -> None:
         request = fit_request(adata, "label", n_genes=min(SWEEP))
         run_job(Job(request, folds, fold=0, is_baseline=False, rng=np.random.default_rng(0), sizes=SWEEP))
 
-    works = {
-        "first sweep": sweep,
-        "later sweep": sweep,
-        "NS-Forest": lambda: nsforest_genes(adata[folds > 0]),
-    }
-    rows = []
-    for name, work in works.items():
-        wall, cpu = time.perf_counter(), time.process_time()
-        work()
-        rows.append({"work": name, "seconds": time.perf_counter() - wall, "cpu": time.process_time() - cpu})
+    rows = [{"work": name, "seconds": timed(sweep)[1]["seconds"]} for name in ("first sweep", "later sweep")]
+    rows.append({"work": "NS-Forest", "seconds": nsforest_choice(adata[folds > 0].copy())["seconds"].mean()})
     report("panels_speed", rows, "work")
 
 

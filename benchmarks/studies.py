@@ -5,11 +5,8 @@ predictions are kept in ``results/``.
 """
 
 import os
-import subprocess
 import sys
-import tempfile
 import warnings
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +30,7 @@ from tabcbm_sc.tl._cross_validate import fit_request
 from tabcbm_sc.tl._cross_validate.folds import hiding
 from tabcbm_sc.tl._cross_validate.linear_baseline import linear_predictions
 
-from .common import RESULTS, SEEDS, T_CELLS, data_file, kang, report, timed
+from .common import RESULTS, SEEDS, T_CELLS, data_file, from_peer, kang, report, timed
 
 TASKS = ("kang", "zheng", "t_cells", "mouse", "pancreas")
 N_FOLDS = 4  # two of Kang's eight donors in each
@@ -149,17 +146,6 @@ def components_and_regression(adata: AnnData) -> pd.Series:
     return predicted
 
 
-def celltypist(adata: AnnData) -> pd.DataFrame:
-    script = Path(__file__).with_name("celltypist_peer.py")
-    with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder) / "cells.h5ad"
-        target = source.with_suffix(".csv")
-        adata.write_h5ad(source)
-        command = [os.environ["CELLTYPIST_PYTHON"], script, source, target]
-        subprocess.run(command, check=True, capture_output=True)
-        return pd.read_csv(target, index_col=0)
-
-
 def quality(adata: AnnData, predicted: pd.Series) -> dict[str, float]:
     truth = adata.obs["label"].astype(str)
     predicted = predicted[adata.obs_names].astype(str)
@@ -179,7 +165,7 @@ def peers(task: str, adata: AnnData) -> list[dict[str, object]]:
     if not path.exists():
         if "CELLTYPIST_PYTHON" not in os.environ:
             return rows
-        celltypist(adata).to_csv(path)
+        from_peer("celltypist", adata).to_csv(path)
     kept = pd.read_csv(path, index_col=0)
     seconds = {"seconds": kept["seconds"].mean()} if "seconds" in kept else {}
     return [*rows, {"task": task, "model": "celltypist"} | quality(adata, kept["predicted_labels"]) | seconds]

@@ -89,6 +89,35 @@ def test_an_unrelated_list_does_not_imitate_the_concept_it_replaces(fitted):
     assert np.sign(tcb.get.features_df(fitted, 0).set_index("feature")["weight"]).to_dict() == signed
 
 
+def test_a_small_edit_keeps_what_is_said_of_a_list():
+    cells = fit(donors(fold=4, paired=True), "status", within="cell_type", n_concepts="auto", sparsity=8)
+    before = concepts(cells).iloc[0]
+    assert before["capped"]
+    assert before["title"].startswith("case (")
+    tcb.tl.edit_concepts(cells, remove_genes=leading(cells, 0, 80)[-1])
+    assert concepts(cells)["capped"].iloc[0]
+    assert concepts(cells)["title"].iloc[0].startswith("case (")
+    tcb.tl.edit_concepts(cells, genes={0: ["g300", "g301", "g302"]})
+    assert not concepts(cells)["capped"].iloc[0]
+    assert concepts(cells)["title"].iloc[0].startswith("g30")
+
+
+@pytest.mark.parametrize("by_prior", [False, True])
+def test_an_earned_name_goes_with_its_genes(fitted, by_prior):
+    genes, others = leading(fitted, 0, 20), leading(fitted, 1)
+    if by_prior:
+        fit(fitted, gene_sets={"Stress": genes})
+    else:
+        tcb.tl.enrich(fitted, {"Stress": genes})
+    tcb.tl.edit_concepts(fitted, remove_genes=genes[0])
+    assert concepts(fitted).index[0] == "Stress"
+    if by_prior:
+        assert concepts(fitted)["overlap"].iloc[0] == len(lists(fitted)["Stress"] & set(genes))
+    tcb.tl.edit_concepts(fitted, genes={"Stress": others})
+    assert concepts(fitted).index[0] == "concept_0"
+    assert fitted.uns["tabcbm"]["edits"][["edit", "detail"]].iloc[-1].tolist() == ["rename", "concept_0"]
+
+
 def test_values_that_were_logged_after_the_fit_can_be_edited(fitted):
     expected = tcb.tl.edit_concepts(fitted, genes={"concept_0": leading(fitted, 0)}, copy=True)
     sc.pp.normalize_total(fitted, target_sum=1e4)

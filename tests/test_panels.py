@@ -194,6 +194,8 @@ def test_a_sweep_shares_its_selection_and_is_drawn(monkeypatch):
     ax = panel_sizes(table, show=False)
     np.testing.assert_allclose(ax.lines[0].get_xydata(), means.reset_index())
     assert ax.get_xlabel().startswith("Genes")
+    ax.figure.canvas.draw()
+    assert ax.get_legend().get_window_extent().x1 <= ax.figure.bbox.x1
     plt.close(ax.figure)
     with pytest.raises(ValueError, match="no sweep of panels"):
         panel_sizes(table.drop(columns="n_genes"))

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from anndata import AnnData
+import scanpy
+from anndata import AnnData, read_h5ad
 from helpers import QUICK, fit, small_counts
 from simulated import CHANGED, donors
 
@@ -29,7 +30,7 @@ def typed():
     means[:, :80] = np.where(kinds[:, None] == np.arange(80) // 20, 8, 0.3)
     cells = AnnData(rng.poisson(means).astype(np.float32))
     cells.var_names = [f"RPL{gene}" if gene < 20 else f"g{gene}" for gene in range(400)]
-    cells.obs["kind"] = np.array(["Naive", "B", "NK", "pDC"])[kinds]
+    cells.obs["kind"] = np.array(["Naive", "B", "NK (dim)", "pDC"])[kinds]
     return fit(cells, "kind")
 
 
@@ -90,6 +91,30 @@ def test_every_gene_moves_its_score_the_way_it_points(fitted):
     ]
     assert np.array_equal(np.sign(moved), np.sign(genes["loading"]))
     assert np.array_equal(np.sign(moved), np.sign(genes["weight"]))
+
+
+def test_listed_genes_go_with_a_score_that_training_turned_to_another_job(data_file):
+    cells = read_h5ad(data_file("mouse_endocrinogenesis.h5ad"))
+    tcb.tl.tabcbm(cells, "G2M.score")
+    scanpy.pp.normalize_total(cells)
+    scanpy.pp.log1p(cells)
+    activity = tcb.get.scores_df(cells, activity=True)
+    for name, genes in tcb.get.features_df(cells).groupby("concept"):
+        r = cells[:, genes["feature"]].to_df().corrwith(activity[name]).to_numpy()
+        assert (r * np.sign(genes["weight"])).min() > -0.03  # the fit judges in its training cells
+        assert r[0] > 0.5
+
+
+def test_a_table_is_titled_by_its_strongest_columns():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(1500, 4)), columns=["falls", "weak", "weaker", "idle"])
+    frame["kind"] = rng.choice(list("abcd"), len(frame))
+    signal = 4 * frame["kind"].isin(["a", "c"]) - 2 * frame["falls"] + frame["weak"] + 0.7 * frame["weaker"]
+    table = tcb.pp.from_dataframe(frame.assign(y=signal > 2), obs_keys="y")
+    fit(table, "y", n_concepts=1, config=tcb.Config(steps=200, embedding_size=0))
+    assert concepts(table)["title"][0].endswith(("(kind, falls)", "(falls, kind)"))
+    loadings = tcb.get.features_df(table).set_index("feature")["loading"]
+    assert loadings["kind"] > 0 > loadings["falls"] * loadings["weak"]
 
 
 def test_a_program_that_a_disease_lowers_is_on_in_the_controls():

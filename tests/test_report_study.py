@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import plot_fits as fits
 import pytest
+from helpers import QUICK
 
 from tabcbm_sc import get, pl, tl
 
@@ -39,6 +40,15 @@ def dots(page):
     """The scores of each stratum's groups in the first card."""
     paths = re.findall(r'class="dots" stroke="[^"]*" d="([^"]*)"', page.split("</article>")[0])
     return [sorted(1 - float(y) / 100 for y in re.findall(r" ([\d.]+)h0", path)) for path in paths]
+
+
+def test_the_methods_say_that_fixed_sets_were_not_judged(page_of):
+    adata = fits.study()[::2].copy()
+    sets = {"Any": adata.var_names[:20].tolist()}
+    tl.tabcbm(adata, False, gene_sets=sets, gene_set_mode="fixed", preprocess="counts", config=QUICK)
+    page = page_of(adata)
+    assert "1 fixed to a given set" in methods(page)
+    assert "lists to keep" not in page
 
 
 def test_the_methods_state_the_design_of_donors(page_of):

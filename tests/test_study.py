@@ -44,6 +44,13 @@ def test_samples_that_repeat_donors_are_not_the_unit(name):
     assert units(adata) == {"status": (name, False)}
 
 
+def test_a_dose_that_each_donor_gets_is_not_the_unit():
+    adata = donors(paired=True)
+    doses = np.random.default_rng(0).choice([1, 10, 100, 1000], adata.n_obs)
+    adata.obs["dose"] = doses * (adata.obs["status"] == "case")
+    assert units(adata) == {"status": ("donor", True)}
+
+
 def test_a_site_of_several_donors_is_not_the_unit():
     adata = donors()
     adata.obs["site"] = number_of(adata) % 4

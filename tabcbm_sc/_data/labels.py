@@ -254,8 +254,10 @@ def _binned_labels(obs: pd.DataFrame, keys: list[str]) -> Labels:
 def quantile_bins(values: np.ndarray, most: int = _MOST_BINS) -> np.ndarray:
     n_bins = int(np.clip(len(values) // _LEAST_BIN_ROWS, 2, most))
     edges = np.quantile(values, np.arange(1, n_bins) / n_bins)
-    # Counting edges from both sides gives a value that many rows share a bin of its own.
-    bins = np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")
+    below, up_to = (np.searchsorted(edges, values, side) for side in ("left", "right"))
+    # Counting edges from both sides gives a value on an edge a bin of its own, if it fills half of one.
+    is_common = np.bincount(below + up_to)[below + up_to] >= len(values) / n_bins / 2
+    bins = below + np.where(is_common, up_to, below)
     return compact(bins)
 
 

@@ -76,6 +76,12 @@ def split_rows(
     return split
 
 
+def labelled_rows(split: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Those of a stored split's training rows, and of its validation rows, that still have a label."""
+    is_labelled = codes >= 0
+    return np.flatnonzero(is_labelled & (split == TRAIN)), np.flatnonzero(is_labelled & (split == VALIDATION))
+
+
 def bounded_sample(rows: np.ndarray, codes: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
     """At most ``most`` of the sorted rows. The largest classes give way first, so rare ones stay whole."""
     if len(rows) <= most:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._config import asks_for_relu
 from .._network.stage import Stage
-from .arrows import KEPT_SHARES, turned_up
+from .arrows import KEPT_SHARES, turned_up, without_contrary
 from .coherent import only_coherent
 from .discover.programs import LEAST_FEATURES
 from .draft import Draft
@@ -79,7 +79,8 @@ def train(trainer: Trainer) -> Draft:
         draft = relevelled(turned_up(draft.hardened(LEAST_FEATURES, most), problem), problem)
     if problem.n_concepts is None:
         draft = without_duplicates(draft, problem)
-    return trainer.run(draft, hard)
+    draft = trainer.run(draft, hard)
+    return without_contrary(draft, problem) if hard.n_steps else draft
 
 
 def retrain(trainer: Trainer, draft: Draft) -> Draft:

@@ -4,10 +4,12 @@ import numpy as np
 
 from .._core.codes import centred_within, compact, indicator
 from .._core.features import Features
+from .._data.preprocessing import TablePreprocessing
 from .problem import Problem
 
-# Scores correlate, so their regression gets a ridge of this share of each one's sum of squares.
-_RIDGE = 1e-2
+# A ridge of this share of each score's sum of squares. Two concepts that nearly repeat each other then share
+# their markers. With little ridge, each would be led by the odd genes in which it differs from the other.
+_RIDGE = 0.3
 _TINY = 1e-6
 
 
@@ -27,6 +29,10 @@ def loadings_of(problem: Problem, rows: np.ndarray, scores: np.ndarray, n_extra:
         slopes = _slopes(features, own, _level_in_most_programs(features, own))
     if n_extra:
         slopes = np.hstack([slopes, _slopes(features, centred, mean)[:, -n_extra:]])
+    if isinstance(problem.preprocessing, TablePreprocessing):
+        # Categories have no order, so such a column neither rises nor falls.
+        has_categories = [column.categories is not None for column in problem.preprocessing.columns]
+        slopes[has_categories] = np.abs(slopes[has_categories])
     return slopes / np.where(problem.spread > 0, problem.spread, np.inf)[:, None]
 
 
@@ -42,4 +48,5 @@ def _slopes(features: Features, scores: np.ndarray, baseline: np.ndarray) -> np.
     gram = weighted @ scores
     ridge = np.diag(_RIDGE * np.diag(gram) + _TINY)
     products = features.sums(weighted) - np.outer(weighted.sum(axis=1), baseline)
-    return np.linalg.solve(gram + ridge, products).T
+    # A score that correlates with no other gets its plain slope.
+    return (1 + _RIDGE) * np.linalg.solve(gram + ridge, products).T

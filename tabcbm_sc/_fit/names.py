@@ -13,6 +13,7 @@ from .._core.args import listing
 from .._core.codes import indicator
 from .._core.rows import ranks_from_top
 from .._model.model import Model
+from .._network.weights import linear_weights
 from .._store.enrichment import (
     GENE_SEPARATOR,
     arrows_of,
@@ -56,14 +57,21 @@ def name_concepts(request: Request, problem: Problem, model: Model) -> Naming:
     lost = [] if are_fixed else from_sets[~_are_sets(request, problem, model, in_set)].tolist()
     for concept in lost:
         del names[concept]
-    symbols = [GENE_SEPARATOR.join(model.features.symbols[genes]) for genes in shared.T]
-    columns = {
-        "name": _numbered(names, k),
-        "gene_set": set_names,
-        "overlap": shared.sum(axis=0),
-        "shared_genes": np.array(symbols, object),
-    }
+    columns = {"name": _numbered(names, k), **set_columns(model, set_names, shared)}
     return Naming(columns, [_of_lost(set_names[lost])] if lost else [])
+
+
+def set_columns(model: Model, set_names: np.ndarray, shared: np.ndarray) -> dict[str, np.ndarray]:
+    """``shared`` is features × concepts, and marks the listed genes of the set that each started from."""
+    symbols = [GENE_SEPARATOR.join(model.features.symbols[genes]) for genes in shared.T]
+    return {"gene_set": set_names, "overlap": shared.sum(axis=0), "shared_genes": np.array(symbols, object)}
+
+
+def shared_with_sets(model: Model, concepts: pd.DataFrame) -> np.ndarray:
+    """The marks back from those columns."""
+    symbols = pd.Index(model.features.symbols)
+    named = [symbols.isin(genes.split(GENE_SEPARATOR)) for genes in concepts["shared_genes"]]
+    return np.column_stack(named) & model.members
 
 
 def _numbered(names: dict[int, str], k: int) -> np.ndarray:
@@ -112,8 +120,8 @@ def _followers(problem: Problem, model: Model) -> np.ndarray:
     """
     features, design = problem.sample
     kernel = np.zeros(model.masks.shape)
-    kernel[model.inputs] = model.weights["linear"]["kernel"]
-    kernel = (kernel * model.members)[model.usable]
+    kernel[model.inputs] = linear_weights(model.weights)
+    kernel = kernel[model.usable]
     sums = features.project(kernel)
     strata = indicator(design.stratum_codes).T.toarray()
     nuisance = orth(np.hstack([strata, problem.depth_of(features)]))

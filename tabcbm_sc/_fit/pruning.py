@@ -26,14 +26,19 @@ def without_duplicates(draft: Draft, problem: Problem) -> Draft:
     """Drop each free concept that lists nothing, or whose score repeats an earlier one's."""
     scores = draft.scores_of(problem, problem.some_training(_CORRELATED_ROWS))
     alike = np.abs(correlations(scores, scores)) > _DUPLICATE
-    n_features = draft.members.sum(axis=0)
-    kept = list(range(problem.n_asked))
-    for concept in range(problem.n_asked, draft.k):
-        # A condition's features have passed their tests, and no other list would show them.
-        is_new = draft.origins[concept] in problem.conditions or not alike[concept, kept].any()
-        if n_features[concept] and is_new:
+    # A condition's features have passed their tests, and no other list would show them.
+    alike[np.isin(draft.origins, problem.conditions)] = False
+    kept = first_of_their_kind(alike, draft.members.any(axis=0), problem.n_asked)
+    return _only(draft, kept, scores.mean(axis=0))
+
+
+def first_of_their_kind(alike: np.ndarray, has_list: np.ndarray, n_asked: int) -> np.ndarray:
+    """The concepts that were asked for, and each other one with a list that is like none kept before it."""
+    kept = list(range(n_asked))
+    for concept in range(n_asked, len(alike)):
+        if has_list[concept] and not alike[concept, kept].any():
             kept.append(concept)
-    return _only(draft, np.array(kept or [0]), scores.mean(axis=0))
+    return np.array(kept or [0])
 
 
 def without_idle(draft: Draft, problem: Problem) -> Draft:

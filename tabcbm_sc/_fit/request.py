@@ -156,6 +156,7 @@ def read_request(
         control=None if control is None else category_name(control),
         fdr=fdr,
         config=asdict(config),
+        gene_set_mode=gene_set_mode,
         n_genes=None if budget is None else budget.n_genes,
         include_genes=[] if budget is None else features.names[budget.included].tolist(),
         exclude_genes=excluded,

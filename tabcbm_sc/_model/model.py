@@ -290,6 +290,7 @@ def _read_params(params: Entries) -> Params:
         fdr=params.optional("fdr", float),
         config=config.values,
         extra_concepts=params.optional("extra_concepts", int) or 0,
+        gene_set_mode=params.optional("gene_set_mode", str) or "prior",
         n_genes=params.optional("n_genes", int),
         include_genes=columns("include_genes"),
         exclude_genes=columns("exclude_genes"),

@@ -32,6 +32,7 @@ class Params:
     control: str | None
     fdr: float | None  # None in a fit of format 1, whose features were not tested
     extra_concepts: int = 0  # how many of the last concepts are free ones, which no prediction reads
+    gene_set_mode: str = "prior"
     n_genes: int | None = None
     include_genes: list[str] = field(default_factory=list)  # by the names that the matrix has
     exclude_genes: list[str] = field(default_factory=list)  # as given

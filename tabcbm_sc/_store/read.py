@@ -12,6 +12,7 @@ from .._core.args import listing, whole_number
 from .._core.log import announce
 from .._data import storage
 from .._data.labels import Labels, obs_columns, reread_labels
+from .._data.splits import SPLITS, TRAIN
 from .._model.bound import BoundModel
 from .._model.model import FORMAT_VERSION, Model
 from .._model.query import QueryOptions, bind, query_strata
@@ -84,10 +85,15 @@ class Result:
         return bind(self.model, self.adata, self.options, unmeasured=unmeasured, is_own=True)
 
     @property
+    def split(self) -> np.ndarray:
+        """For each row, its position in ``SPLITS``, or -1 if the model only scored it."""
+        split = self.adata.obs.get(self.slots("split"))
+        return np.full(self.adata.n_obs, -1) if split is None else pd.Index(SPLITS).get_indexer(split)
+
+    @property
     def trained(self) -> np.ndarray:
         """Marks the rows that were in the model's training split."""
-        split = self.adata.obs.get(self.slots("split"))
-        return np.zeros(self.adata.n_obs, bool) if split is None else (split == "train").to_numpy(bool)
+        return self.split == TRAIN
 
     @property
     def training_rows(self) -> np.ndarray:

@@ -24,18 +24,19 @@ _LEAST_FREE_RANGE = 0.5
 def titles_of(model: Model, concepts: pd.DataFrame) -> np.ndarray:
     """A title for each row of the table of concepts. No two are alike."""
     names = concepts["name"].astype(str).tolist()
-    is_free = concepts.get("origin", pd.Series("label", concepts.index)).ne("label").to_numpy()
+    is_free = (concepts["label"] == "").to_numpy() if "label" in concepts else np.zeros(len(names), bool)
     heads = [
         marked if NUMBERED.fullmatch(name) else name
         for name, marked in zip(names, _marked(model, is_free), strict=True)
     ]
     flags = concepts.get("flag", [""] * len(names))
-    genes = [_spelled(model, *listed) for listed in enumerate(gene_lists(model, most=_MOST_GENES))]
+    genes = [_leading(model, *listed) for listed in enumerate(gene_lists(model, most=_MOST_GENES))]
+    is_whole = [name.endswith(")") for name in names]  # such a name has its own brackets
     titles = [""] * len(names)
     unsettled = list(range(len(names)))
     for n_genes in range(_GENES, _MOST_GENES + 1):
         for one in unsettled:
-            titles[one] = _title(heads[one], genes[one][:n_genes]) or _EMPTY
+            titles[one] = names[one] if is_whole[one] else _title(heads[one], genes[one][:n_genes])
         counts = Counter(titles)
         unsettled = [one for one, title in enumerate(titles) if counts[title] > 1]
     for number, one in enumerate(unsettled, 1):
@@ -45,13 +46,13 @@ def titles_of(model: Model, concepts: pd.DataFrame) -> np.ndarray:
 
 def shown_titles(model: Model, concepts: pd.DataFrame) -> list[str]:
     """The stored titles, but new ones where a fit has none, or a concept was renamed by hand."""
-    made = titles_of(model, concepts)
-    stored = concepts["title"].astype(str) if "title" in concepts else made
+    if "title" not in concepts:
+        return titles_of(model, concepts).tolist()
+    stored = concepts["title"].astype(str).to_numpy(object)
     names = concepts["name"].astype(str)
-    return [
-        title if NUMBERED.fullmatch(name) or name in title else new
-        for name, title, new in zip(names, stored, made, strict=True)
-    ]
+    pairs = zip(names, stored, strict=True)
+    is_current = [bool(NUMBERED.fullmatch(name)) or name in title for name, title in pairs]
+    return (stored if all(is_current) else np.where(is_current, stored, titles_of(model, concepts))).tolist()
 
 
 def with_titles(model: Model, concepts: pd.DataFrame) -> pd.DataFrame:
@@ -61,19 +62,18 @@ def with_titles(model: Model, concepts: pd.DataFrame) -> pd.DataFrame:
     return titled
 
 
-def _spelled(model: Model, concept: int, features: np.ndarray) -> list[str]:
-    """A gene that falls with the score says so. A column may be a category, which has no direction."""
-    falls = (model.loadings[features, concept] < 0) & (not model.is_table)
-    return [
-        f"low {name}" if low else name
-        for name, low in zip(model.features.symbols[features], falls, strict=True)
-    ]
+def _leading(model: Model, concept: int, features: np.ndarray) -> list[str]:
+    """Rising genes come first, and one that falls says so. A table's columns come by their strength."""
+    loadings = model.loadings[features, concept]
+    names = model.features.symbols[features]
+    if model.is_table:
+        return names[np.argsort(-np.abs(loadings), kind="stable")].tolist()
+    return [f"low {name}" if loading < 0 else name for name, loading in zip(names, loadings, strict=True)]
 
 
 def _title(head: str, genes: list[str]) -> str:
-    if not genes or head.endswith(")"):
-        return head
-    return f"{head} ({', '.join(genes)})" if head else ", ".join(genes)
+    listed = ", ".join(genes)
+    return f"{head} ({listed})" if head and genes else head or listed or _EMPTY
 
 
 def _marked(model: Model, is_free: np.ndarray) -> list[str]:

@@ -63,7 +63,7 @@ class Columns:
         return sorted(factors, key=lambda factor: -len(factor.levels))
 
     def lies_in(self, fine: Factor, coarse: Factor) -> bool:
-        return self._mixing(fine, coarse) <= _CONTAINED
+        return self.mixing(fine, coarse) <= _CONTAINED
 
     def are_grid(self, samples: Factor, coarser: Factor) -> bool:
         """Whether the samples are the combinations of ``coarser`` and another column, such as the tissue."""
@@ -89,9 +89,9 @@ class Columns:
     def _crosses_kinds(self, factor: Factor) -> bool:
         """Tumours have markers too, but each of them holds the known kinds of cells."""
         kinds = (one for one in self.all_factors if any(names_cells(key, surely=True) for key in one.keys))
-        return any(min(self._mixing(factor, one), self._mixing(one, factor)) > CROSSED for one in kinds)
+        return any(min(self.mixing(factor, one), self.mixing(one, factor)) > CROSSED for one in kinds)
 
-    def _mixing(self, groups: Factor, other: Factor) -> float:
+    def mixing(self, groups: Factor, other: Factor) -> float:
         return mixing(groups.codes[self.judged], other.codes[self.judged])
 
     def _has_levels(self, key: str) -> bool:

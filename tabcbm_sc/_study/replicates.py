@@ -54,7 +54,8 @@ class Search:
             return self._starting_from(named[-1])
         if self._are_surely_kinds:
             return None
-        samples = next((factor for factor in self._nested if not self._are_finer_kinds(factor)), None)
+        unnamed = (factor for factor in self._nested if not self._pools_individuals(factor))
+        samples = next((factor for factor in unnamed if not self._are_finer_kinds(factor)), None)
         if samples is not None:
             return self._starting_from(samples)
         if self._named_crossing:
@@ -152,6 +153,11 @@ class Search:
         if glance is None or not glance.differ(self._codes, factor.codes):
             return False
         return not self.columns.describes_cells(factor) and not self._divides_kinds(factor)
+
+    def _pools_individuals(self, factor: Factor) -> bool:
+        """A dose or a pooled lane lies inside a class too, but each of its levels holds many donors."""
+        individuals = (one for one in self._named_crossing if is_called(one, INDIVIDUALS))
+        return any(self.columns.mixing(factor, one) > CROSSED for one in individuals)
 
     def _are_finer_kinds(self, factor: Factor) -> bool:
         """Markers alone do not show it, since tumours have their own. Known donors must share the levels."""

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._data.table import CATEGORIES, listed
 from .._store.gene_lists import gene_lists
 from .._store.read import Result, read
 from ._console import printable
@@ -52,11 +51,8 @@ def _best_matches(alignment: pd.DataFrame) -> dict[str, Iterable[object]]:
 
 def _top_features(result: Result) -> list[str]:
     """For each concept, its strongest features as one text."""
-    adata = result.adata
     model = result.model
-    has_categories = [bool(categories) for categories in listed(adata.var, CATEGORIES)]
-    has_order = ~np.isin(model.features.symbols, adata.var_names[has_categories])
-    suffixes = np.where((model.loadings < 0) & has_order[:, None], " (low)", "")
+    suffixes = np.where(model.loadings < 0, " (low)", "")
     return [
         ", ".join(f"{model.features.symbols[one]}{suffixes[one, concept]}" for one in features)
         for concept, features in enumerate(gene_lists(model, most=_N_NAMED))

@@ -49,6 +49,7 @@ METRICS = {
 _TERMS = {"loss": "Total, training", "task": "Task, training", "validation_loss": "Task, validation"}
 _TERMS_WITHOUT_A_LABEL = {"supervision": "Usage, training", "validation_loss": "Usage, validation"}
 _MODELS = {"tabcbm": "TabCBM", "logistic_regression": "Logistic regression", "ridge": "Ridge regression"}
+_SWEPT = {"n_concepts": "Concepts", "n_genes": "Genes"}
 # A fold has too few samples for this metric, so all rows of a model and setting hold one value.
 _POOLED = "sample_auc"
 _CHANCE_AUC = 0.5
@@ -203,18 +204,26 @@ def cross_validation(
     check_table(table, ["model", "n_concepts", "fold"], "tl.cross_validate")
     if "n_genes" in table and table["n_genes"].nunique() > 1:
         raise ValueError("This table has several values of `n_genes`. Draw it with `pl.panel_sizes`.")
-    options = table.select_dtypes("number").columns.difference(["n_concepts", "fold"], sort=False)
-    default = "r2" if "r2" in table else "accuracy"
-    metric = choice("metric", metric or default, options)
+    metric = metric_of(table, metric)
     ax = panel(_SIZE, ax)
     if table.duplicated(["model", "fold"]).any():
-        _sweep(ax, table, metric)
+        sweep(ax, table, metric, "n_concepts")
+        _tick_whole_numbers(ax)
     elif metric == _POOLED:
         _pooled(ax, table, metric)
     else:
         _paired(ax, table, metric)
-    caption(ax, y=METRICS.get(metric, metric.replace("_", " ").capitalize()))
+    caption(ax, y=metric_title(metric))
     return finish(ax, show, return_fig)
+
+
+def metric_of(table: pd.DataFrame, metric: str | None) -> str:
+    options = table.select_dtypes("number").columns.difference([*_SWEPT, "fold"], sort=False)
+    return choice("metric", metric or ("r2" if "r2" in table else "accuracy"), options)
+
+
+def metric_title(metric: str) -> str:
+    return METRICS.get(metric, metric.replace("_", " ").capitalize())
 
 
 def _name_models(ax: Axes, table: pd.DataFrame) -> list[str]:
@@ -245,25 +254,25 @@ def _paired(ax: Axes, table: pd.DataFrame, metric: str) -> None:
     key.get_lines()[1].set_markersize(14)
 
 
-def _sweep(ax: Axes, table: pd.DataFrame, metric: str) -> None:
+def sweep(ax: Axes, table: pd.DataFrame, metric: str, setting: str, of_rival: str = "") -> None:
+    """Draw against a column of the table. ``of_rival`` follows the linear model's name."""
     ours = table[table["model"] == "tabcbm"]
     baselines = table[table["model"] != "tabcbm"].dropna(subset=metric)
-    by_setting = ours.groupby("n_concepts")
+    by_setting = ours.groupby(setting)
     # "auto" gives folds different numbers, and a mean over some folds is not comparable with the others.
     has_all_folds = by_setting["fold"].nunique() == ours["fold"].nunique()
     means = by_setting[metric].mean()[has_all_folds]
 
-    ax.scatter(ours["n_concepts"], ours[metric], s=9, color=BLUE, alpha=0.4, linewidths=0)
+    ax.scatter(ours[setting], ours[metric], s=9, color=BLUE, alpha=0.4, linewidths=0)
     lines = ax.plot(means.index, means, color=BLUE, marker="o", markersize=4, linewidth=1.2)
     names = [_MODELS["tabcbm"]]
     for model, values in baselines.groupby("model")[metric]:
         ax.axhspan(values.min(), values.max(), color=RED, alpha=0.12, linewidth=0)
         lines.append(ax.axhline(values.mean(), color=RED, linestyle="--", linewidth=1.2))
-        names.append(_MODELS.get(model, model))
-    _tick_whole_numbers(ax)
+        names.append(_MODELS.get(model, model) + of_rival)
     legend(ax, lines, names, _LEGEND_ABOVE)
     marks = "all folds pooled" if metric == _POOLED else "lines: means; dots and band: folds"
-    caption(ax, x=f"Concepts ({marks})")
+    caption(ax, x=f"{_SWEPT[setting]} ({marks})")
 
 
 def _tick_whole_numbers(ax: Axes) -> None:

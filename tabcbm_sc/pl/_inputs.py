@@ -29,6 +29,12 @@ def are_capped(result: Result) -> np.ndarray:
     return table["capped"].to_numpy(bool) if "capped" in table else np.zeros(len(table), bool)
 
 
+def has_found_lists(result: Result) -> bool:
+    """Whether the fit chose any list. Otherwise all are the user's own."""
+    origins = result.uns["concepts"].get("origin")
+    return result.model.params.gene_set_mode != "fixed" or bool((origins == "free").any())
+
+
 def is_query(result: Result) -> bool:
     """Whether the result comes from ``tl.predict``."""
     return "coverage" in result.uns["concepts"]

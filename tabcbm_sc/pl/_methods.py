@@ -8,7 +8,7 @@ from .._core.args import listing
 from .._data.labels import SEPARATOR
 from .._data.preprocessing import ExpressionPreprocessing
 from .._store.read import Result
-from ._inputs import are_capped
+from ._inputs import are_capped, has_found_lists
 from ._parts import TestedPart, parts_of
 from ._text import rounded
 
@@ -16,10 +16,10 @@ _MODEL = "A Tabular Concept Bottleneck Model (Espinosa Zarlenga et al., 2023; Py
 _ORIGINS = {
     "label": "found from the label",
     "free": "found without a label",
-    "gene_set": "started from a given set",
     "known": "supervised by a given annotation",
     "edited": "edited",
 }
+_OF_SETS = {"prior": "started from a given set", "fixed": "fixed to a given set"}
 
 
 def methods_of(result: Result) -> str:
@@ -155,7 +155,8 @@ def _concepts(result: Result) -> list[str]:
     if not sizes.any():
         return [f"No {noun}s were listed."]
     origins = result.uns["concepts"]["origin"][sizes > 0].astype(str).value_counts(sort=False)
-    kinds = _joined(f"{count} {_ORIGINS.get(origin, origin)}" for origin, count in origins.items())
+    words = _ORIGINS | {"gene_set": _OF_SETS[model.params.gene_set_mode]}
+    kinds = _joined(f"{count} {words.get(origin, origin)}" for origin, count in origins.items())
     kinds = f" ({kinds})" if len(origins) > 1 or origins.index[0] not in ("label", "free") else ""
     low, high = sizes[sizes > 0].min(), sizes.max()
     each = _counted(high, noun) if low == high else f"{low:,} to {high:,} {noun}s"
@@ -177,7 +178,7 @@ def _validation(result: Result, parts: list[TestedPart]) -> list[str]:
     held = f"{metrics['n_validation']:,} others, split by {split}"
     trained = f"The network was trained on {_counted(metrics['n_train'], row)} and validated on {held}"
     if not result.model.has_label:
-        return [f"{trained}. The latter also decided which concepts to keep."]
+        return [f"{trained}.", "The latter also decided which lists to keep." * has_found_lists(result)]
     if result.model.is_regression:
         quality = f"R² was {metrics['r2']:z.2f}"
     else:

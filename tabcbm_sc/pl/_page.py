@@ -24,7 +24,7 @@ from ._grouping import (
     shown_rows,
     true_grouping,
 )
-from ._inputs import is_query
+from ._inputs import has_found_lists, is_query
 from ._layout import lay_out, number_places
 from ._methods import methods_of
 from ._overview import overview_of
@@ -82,6 +82,7 @@ def contents(result: Result, *, samples: bool) -> dict[str, object]:
         "comparisons": _comparisons(result),
         "fdr": result.model.params.fdr,
         "validation": result.uns["metrics"],
+        "has_found_lists": has_found_lists(result),
         "metrics": _metrics(result),
         "classes": _classes(result),
         "grouping": grouping,

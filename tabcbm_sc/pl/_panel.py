@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ._curves import cross_validation
-from ._figure import Drawn, caption, documented, finish
+from ._curves import metric_of, metric_title, sweep
+from ._figure import Drawn, Inches, caption, documented, finish, panel
 from ._inputs import check_table
 from ._text import PLAIN
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_SIZE = Inches(4.0, 2.6)  # as wide as the legend
+_LEAST_GAP = 0.09  # of the axis: the width of three digits
 
 
 @documented
@@ -37,14 +40,23 @@ def panel_sizes(
     sizes = sorted(set(table["n_genes"].dropna())) if "n_genes" in table else []
     if len(sizes) < 2:
         raise ValueError("`table` has no sweep of panels. Give `tl.cross_validate` a list for `n_genes`.")
-    # It is a sweep like one of concepts, along another axis.
-    swept = table.assign(n_concepts=table["n_genes"])
-    ax = cast("Axes", cross_validation(swept.drop(columns="n_genes"), metric=metric, show=False, ax=ax))
+    metric = metric_of(table, metric)
+    ax = panel(_SIZE, ax)
+    sweep(ax, table, metric, "n_genes", of_rival=", all genes")
     ax.set_xscale("log")
-    ax.set_xticks(sizes, [f"{size:.0f}" for size in sizes], **PLAIN)
+    ax.set_xticks(sizes, _tick_names(sizes), **PLAIN)
     ax.minorticks_off()
-    caption(ax, x=ax.get_xlabel().replace("Concepts", "Genes"))
-    if (key := ax.get_legend()) is not None:
-        for text in key.get_texts()[1:]:
-            text.set_text(f"{text.get_text()}, all genes")
+    caption(ax, y=metric_title(metric))
     return finish(ax, show, return_fig)
+
+
+def _tick_names(sizes: list[float]) -> list[str]:
+    """A size that would touch the last named one has no name."""
+    least_ratio = (sizes[-1] / sizes[0]) ** _LEAST_GAP
+    names = []
+    last_named = 0.0
+    for size in sizes:
+        has_room = size >= least_ratio * last_named
+        names.append(f"{size:.0f}" if has_room else "")
+        last_named = size if has_room else last_named
+    return names

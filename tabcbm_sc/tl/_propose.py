@@ -14,13 +14,12 @@ from .._core.args import Seed, flag, generator, whole_number
 from .._core.log import info
 from .._proposals.inputs import read_inputs
 from .._proposals.instead.propose import propose_instead
-from .._proposals.instead.vacancy import Fit
 from .._proposals.request import MAX_PROPOSALS, ProposalRequest, read_proposal_request
 from .._store.proposals import MOST_LISTED, PROPOSALS_KEY, Proposed, check_proposals_key, write_proposals
 from .._store.read import read
+from .._store.scored import ScoredMatrix
 from .._store.slots import DEFAULT_KEY, Slots
 from .._store.write import check_writable
-from ._compare_groups.scored import ScoredMatrix
 
 _USUAL_GENES = 10  # a list to take in at a glance, and to stain for
 
@@ -159,8 +158,7 @@ def propose_concepts(
     else:
         _refuse_changed(of_sampling, "with `instead_of`, which reads the data as the fit did")
         size = whole_number("n_genes", _USUAL_GENES if n_genes is None else n_genes, high=MOST_LISTED)
-        scored = ScoredMatrix(read(adata, key))
-        fit = Fit(scored.result, scored.bound, scored.source)
+        fit = ScoredMatrix(read(adata, key))
         propose = partial(propose_instead, fit, instead_of, n_proposals=most, n_genes=size, mask_var=mask_var)
     key_added = check_proposals_key(adata, key_added)
     check_writable(adata, flag("copy", copy))

@@ -54,10 +54,13 @@ def with_lists(
         strength[:, position] = np.maximum(earlier, strength_of(SIGNIFICANT) * members[:, position])
 
     is_unread = ~np.isin(np.arange(draft.k), positions)
-    is_unread[[position for position, start in starts.items() if start.is_afresh]] = True
+    afresh = [position for position, start in starts.items() if start.is_afresh]
+    is_unread[afresh] = True
+    origins = draft.origins.copy()
+    origins[afresh] = ""
     weights = with_unread_concepts(draft.weights, is_unread, np.pad(means, (0, n_new)))
     inputs = np.union1d(draft.inputs, np.flatnonzero(members.any(axis=1)))
-    draft = replace(draft, weights=weights, strength=strength).widened(inputs, problem)
+    draft = replace(draft, weights=weights, strength=strength, origins=origins).widened(inputs, problem)
     draft = draft.with_arrays("linear", kernel=kernel[inputs]).with_members(members)
     # ReLU coordinates have a part in a concept's level, which training then has to restore.
     to_level = [one for one, start in starts.items() if start.is_afresh or "rho" not in draft.weights]

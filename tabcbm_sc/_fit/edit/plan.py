@@ -16,5 +16,8 @@ class Wanted(NamedTuple):
         """Whether all its sources are among the marked concepts, which no prediction reads."""
         return bool(self.sources) and bool(extras[list(self.sources)].all())
 
+    def keeps_most_of(self, genes: np.ndarray) -> bool:
+        return bool((self.members & genes).sum() > genes.sum() / 2)
+
     def is_known(self, n_supervised: int) -> bool:
         return bool(self.sources) and self.sources[0] < n_supervised

@@ -15,6 +15,7 @@ from ..build import build_model
 from ..classes import with_all_classes, with_trained_classes
 from ..draft import Draft
 from ..free.states import with_states
+from ..names import set_columns, shared_with_sets
 from ..panel.restriction import widened
 from ..problem import Problem
 from ..report import Report, report
@@ -24,16 +25,14 @@ from .lists import with_lists
 from .plan import Wanted
 from .stored import explained_parts, stored_draft, stored_problem
 
+# Linear scores of expression start an edit near their end, and settle in fewer steps than in a fit.
+_FITTED_STEPS_FOR_ONE = 3
 # Columns that tell how the fit found a concept, and what they hold for one that was edited since.
 _OF_EDITED = {
     "origin": "edited",
-    "capped": False,
     "stability": np.nan,
     "share": np.nan,
     "share_of": "",
-    "gene_set": "",
-    "overlap": 0,
-    "shared_genes": "",
 }
 
 
@@ -75,6 +74,8 @@ def _trained(
     recipe = expression_recipe if problem.table is None else table_recipe
     is_read, is_learning = (np.isin(np.arange(draft.k), some) for some in (read, learning))
     stage = recipe.retraining(problem, draft)
+    if problem.table is None and problem.config.steps is None:
+        stage = replace(stage, learning_rates=stage.learning_rates[::_FITTED_STEPS_FOR_ONE])
     stage = replace(stage, name="edit", movable=movable(draft.weights, is_read, is_learning))
     with Journal() as journal:
         return Trainer(problem, rng, journal).run(draft, stage)
@@ -87,6 +88,24 @@ def _qvals(stored: Model, wanted: list[Wanted]) -> np.ndarray | None:
     return np.column_stack(
         [np.fmin.reduce(stored.qvals[:, one.sources], 1, initial=np.nan) for one in wanted]
     )
+
+
+def _of_earlier_lists(result: Result, wanted: list[Wanted]) -> dict[str, np.ndarray]:
+    """The columns that hold as far as a list still has its earlier genes."""
+    earlier = result.uns["concepts"]
+    model = result.model
+    columns = {}
+    if "capped" in earlier:
+        capped = model.members.T & earlier["capped"].to_numpy(bool)[:, None]
+        columns["capped"] = np.array(
+            [any(map(one.keeps_most_of, capped[list(one.sources)])) for one in wanted]
+        )
+    if "gene_set" in earlier:
+        in_set = shared_with_sets(model, earlier)
+        shared = np.column_stack([in_set[:, one.sources[:1]].any(axis=1) & one.members for one in wanted])
+        set_names = [earlier["gene_set"].iloc[one.sources[0]] if one.sources else "" for one in wanted]
+        columns |= set_columns(model, np.array(set_names, object), shared)
+    return columns
 
 
 def _carried_over(measured: Report, result: Result, wanted: list[Wanted], model: Model) -> Report:
@@ -102,6 +121,7 @@ def _carried_over(measured: Report, result: Result, wanted: list[Wanted], model:
             concepts[column] = earlier[column].to_numpy()[sources]
         if column in concepts:
             concepts.loc[is_changed, column] = of_edited
+    concepts = concepts.assign(**_of_earlier_lists(result, wanted))
     return replace(
         measured,
         concepts=with_titles(model, concepts),

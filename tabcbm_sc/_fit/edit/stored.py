@@ -8,7 +8,7 @@ import pandas as pd
 from ..._core.features import Features
 from ..._core.rows import scattered
 from ..._data.preprocessing import TablePreprocessing
-from ..._data.splits import SPLITS, TRAIN, VALIDATION, DrawnRows, bounded_sample
+from ..._data.splits import DrawnRows, bounded_sample, labelled_rows
 from ..._evidence.evidence import PartEvidence
 from ..._model.model import Model
 from ..._network.weights import without
@@ -63,10 +63,9 @@ def stored_draft(result: Result, request: Request, problem: Problem) -> Draft:
 
 
 def _stored_rows(result: Result, request: Request, rng: np.random.Generator) -> DrawnRows:
-    split = pd.Categorical(result.adata.obs[result.slots("split")], SPLITS).codes
+    split = result.split
     codes = request.labels.codes
-    in_training = np.flatnonzero((split == TRAIN) & (codes >= 0))
-    in_validation = np.flatnonzero((split == VALIDATION) & (codes >= 0))
+    in_training, in_validation = labelled_rows(split, codes)
     metrics = result.uns["metrics"]
     if len(in_training) < metrics["n_train"] or len(in_validation) < metrics["n_validation"]:
         raise ValueError(

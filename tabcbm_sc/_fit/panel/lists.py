@@ -12,6 +12,7 @@ from ..._stats.correlation import correlations
 from ..discover.programs import SIGNIFICANT, Programs
 from ..expression_recipe import most_genes
 from ..problem import Problem
+from ..pruning import first_of_their_kind
 from .teacher import Teacher
 
 _RIDGE = 0.3  # of standardised genes, so that those of one program share its weight
@@ -67,9 +68,8 @@ def _weights(x: np.ndarray, activity: np.ndarray, signs: np.ndarray) -> np.ndarr
         genes = np.flatnonzero(signs[:, concept])
         turned = signs[genes, concept]
         root = cholesky(gram[np.ix_(genes, genes)] * np.outer(turned, turned))
-        weights[genes, concept] = nnls(root, solve_triangular(root, products[genes, concept] * turned, "T"))[
-            0
-        ]
+        targets = solve_triangular(root, products[genes, concept] * turned, "T")
+        weights[genes, concept], _ = nnls(root, targets)
     return weights
 
 
@@ -78,11 +78,7 @@ def _distinct(sums: np.ndarray, listed: np.ndarray, problem: Problem) -> np.ndar
     if problem.n_concepts is not None:
         return np.arange(listed.shape[1])
     alike = np.abs(correlations(sums, sums)) > _DUPLICATE
-    kept = list(range(problem.n_asked))
-    for concept in range(problem.n_asked, listed.shape[1]):
-        if listed[:, concept].any() and not alike[concept, kept].any():
-            kept.append(concept)
-    return np.array(kept or [0])
+    return first_of_their_kind(alike, listed.any(axis=0), problem.n_asked)
 
 
 def _with_every_gene(listed: np.ndarray, likeness: np.ndarray, most: int) -> np.ndarray:

@@ -5,6 +5,7 @@ from scipy.special import expit
 
 from ..._core.rows import scattered
 from ..._network.loop import output_losses
+from ..._network.weights import linear_weights
 from ..free.states import states_of
 from .separation import Separation
 from .teacher import Teacher
@@ -53,8 +54,6 @@ def ranked_columns(teacher: Teacher, required: np.ndarray, rng: np.random.Genera
 
 def _weights(teacher: Teacher) -> np.ndarray:
     """How far one standard deviation of each feature moves the concepts' logits."""
-    weights = teacher.model.weights
-    gain = np.exp(weights["gain"]["log"]) if "gain" in weights else 1
-    kernel = np.zeros(teacher.members.shape)
-    kernel[teacher.inputs] = weights["linear"]["kernel"] * gain
-    return np.linalg.norm(kernel * teacher.members, axis=1)
+    sizes = np.zeros(len(teacher.members))
+    sizes[teacher.inputs] = np.linalg.norm(linear_weights(teacher.model.weights), axis=1)
+    return sizes

@@ -12,14 +12,12 @@ from scipy.linalg import cholesky, solve_triangular
 from scipy.spatial.distance import pdist, squareform
 from scipy.special import ndtr
 
-from ..._core.codes import compact, means_by
+from ..._core.codes import centred_within, compact, means_by
 
 # Added to each standardised gene's variance, so that no gene is valued for cancelling another's noise.
 _RIDGE = 0.2
 # Counts have heavier tails than a Gaussian, so classes overlap as if they were this much closer.
 _OVERLAP = 1.3
-# A cell counts by its class's size to this power in the pooled covariance: halfway to equal classes.
-_CLASS_SIZE_POWER = -0.5
 # A class of so many rows gets half of its mean from what its concepts predict, which has far less noise.
 _ROWS_FOR_HALF_TRUST = 100
 _MOST_PAIRS = 2000  # the closest ones; a step costs pairs × genes
@@ -101,12 +99,8 @@ class Separation:
 
     def _moments(self, x: np.ndarray) -> _Moments:
         means = self.averaging @ x
-        own_means, sizes = means_by(x, self.classes)
-        row_weights = (sizes**_CLASS_SIZE_POWER)[self.classes]
-        roots = np.sqrt(row_weights / row_weights.sum()).astype(np.float32)
-        return _Moments(
-            means[self.first] - means[self.second], (x - own_means[self.classes]) * roots[:, None]
-        )
+        residuals = centred_within(x, self.classes) * len(x) ** -0.5
+        return _Moments(means[self.first] - means[self.second], residuals)
 
 
 def _confused(squared_distances: np.ndarray) -> np.ndarray:

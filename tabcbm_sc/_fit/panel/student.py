@@ -12,7 +12,7 @@ from ..draft import Agreement, Draft
 from ..free import recipe as free_recipe
 from ..request import Request
 from ..run import Fit, fit
-from ..stages import Trainer
+from ..stages import Trainer, cosine_decay
 from ..start import gated_programs, warm_start
 from .lists import Lists, lists_of
 from .teacher import Teacher
@@ -22,6 +22,7 @@ _SPREAD = 1.1  # of the logits at the start
 _DROPOUT_A_GENE = 0.012
 # A panel's weights start from a regression, and have further to go than the z-scores of a program.
 _ANCHOR_SHARE = 0.15
+_STEPS = 800  # for the same reason. With so few inputs, a step is cheap.
 _IDLE = (
     "No gene of the panel follows a concept, so none is listed. Raise `n_genes`, or name fewer in "
     "`include_genes`."
@@ -33,8 +34,11 @@ class _ShortListTrainer(Trainer):
     def run(self, draft: Draft, stage: Stage) -> Draft:
         dropout = min(stage.dropout, _DROPOUT_A_GENE * float(np.median(draft.members.sum(axis=0))))
         anchors = {name: _ANCHOR_SHARE * pull for name, pull in stage.anchors.items()}
-        name = "panel" if stage.name == "consensus" else stage.name
-        return super().run(draft, replace(stage, name=name, dropout=dropout, anchors=anchors))
+        if stage.name == "consensus":
+            config = self.problem.config
+            rates = cosine_decay(config.learning_rate, config.steps or _STEPS)
+            stage = replace(stage, name="panel", learning_rates=rates)
+        return super().run(draft, replace(stage, dropout=dropout, anchors=anchors))
 
 
 def shrunk(teacher: Teacher, request: Request, rng: np.random.Generator) -> Fit:

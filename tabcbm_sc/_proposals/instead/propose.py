@@ -9,10 +9,11 @@ from ..._core.log import announce
 from ..._data.matrix import var_positions
 from ..._model.model import ON
 from ..._store.proposals import Proposed, Replaced, column_names, leading_features
+from ..._store.scored import ScoredMatrix
 from ..scoring import standardised_chunks
 from .judging import Judge
 from .lists import Candidates, Substitute, screen, substitutes
-from .vacancy import Fit, Vacancy, read_vacancy
+from .vacancy import Vacancy, read_vacancy
 
 # From this correlation up two scores are one concept, as they are when runs are joined.
 _SAME_CONCEPT = 0.7
@@ -20,7 +21,7 @@ _FEW_ROWS = 10  # with the concept on, or off: each of them then moves a figure 
 
 
 def propose_instead(
-    fit: Fit,
+    fit: ScoredMatrix,
     concept: object,
     *,
     n_proposals: int,

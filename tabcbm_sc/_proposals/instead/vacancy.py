@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,23 +12,17 @@ from ..._core.rows import scattered
 from ..._data.groups import read_factor
 from ..._data.labels import Labels
 from ..._data.source import Chosen, read_source
-from ..._data.splits import SPLITS, TRAIN, VALIDATION, bounded_sample
+from ..._data.splits import bounded_sample, labelled_rows
 from ..._data.training import Source, TrainingData, read_training
-from ..._model.bound import BoundModel
 from ..._model.model import ON, Model
 from ..._store.read import Result
+from ..._store.scored import ScoredMatrix
 from ..._study.read import StudyOptions, columns_of, named_donors
 
 # Each list gets a label predictor of its own on these rows, so they trade time against precision.
 _MOST_TRAINING_ROWS = 10_000
 _MOST_HELD_ROWS = 5000
 _LEAST_ROWS = 10  # of either kind; a correlation in fewer says nothing
-
-
-class Fit(NamedTuple):
-    result: Result
-    bound: BoundModel
-    source: Source  # with the features that the fit could choose from
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,9 +59,10 @@ class Vacancy:
 
 
 def read_vacancy(
-    fit: Fit, concept: object, n_genes: int, mask_var: object, rng: np.random.Generator
+    fit: ScoredMatrix, concept: object, n_genes: int, mask_var: object, rng: np.random.Generator
 ) -> Vacancy:
-    result, bound, _ = fit
+    result = fit.result
+    bound = fit.bound
     model = result.model
     position = _position(result, concept)
     labels = _labels(result) if model.has_label and not model.extras[position] else None
@@ -135,10 +129,8 @@ def _draw(
     result: Result, concept: int, labels: Labels | None, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Some of the fit's training rows and of its validation rows, and the weights that undo the thinning."""
-    obs = result.adata.obs
-    split = obs.get(result.slots("split"), pd.Series("", obs.index)).to_numpy(object)
-    codes = np.zeros(len(obs), np.intp) if labels is None else labels.codes
-    trained, held = (np.flatnonzero((split == SPLITS[part]) & (codes >= 0)) for part in (TRAIN, VALIDATION))
+    codes = np.zeros(result.adata.n_obs, np.intp) if labels is None else labels.codes
+    trained, held = labelled_rows(result.split, codes)
     if min(len(trained), len(held)) < _LEAST_ROWS:
         raise ValueError(
             f"`instead_of` needs the {result.row_noun}s that the fit was made from, at least {_LEAST_ROWS} "
@@ -167,7 +159,7 @@ def _sure(model: Model, concept: int, n_genes: int) -> np.ndarray | None:
     return q <= ranked[n_false <= fdr * n_genes].max(initial=0)
 
 
-def _within_panel(fit: Fit) -> Source:
+def _within_panel(fit: ScoredMatrix) -> Source:
     model = fit.result.model
     if model.panel is None:
         return fit.source

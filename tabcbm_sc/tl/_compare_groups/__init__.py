@@ -11,10 +11,10 @@ from anndata import AnnData
 from ..._core.args import flag, listing, whole_number
 from ..._core.log import announce
 from ..._store.read import read
+from ..._store.scored import ScoredMatrix
 from ..._store.slots import DEFAULT_KEY
 from .depth import Depth
 from .group_test import compare_two, unpaired_test
-from .scored import ScoredMatrix
 from .selection import Selection
 from .study import GroupStudy, read_group_study
 from .taught import Taught, read_taught

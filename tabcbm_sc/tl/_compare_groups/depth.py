@@ -13,7 +13,7 @@ from ..._data.matrix import select_matrix
 from ..._data.molecules import Molecules
 from ..._data.splits import bounded_sample
 from ..._model.bound import BoundModel
-from .scored import ScoredMatrix
+from ..._store.scored import ScoredMatrix
 from .units import Units
 
 _LEAST_RATIO = 1.1  # of the sides' depths; a smaller one moves a score by less than samples differ

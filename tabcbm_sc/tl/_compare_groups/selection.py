@@ -16,9 +16,9 @@ from ..._evidence.moderation import Moderated
 from ..._evidence.rotation import chosen_p
 from ..._evidence.some_cells import are_one_program, programs_of_some_cells
 from ..._store.read import Result
+from ..._store.scored import ScoredMatrix
 from ..._study.study import Part, Replicates
 from ..._study.variables import Variable, mixing
-from .scored import ScoredMatrix
 from .study import GroupStudy
 
 _ROTATIONS = 5000  # show p = 0.0002, which survives the adjustment for a few hundred tests

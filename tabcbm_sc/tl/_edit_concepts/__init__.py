@@ -87,6 +87,7 @@ def edit_concepts(
     editor.set_genes(genes)
     editor.remove_genes(remove_genes)
     editor.rename(rename)
+    editor.take_back_names()
     wanted = editor.wanted()
 
     copies = copied_kinds(result)

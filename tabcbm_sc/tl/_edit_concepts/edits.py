@@ -1,6 +1,7 @@
 """Check an expert's edits against a fit, and work out the concepts that they leave."""
 
 from collections.abc import Iterable, Mapping
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..._core.log import announce
 from ..._data.families import FAMILIES, in_families
 from ..._data.named_genes import find_named, read_names
 from ..._fit.edit.plan import Wanted
+from ..._fit.names import shared_with_sets
 from ..._fit.request import MAX_CONCEPTS
 from ..._store.read import Result
 from .._scores_to_obs import column_name
@@ -95,6 +97,20 @@ class Editor:
             self._concepts[old] = self._concepts[old]._replace(name=_checked_name(new))
             self.record.append(Edit("rename", old, self._concepts[old].name))
 
+    def take_back_names(self) -> None:
+        """A name that a list earned goes once most of the genes that earned it have gone."""
+        taken = {*self._result.names, *(one.name for one in self._concepts.values())}
+        for position, genes in _earning_genes(self._result).items():
+            name = self._result.names[position]
+            one = self._concepts.get(name)
+            if one is None or one.name != name or not one.is_changed or one.keeps_most_of(genes):
+                continue
+            plain = next(new for number in count(position) if (new := f"concept_{number}") not in taken)
+            taken.add(plain)
+            announce(f"{name!r} has lost the genes that earned its name, and is now {plain!r}. See `rename`.")
+            self._concepts[name] = one._replace(name=plain)
+            self.record.append(Edit("rename", name, plain))
+
     def wanted(self) -> list[Wanted]:
         """In the fit's order, which has annotated concepts first and extra ones last."""
         concepts = list(self._concepts.values())
@@ -158,6 +174,21 @@ class Editor:
         return "; ".join(
             f"{verb} {', '.join(symbols[which])}" for verb, which in changes.items() if which.any()
         )
+
+
+def _earning_genes(result: Result) -> dict[int, np.ndarray]:
+    """By position, for the concepts that a prior or ``tl.enrich`` named. The user's own names need none."""
+    model = result.model
+    concepts = result.uns["concepts"]
+    names = np.array(result.names, object)
+    earning: dict[int, np.ndarray] = {}
+    if (naming := result.uns.get("naming")) is not None:
+        is_given = (naming["given"] == names) & (naming["plain"] != names)
+        earning |= {int(one): model.members[:, one] for one in np.flatnonzero(is_given)}
+    if "gene_set" in concepts and model.params.gene_set_mode == "prior":
+        shared = shared_with_sets(model, concepts)
+        earning |= {int(one): shared[:, one] for one in np.flatnonzero(concepts["gene_set"] == names)}
+    return earning
 
 
 def _entries(argument: str, value: object) -> Iterable[tuple[object, object]]:

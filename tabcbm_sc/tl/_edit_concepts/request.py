@@ -13,7 +13,7 @@ from ..._fit.panel.restriction import restricted
 from ..._fit.request import Request
 from ..._network.weights import is_hard
 from ..._store.read import Result
-from .._compare_groups.scored import ScoredMatrix
+from ..._store.scored import ScoredMatrix
 from .._defaults import request_with_defaults
 
 

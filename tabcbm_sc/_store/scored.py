@@ -5,16 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._data.preprocessing import TablePreprocessing
-from ..._data.rescale import query_kind
-from ..._data.training import Source
-from ..._model.bound import BoundModel
-from ..._store.read import Result
+from .._data.preprocessing import TablePreprocessing
+from .._data.rescale import query_kind
+from .._data.training import Source
+from .._model.bound import BoundModel
+from .read import Result
 
 
 @dataclass(frozen=True)
 class ScoredMatrix:
-    """It is read once, when a test first needs it. Its properties raise a ValueError if it is unfit."""
+    """It is read once, when it is first needed. Its properties raise a ValueError if it is unfit."""
 
     result: Result
 
