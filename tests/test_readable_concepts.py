@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-import scanpy
 from anndata import AnnData, read_h5ad
 from helpers import QUICK, fit, small_counts
 from simulated import CHANGED, donors
@@ -93,16 +92,12 @@ def test_every_gene_moves_its_score_the_way_it_points(fitted):
     assert np.array_equal(np.sign(moved), np.sign(genes["weight"]))
 
 
-def test_listed_genes_go_with_a_score_that_training_turned_to_another_job(data_file):
+def test_a_concept_that_training_turned_to_another_job_lists_the_genes_of_that(data_file):
     cells = read_h5ad(data_file("mouse_endocrinogenesis.h5ad"))
     tcb.tl.tabcbm(cells, "G2M.score")
-    scanpy.pp.normalize_total(cells)
-    scanpy.pp.log1p(cells)
-    activity = tcb.get.scores_df(cells, activity=True)
-    for name, genes in tcb.get.features_df(cells).groupby("concept"):
-        r = cells[:, genes["feature"]].to_df().corrwith(activity[name]).to_numpy()
-        assert (r * np.sign(genes["weight"])).min() > -0.03  # the fit judges in its training cells
-        assert r[0] > 0.5
+    leading = tcb.get.features_df(cells).groupby("concept").head(2)
+    assert {"Birc5", "Cks2"} <= set(leading["feature"])
+    assert leading["weight"].abs().min() > 0.002  # a silenced gene has a quarter of that
 
 
 def test_a_table_is_titled_by_its_strongest_columns():

@@ -6,12 +6,15 @@ import numpy as np
 
 from .._core.codes import centred_within
 from .._network.weights import linear_weights, with_turned_concepts
+from .._stats.correlation import correlations
 from .draft import Draft
 from .problem import Problem
 
 # Left free, a tenth of the weights would change sign, to cancel the noise in their neighbours.
 KEPT_SHARES = {"linear/kernel": 0.1}
-_CORRELATED_ROWS = 20_000  # they are made dense, and still hold some cells of a rare type
+_LEAST_READ_SHARE = 0.03  # of a list's largest weight. Smaller ones can go without any retraining.
+_LEAST_FOLLOWING_SHARE = 0.5  # of a list's highest r with its score
+_CORRELATED_ROWS = 10_000  # they are made dense, and still hold some cells of a rare type
 _LEAST_LOADING = 1e-4  # in standard deviations: nothing, but with a sign
 
 
@@ -22,19 +25,21 @@ def turned_up(draft: Draft, problem: Problem) -> Draft:
     return replace(draft, weights=with_turned_concepts(draft.weights, is_upside_down))
 
 
-def without_contrary(draft: Draft, problem: Problem) -> Draft:
-    """Unlist each gene that goes against its weight, such as one that rises where the score falls.
+def without_strays(draft: Draft, problem: Problem) -> Draft:
+    """Unlist each gene that its score hardly reads, unless it follows that score closely.
 
-    Training can turn a concept to another job, and leave the genes of the first with weights near 0.
+    Training can turn a concept to another job, which the genes of the first would go on giving their name to.
     """
     rows = problem.some_training(_CORRELATED_ROWS)
-    x = draft.inputs_of(problem, rows)
-    weights = linear_weights(draft.weights)
-    covariances = x.T @ centred_within(x @ weights, problem.design.stratum_codes[rows])
+    x = centred_within(draft.inputs_of(problem, rows), problem.design.stratum_codes[rows])
+    members = draft.members
+    weights = linear_weights(draft.weights) * members[draft.inputs]
+    r = correlations(x, x @ weights) * np.sign(weights)
+    is_read = np.abs(weights) >= _LEAST_READ_SHARE * np.abs(weights).max(axis=0)
+    follows = r >= _LEAST_FOLLOWING_SHARE * r.max(axis=0)
     # The user, or tests between samples, have decided these lists.
     is_decided = problem.are_fixed(draft.k) | np.isin(draft.origins, problem.conditions)
-    members = draft.members
-    members[draft.inputs] &= (covariances * weights >= 0) | is_decided
+    members[draft.inputs] &= is_read | follows | is_decided
     return draft.with_members(members)
 
 

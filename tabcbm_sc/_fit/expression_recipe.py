@@ -7,7 +7,7 @@ import numpy as np
 
 from .._config import asks_for_relu
 from .._network.stage import Stage
-from .arrows import KEPT_SHARES, turned_up, without_contrary
+from .arrows import KEPT_SHARES, turned_up, without_strays
 from .coherent import only_coherent
 from .discover.programs import LEAST_FEATURES
 from .draft import Draft
@@ -80,7 +80,7 @@ def train(trainer: Trainer) -> Draft:
     if problem.n_concepts is None:
         draft = without_duplicates(draft, problem)
     draft = trainer.run(draft, hard)
-    return without_contrary(draft, problem) if hard.n_steps else draft
+    return without_strays(draft, problem) if hard.n_steps else draft
 
 
 def retrain(trainer: Trainer, draft: Draft) -> Draft:

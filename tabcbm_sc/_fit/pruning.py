@@ -28,7 +28,11 @@ def without_duplicates(draft: Draft, problem: Problem) -> Draft:
     alike = np.abs(correlations(scores, scores)) > _DUPLICATE
     # A condition's features have passed their tests, and no other list would show them.
     alike[np.isin(draft.origins, problem.conditions)] = False
-    kept = first_of_their_kind(alike, draft.members.any(axis=0), problem.n_asked)
+    # Nor may a prior that drifted to a program's score, with few of its genes, put that program out.
+    members = draft.members
+    priors = slice(problem.n_supervised, problem.n_asked)
+    alike[:, priors] &= members.T.astype(int) @ members[:, priors] > members.sum(axis=0)[:, None] / 2
+    kept = first_of_their_kind(alike, members.any(axis=0), problem.n_asked)
     return _only(draft, kept, scores.mean(axis=0))
 
 
