@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from tabcbm_sc._data import columns
+from tabcbm_sc._data.labels import quantile_bins
 from tabcbm_sc._data.table import Column, place_rows
 
 
@@ -43,3 +44,9 @@ def test_missing_values_stand_where_the_quantity_says_the_same_of_the_label():
     target = np.r_[quantity, np.ones(900)]
     result = placed(Column(np.unique(quantity), [], None), values, target)
     assert result[-1] == pytest.approx(result[2], abs=0.2)
+
+
+def test_only_a_common_value_on_an_edge_gets_a_bin_of_its_own():
+    assert np.bincount(quantile_bins(np.arange(101.0))).tolist() == [11] + [10] * 9
+    half_zeros = np.arange(-50.0, 51).clip(0)
+    assert np.bincount(quantile_bins(half_zeros)).tolist() == [51] + [10] * 5

@@ -80,7 +80,7 @@ def train(trainer: Trainer) -> Draft:
     if problem.n_concepts is None:
         draft = without_duplicates(draft, problem)
     draft = trainer.run(draft, hard)
-    return without_strays(draft, problem) if hard.n_steps else draft
+    return turned_up(without_strays(draft, problem), problem) if hard.n_steps else draft
 
 
 def retrain(trainer: Trainer, draft: Draft) -> Draft:
