@@ -20,7 +20,7 @@ from tabcbm_sc._proposals.instead.propose import propose_instead
 from tabcbm_sc._proposals.instead.vacancy import Fit, read_vacancy
 from tabcbm_sc._store.gene_lists import gene_lists
 from tabcbm_sc._store.read import Result, read
-from tabcbm_sc.tl._compare_groups.scored import ScoredMatrix
+from tabcbm_sc._store.scored import ScoredMatrix
 
 from .common import SEEDS, data_file, kang, matched, report
 from .evidence import generators
