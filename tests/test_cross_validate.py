@@ -35,7 +35,7 @@ def adata():
 @pytest.fixture
 def jobs(monkeypatch):
     """Collect the jobs, and run only the baseline's."""
-    collected, run = [], cross_validation.run_job
+    collected, run = [], cross_validation.jobs.run_job
 
     def collect(job):
         collected.append(job)
@@ -44,7 +44,7 @@ def jobs(monkeypatch):
         )
         return [outcome._replace(samples=None)]
 
-    monkeypatch.setattr("tabcbm_sc.tl._cross_validate.run_job", collect)
+    monkeypatch.setattr("tabcbm_sc.tl._cross_validate.jobs.run_job", collect)
     return collected
 
 
@@ -155,14 +155,14 @@ def test_extra_concepts_are_not_fitted(adata, jobs):
 
 
 def test_a_pickled_job_gives_the_same_result(adata, monkeypatch):
-    run = cross_validation.run_job
+    run = cross_validation.jobs.run_job
 
     def twice(job):
         sent, outcomes = pickle.dumps(job), run(job)
         np.testing.assert_equal(run(pickle.loads(sent))[0].row, outcomes[0].row)
         return outcomes
 
-    monkeypatch.setattr("tabcbm_sc.tl._cross_validate.run_job", twice)
+    monkeypatch.setattr("tabcbm_sc.tl._cross_validate.jobs.run_job", twice)
     assert len(tcb.tl.cross_validate(adata, "status", n_folds=2, n_concepts=1, config=QUICK)) == 4
 
 

@@ -13,6 +13,10 @@ def tensor(values):
     return ops.convert_to_tensor(np.asarray(values, np.float32))
 
 
+def embeddings(by_row):
+    return tensor(np.swapaxes(by_row, 1, 2))
+
+
 def test_task_loss():
     outputs = tensor(np.log([[0.5, 0.25, 0.25], [0.1, 0.1, 0.8]]))
     loss = losses.task(outputs, tensor([[0, 1, 0], [0, 0, 1]]))
@@ -29,29 +33,29 @@ def test_supervision_skips_missing_annotations():
 def test_reconstruction_is_the_squared_error():
     # The two concepts rebuild (1, 2, 0) and (0, 2, 6).
     loss = losses.reconstruction(
-        tensor([[[1, 0]], [[0, 2]]]), tensor([[1, 2, 0], [0, 1, 3]]), tensor([[1, 1, 1]])
+        embeddings([[[1, 0]], [[0, 2]]]), tensor([[1, 2, 0], [0, 1, 3]]), tensor([[1, 1, 1]])
     )
     assert float(loss) == pytest.approx((2 + 27) / 6)
 
 
 def test_specificity_is_the_mean_mask():
-    assert float(losses.specificity(tensor(logit([[0.1, 0.9], [0.2, 0.4]])))) == pytest.approx(0.4)
+    assert float(losses.specificity(tensor(logit([[0.1, 0.9], [0.2, 0.4]])), 4)) == pytest.approx(0.4)
 
 
 def test_coherence_takes_each_concepts_closest_rows():
-    phi = forward.unit(ops, tensor([[[2, 0]] * 3] * 2))
-    rho = forward.unit(ops, tensor([[[1, 0], [3, 4], [0, 1]], [[-1, 0], [4, 3], [0, 5]]]))
+    phi = forward.unit(ops, embeddings([[[2, 0]] * 3] * 2))
+    rho = forward.unit(ops, embeddings([[[1, 0], [3, 4], [0, 1]], [[-1, 0], [4, 3], [0, 5]]]))
     # The cosines are 1, 0.6, 0 and -1, 0.8, 0: the best two average 0.8 and 0.4.
-    assert float(losses.coherence(rho, phi, 2)) == pytest.approx(-(0.8 + 0.4) / 2 / 2, abs=1e-5)
+    assert float(losses.coherence(rho, phi, 2, k=2)) == pytest.approx(-(0.8 + 0.4) / 2 / 2, abs=1e-5)
 
 
 def test_diversity_is_the_mean_absolute_cosine_between_concepts():
-    rho = forward.unit(ops, tensor([[[1, 0]], [[-3, 4]], [[0, 2]]]))
-    assert float(losses.diversity(rho)) == pytest.approx((0.6 + 0 + 0.8) / 3, abs=1e-5)
+    rho = forward.unit(ops, embeddings([[[1, 0]], [[-3, 4]], [[0, 2]]]))
+    assert float(losses.diversity(rho, k=3)) == pytest.approx((0.6 + 0 + 0.8) / 3, abs=1e-5)
 
 
 def test_roughness_counts_linked_steps_only():
-    loss = losses.roughness(tensor([[0, 0, 2.4, 50]]), tensor([[1, 1, 0]]))
+    loss = losses.roughness(tensor([[0, 0, 2.4, 50]]), tensor([[1, 1, 1, 0]]))
     assert float(loss) == pytest.approx(np.hypot(2.4, 0.1) - 0.1, abs=1e-5)
 
 

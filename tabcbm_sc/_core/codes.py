@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
@@ -24,7 +25,8 @@ def indicator(codes: np.ndarray, n_codes: int | None = None) -> sparse.csr_array
     if n_codes is None:
         n_codes = int(codes.max()) + 1
     ones = np.ones(n_rows, np.float32)
-    return sparse.csr_array((ones, (codes, np.arange(n_rows))), shape=(n_codes, n_rows))
+    ends = np.cumulative_sum(np.bincount(codes, minlength=n_codes), include_initial=True)
+    return sparse.csr_array((ones, np.argsort(codes, kind="stable"), ends), shape=(n_codes, n_rows))
 
 
 def means_by(values: np.ndarray, codes: np.ndarray, n_codes: int | None = None) -> Means:
@@ -43,6 +45,12 @@ def compact(*codes: np.ndarray) -> np.ndarray:
     n_codes = [int(one.max()) + 1 for one in codes]
     joined = np.ravel_multi_index(codes, n_codes)
     return np.unique_inverse(joined).inverse_indices
+
+
+def some_of_each(codes: np.ndarray, most: int) -> np.ndarray:
+    """The sorted positions of at most so many rows of each code, and the same ones in every call."""
+    shuffled = pd.Series(codes).sample(frac=1, random_state=0)
+    return np.sort(shuffled.groupby(shuffled).head(most).index)
 
 
 def look_up(table: ArrayLike, codes: ArrayLike, *, missing: float = -1) -> np.ndarray:

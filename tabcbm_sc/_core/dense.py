@@ -1,4 +1,4 @@
-"""Make a matrix dense in a way that also works in a forked process."""
+"""Make dense arrays, in a way that also works in a forked process."""
 
 from typing import Any
 
@@ -7,6 +7,16 @@ from fast_array_utils import conv
 from scipy import sparse
 
 from .parallel import dask_client
+
+ALIGNMENT = 64  # bytes; TensorFlow copies an array that does not start at a multiple of this
+
+
+def aligned_empty(shape: tuple[int, int]) -> np.ndarray:
+    """In single precision."""
+    n_bytes = shape[0] * shape[1] * np.dtype(np.float32).itemsize
+    room = np.empty(n_bytes + ALIGNMENT, np.uint8)
+    start = -room.ctypes.data % ALIGNMENT
+    return room[start : start + n_bytes].view(np.float32).reshape(shape)
 
 
 def computed(value: Any) -> Any:

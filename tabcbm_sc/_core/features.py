@@ -1,13 +1,14 @@
 """Standardised values that stay sparse."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from . import sparse_rows
 from .codes import Means, indicator
-from .dense import to_dense
+from .sparse_rows import ALL, Rows
 
 # Rows × columns, in memory.
 type DenseOrSparse = np.ndarray | sparse.csr_array
@@ -15,11 +16,12 @@ type DenseOrSparse = np.ndarray | sparse.csr_array
 
 @dataclass(frozen=True)
 class Features:
-    """The matrix ``values - centres[batches]``, which is never formed whole."""
+    """The matrix ``stored[rows] - centres[batches]``, which is never formed whole."""
 
-    values: DenseOrSparse
+    stored: DenseOrSparse
     centres: np.ndarray  # batches × features
     batches: np.ndarray  # a code for each row
+    rows: np.ndarray | None = None  # of sparse values, which are too many to copy; otherwise all
 
     @classmethod
     def plain(cls, values: np.ndarray) -> "Features":
@@ -29,57 +31,86 @@ class Features:
 
     @property
     def n_features(self) -> int:
-        return self.values.shape[1]
+        return self.stored.shape[1]
+
+    @property
+    def n_stored(self) -> np.ndarray:
+        """The number of values that each row holds."""
+        if isinstance(self.stored, np.ndarray):
+            return np.full(len(self.stored), self.n_features)
+        return np.diff(self.stored.indptr)[self._among()]
 
     def take(self, rows: np.ndarray) -> "Features":
-        return Features(self.values[rows], self.centres, self.batches[rows])
+        if isinstance(self.stored, np.ndarray):
+            return Features(self.stored[rows], self.centres, self.batches[rows])
+        chosen = np.arange(self.stored.shape[0])[self._among(rows)]
+        return replace(self, batches=self.batches[rows], rows=chosen)
 
-    def dense(self, columns: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-        chosen = self.values[rows]
-        if isinstance(chosen, np.ndarray):
-            values = chosen.take(columns, axis=1)
-        else:
-            values = chosen[:, columns].toarray()
+    def uncentred(self, columns: np.ndarray, rows: Rows = ALL) -> sparse.csr_array:
+        """Of sparse values."""
+        return sparse_rows.select(self.stored, columns, self._among(rows))
+
+    def dense(self, columns: np.ndarray, rows: Rows = ALL) -> np.ndarray:
         centres = self.centres[:, columns]
-        values -= centres if len(centres) == 1 else centres[self.batches[rows]]
+        if isinstance(self.stored, np.ndarray):
+            values = self.stored[rows].take(columns, axis=1)
+            values -= centres[0]
+        else:
+            values = sparse_rows.densify(self.stored, columns, centres[0], self._among(rows))
+        for batch in range(1, len(centres)):
+            values[self.batches[rows] == batch] -= centres[batch] - centres[0]
         return values
 
     def project(self, loadings: np.ndarray) -> np.ndarray:
         """The product with features × columns."""
         loadings = np.ascontiguousarray(loadings, np.float32)
-        return self.values @ loadings - (self.centres @ loadings)[self.batches]
+        if isinstance(self.stored, np.ndarray):
+            uncentred = self.stored @ loadings
+        else:
+            uncentred = sparse_rows.product(self.stored, loadings, self._among())
+        return uncentred - (self.centres @ loadings)[self.batches]
 
-    def sums(self, row_weights: DenseOrSparse) -> np.ndarray:
+    def sums(self, row_weights: np.ndarray) -> np.ndarray:
         """Weighted sums of the rows, one for each row of ``row_weights``."""
         row_weights = row_weights.astype(np.float32)
-        weight_by_batch = row_weights @ self._batch_members.T
-        return to_dense(row_weights @ self.values) - to_dense(weight_by_batch) @ self.centres
+        if isinstance(self.stored, np.ndarray):
+            uncentred = row_weights @ self.stored
+        else:
+            uncentred = sparse_rows.weighted_sums(self.stored, row_weights, self._among())
+        return uncentred - row_weights @ self._batch_members.T @ self.centres
 
     def means(self, codes: np.ndarray, n_codes: int | None = None) -> Means:
         """The mean row of each code, and how many rows it has."""
         members = indicator(codes, n_codes)
-        return Means.of(self.sums(members), members)
+        centres = (members @ self._batch_members.T) @ self.centres
+        return Means.of((self._uncentred_sums(codes, members) - centres).astype(np.float32), members)
 
     @cached_property
     def squares(self) -> np.ndarray:
         """Each feature's sum of squares: Σ(v − c)² = Σv² + c(nc − 2Σv) in each batch."""
-        if isinstance(self.values, np.ndarray):
-            uncentred = np.einsum("ij,ij->j", self.values, self.values, dtype=float)
+        if isinstance(self.stored, np.ndarray):
+            uncentred = np.einsum("ij,ij->j", self.stored, self.stored, dtype=float)
         else:
-            uncentred = np.bincount(self.values.indices, self.values.data**2, self.n_features)
+            uncentred = sparse_rows.column_sums(self.stored, self._among(), power=2)
         members = self._batch_members
         sizes = np.diff(members.indptr)[:, None]
-        sums = to_dense(members @ self.values)
-        correction = self.centres * (sizes * self.centres - 2 * sums)
+        correction = self.centres * (sizes * self.centres - 2 * self._uncentred_sums(self.batches, members))
         return (uncentred + correction.sum(axis=0)).clip(0)
 
     @property
     def row_weights(self) -> np.ndarray:
         """A cell with more detected genes says more about each. They average 1."""
-        if isinstance(self.values, np.ndarray):
-            return np.ones(len(self.values))
-        n_detected = np.diff(self.values.indptr) + 1.0
+        n_detected = self.n_stored + 1.0
         return n_detected / n_detected.mean()
+
+    def _uncentred_sums(self, codes: np.ndarray, members: sparse.csr_array) -> np.ndarray:
+        if isinstance(self.stored, np.ndarray):
+            return members @ self.stored
+        return sparse_rows.sums_by(self.stored, codes, members.shape[0], self._among())
+
+    def _among(self, rows: Rows = ALL) -> Rows:
+        """Some of these rows, as those of the stored values."""
+        return rows if self.rows is None else self.rows[rows]
 
     @property
     def _batch_members(self) -> sparse.csr_array:

@@ -3,8 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -18,6 +17,9 @@ _LEAST_SINGULAR_SHARE = 3e-5  # of the largest value; smaller ones are rounding 
 # Varimax sees this many of the features for each factor. The rest hardly moves its criterion.
 _ROTATED_FEATURES = 150
 _MOST_ROTATIONS = 100
+# Each costs features × factors², so hundreds of factors get fewer. They are only a start.
+_LEAST_ROTATIONS = 20
+_PRODUCTS_OF_ALL_ROTATIONS = 5e9
 _ROTATION_TOLERANCE = 1e-5
 _K_MEANS_ROUNDS = 15  # clusters are only a start or a summary, so they need not converge
 _ROWS_OF_AN_ABSENT_CLASS = 0.01  # keeps its log prior finite
@@ -53,7 +55,8 @@ def varimax(loadings: np.ndarray) -> np.ndarray:
     strong = loadings[by_size[: _ROTATED_FEATURES * k]]
     rotation = np.eye(k)
     reached = 0.0
-    for _ in range(_MOST_ROTATIONS):
+    affordable = _PRODUCTS_OF_ALL_ROTATIONS / (len(strong) * k**2)
+    for _ in range(int(np.clip(affordable, _LEAST_ROTATIONS, _MOST_ROTATIONS))):
         turned = strong @ rotation
         squares = turned**2
         gradient = strong.T @ (turned * (squares - squares.sum(axis=0) / n_features))
@@ -110,8 +113,6 @@ def least_squares(points: np.ndarray, targets: np.ndarray, ridge: float) -> Line
 
 def discriminant(points: np.ndarray, codes: np.ndarray, n_codes: int, ridge: float) -> LinearModel:
     """The classes' logits, if they are Gaussian with one covariance (Fisher 1936), which gets the ridge."""
-    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-
     present, sizes = np.unique_counts(codes)
     kernel = np.zeros((points.shape[1], n_codes))
     bias = np.full(n_codes, np.log(_ROWS_OF_AN_ABSENT_CLASS / len(points)))
@@ -120,13 +121,11 @@ def discriminant(points: np.ndarray, codes: np.ndarray, n_codes: int, ridge: flo
         return LinearModel(kernel, bias)
     # Measured from the centre, some class's logit is always above that of the absent ones.
     centre = points.mean(axis=0)
-    analysis = LinearDiscriminantAnalysis(solver="lsqr", covariance_estimator=_RidgedCovariance(ridge))
-    with any_number_of_classes():
-        analysis.fit(points - centre, codes)
-    # Of two classes, scikit-learn describes only the second, against the first.
-    described = present[-len(analysis.coef_) :]
-    kernel[:, described] = analysis.coef_.T
-    bias[described] = analysis.intercept_
+    means = means_by(points - centre, codes, n_codes).means.astype(float)
+    residuals = points - centre - means[codes]
+    covariance = residuals.T @ residuals / len(points) + ridge * np.eye(points.shape[1])
+    kernel = np.linalg.solve(covariance, means.T)
+    bias[present] = np.log(sizes / len(points)) - (means.T * kernel).sum(axis=0)[present] / 2
     return LinearModel(kernel, bias - centre @ kernel)
 
 
@@ -137,15 +136,3 @@ def any_number_of_classes() -> Iterator[None]:
         warnings.filterwarnings("ignore", "A single label was found")
         warnings.filterwarnings("ignore", "The number of unique classes is greater than")
         yield
-
-
-@dataclass
-class _RidgedCovariance:
-    """scikit-learn's own shrinkage is relative to the variance, and so vanishes for saturated scores."""
-
-    ridge: float
-
-    def fit(self, points: np.ndarray) -> Self:
-        centred = points - points.mean(axis=0)
-        self.covariance_ = centred.T @ centred / len(points) + self.ridge * np.eye(points.shape[1])
-        return self

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-type Namespace = ModuleType | SimpleNamespace
+type Namespace = Any  # a module, or an object that stands in for one
 # An array of whichever library the namespace stands for. Those libraries share no base class.
 type Tensor = Any
 

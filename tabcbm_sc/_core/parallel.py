@@ -38,12 +38,14 @@ def dask_client() -> "Client | None":
         return None
 
 
-def in_threads[Output](function: Callable[..., Output], *sequences: Sequence[object]) -> list[Output]:
+def in_threads[Output](
+    function: Callable[..., Output], *sequences: Sequence[object], most: int = _MOST_THREADS
+) -> list[Output]:
     """Map on threads, or here if there is one item or this is a worker's task."""
     avoid_inherited_openmp()
     if in_task.get() or len(sequences[0]) < 2:
         return list(map(function, *sequences))
-    n_threads = min(_n_cores(), _MOST_THREADS)
+    n_threads = min(_n_cores(), most)
     # BLAS's own threads would spin on the cores that these need.
     with _blas().limit(limits=1), ThreadPoolExecutor(n_threads) as pool:
         return list(pool.map(function, *sequences))

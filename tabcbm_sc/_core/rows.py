@@ -33,9 +33,21 @@ def blocks(n_rows: int, size: int) -> list[slice]:
     return [slice(start, start + size) for start in range(0, n_rows, size)]
 
 
+def are_largest(values: np.ndarray, n: int) -> np.ndarray:
+    """``ranks_from_top(values) < n``, without sorting."""
+    if not 0 < n < len(values):
+        return np.full(values.shape, n > 0)
+    by_column = np.ascontiguousarray(values.T)
+    bar = np.partition(by_column, -n)[..., -n, None]
+    is_above = by_column > bar
+    is_tied = by_column == bar
+    room = n - is_above.sum(axis=-1, keepdims=True)
+    return (is_above | is_tied & (is_tied.cumsum(axis=-1, dtype=np.int32) <= room)).T
+
+
 def ranks_from_top(values: np.ndarray) -> np.ndarray:
     """Rank the rows in each column, with 0 for its largest value. Of equal values, the first wins."""
-    order = np.argsort(-values, axis=0, kind="stable")
+    order = np.argsort(np.ascontiguousarray(-values.T), kind="stable")
     ranks = np.empty_like(order)
-    np.put_along_axis(ranks.T, order.T, np.arange(len(values)), axis=-1)
-    return ranks
+    np.put_along_axis(ranks, order, np.arange(len(values)), axis=-1)
+    return ranks.T

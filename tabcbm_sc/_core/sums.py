@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from .codes import indicator
-from .dense import to_dense
 from .features import DenseOrSparse
+from .sparse_rows import sums_by
 
 _TINY = 1e-12
 
@@ -40,17 +41,23 @@ class Sums:
         for rows, values, exposures in chunks:
             present, codes = np.unique_inverse(units[rows])
             members = indicator(codes)
-            y[present] += to_dense(members @ values)
-            yy[present] += to_dense(members @ (values * values))
-            yn[present] += to_dense((members * exposures.astype(np.float32)) @ values)
+            if sparse.issparse(values):
+                y[present] += sums_by(values, codes, len(present))
+                yy[present] += sums_by(values, codes, len(present), power=2)
+                yn[present] += sums_by(values, codes, len(present), weights=exposures)
+            else:
+                y[present] += members @ values
+                yy[present] += members @ (values * values)
+                yn[present] += (members * exposures.astype(np.float32)) @ values
             n[present] += members @ exposures
             nn[present] += members @ exposures**2
         return cls(y, yy, yn, n, nn)
 
     def merged(self, units: np.ndarray, codes: np.ndarray) -> "Sums":
         """Add up some units by their ``codes``."""
-        members = indicator(codes)
-        return Sums(*(members @ sums[units] for sums in vars(self).values()))
+        ones = np.ones(len(units), np.float32)
+        members = sparse.csr_array((ones, (codes, units)), (codes.max() + 1, len(self.n)))
+        return Sums(*(members @ sums for sums in vars(self).values()))
 
     def dispersion(self, units: np.ndarray | slice, *, are_counts: bool) -> np.ndarray:
         """How much each feature varies between the cells of one unit, pooled over some units.

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._core.codes import indicator
 from .._core.features import DenseOrSparse
+from .._core.parallel import in_threads
+from .._core.rows import blocks
+from .._core.sparse_rows import ALL, Rows, column_sums, row_totals, scale_columns, select, sums_by, with_data
 from . import storage
-from .logs import Look, detections, even_steps, has_similar_totals, unlogged
+from .logs import Look, are_similar, even_steps, unlogged
 from .matrix import Matrix, as_csr
 
 # Its square still fits single precision.
@@ -18,6 +20,7 @@ _LARGEST = 1e18
 _CLIP = 10
 # A variance below this share of the mean square is the rounding error of their difference.
 _VARIANCE_ROUNDING = 1e-9
+_BLOCK_ROWS = 2048  # bounds the copies on the linear scale
 _LEAST_CLASS_ROWS = 20  # a smaller class lacks most genes by chance
 # Without classes to go by, this power of the pooled share keeps only genes of nearly all cells.
 RARER_IN_A_CLASS = 4
@@ -49,35 +52,46 @@ class Normaliser:
     unit: float | None = None
 
     def __call__(
-        self, matrix: Matrix, rows: np.ndarray, chunk: DenseOrSparse, columns: np.ndarray | None = None
+        self, matrix: Matrix, rows: np.ndarray, chunk: DenseOrSparse, columns: np.ndarray
     ) -> Normalised:
-        """Normalise the given columns of a chunk, or all."""
+        """Normalise the given columns of a chunk."""
+        given, totals = self._with_totals(matrix, rows, chunk)
+        # Columns go first, since a model reads few of them.
+        values = as_csr(select(given, columns))
+        empty = (totals == 0) & (self.kind != "scaled")
+        return Normalised(with_data(values, self._logs(values, totals)), empty)
+
+    def whole(self, loaded: Matrix) -> sparse.csr_array:
+        """Normalise all of a matrix that ``Matrix.load`` gave. The two share their indices."""
+        given: sparse.csr_array = loaded.values
+        data = np.empty_like(given.data)
+        starts = given.indptr
+
+        def fill(rows: np.ndarray, chunk: DenseOrSparse) -> None:
+            data[starts[rows[0]] : starts[rows[-1] + 1]] = self._logs(*self._with_totals(loaded, rows, chunk))
+
+        loaded.map(fill)
+        return with_data(given, data)
+
+    def _with_totals(
+        self, matrix: Matrix, rows: np.ndarray, chunk: DenseOrSparse
+    ) -> tuple[sparse.csr_array, np.ndarray]:
         given = chunk if sparse.issparse(chunk) else as_csr(chunk)
         _check_chunk(matrix, rows, given, self.kind)
         if self.kind == "counts" and self.unit:
             given = unlogged(as_csr(given), self.unit)
-        totals = cell_totals(given, self.counted)
-        # Columns go first, since a model reads few of them.
-        values = as_csr(given) if columns is None else as_csr(given[:, columns], fresh=True)
+        return given, row_totals(given, self.counted)
+
+    def _logs(self, values: sparse.csr_array, totals: np.ndarray) -> np.ndarray:
+        """log(1 + count × target / total), or of logs log(1 + factor × (exp(unit × value) − 1))."""
         if self.kind == "counts":
-            self._normalise_counts(values, totals)
-        else:
-            self._convert_logs(values)
-        return Normalised(values, empty=(totals == 0) & (self.kind != "scaled"))
-
-    def _normalise_counts(self, values: sparse.csr_array, totals: np.ndarray) -> None:
-        """In place: log(1 + count × target / total)."""
-        cell_factors = self.target / np.where(totals > 0, totals, np.inf)
-        values.data *= np.repeat(cell_factors.astype(np.float32), np.diff(values.indptr))
-        np.log1p(values.data, out=values.data)
-
-    def _convert_logs(self, values: sparse.csr_array) -> None:
-        """In place: log(1 + factor × (exp(unit × value) − 1)), which for the factor 1 is unit × value."""
+            cell_factors = self.target / np.where(totals > 0, totals, np.inf)
+            data = np.repeat(cell_factors.astype(np.float32), np.diff(values.indptr))
+            data *= values.data
+            return np.log1p(data, out=data)
         if self.factor != 1:
-            linear = unlogged(values, self.unit or 1)
-            values.data = np.log1p(linear.data * np.float32(self.factor))
-        elif self.unit:
-            values.data *= np.float32(self.unit)
+            return np.log1p(unlogged(values, self.unit or 1).data * np.float32(self.factor))
+        return values.data * np.float32(self.unit or 1)
 
 
 def check_values(matrix: Matrix, kind: str) -> None:
@@ -115,26 +129,17 @@ def _check_chunk(matrix: Matrix, rows: np.ndarray, chunk: DenseOrSparse, kind: s
     raise matrix.refuse(rows, entries.row[first], entries.col[first], problem)
 
 
-def cell_totals(values: DenseOrSparse, counted: np.ndarray | None = None) -> np.ndarray:
-    # In double precision whole numbers add up exactly, whatever the order of the genes.
-    if counted is None or counted.all():
-        return values.sum(axis=1, dtype=float)
-    return values @ counted.astype(float)
-
-
 def fit_normaliser(
-    matrix: Matrix, kind: str, unit: float | None, rows: np.ndarray, counted: np.ndarray | None
+    loaded: Matrix, kind: str, unit: float | None, rows: np.ndarray, counted: np.ndarray | None
 ) -> Normaliser:
     """Counts go to the median total of the given rows, in molecules, and logs to the natural base."""
     if kind != "counts":
         return Normaliser(kind, unit=unit)
-    by_chunk = matrix.map(
-        lambda _, chunk: cell_totals(unlogged(as_csr(chunk), unit) if unit else chunk, counted)
-    )
+    by_chunk = loaded.map(lambda _, chunk: row_totals(unlogged(chunk, unit or 0), counted))
     totals = np.concatenate(by_chunk)[rows]
     # Bad values are refused, by place, when they are read.
     totals = totals[np.isfinite(totals) & (totals > 0)]
-    target = float(np.median(totals)) / _molecule(matrix.look, unit) if len(totals) else 1.0
+    target = float(np.median(totals)) / _molecule(loaded.look, unit) if len(totals) else 1.0
     return Normaliser(kind, target, counted, unit=unit)
 
 
@@ -157,16 +162,22 @@ class GeneSummaries:
     everywhere: np.ndarray  # the least such share in any class
 
     @classmethod
-    def of(cls, logs: sparse.csr_array, classes: np.ndarray) -> "GeneSummaries":
+    def of(cls, logs: sparse.csr_array, rows: np.ndarray, classes: np.ndarray) -> "GeneSummaries":
+        """Of some rows, which have these classes."""
         sizes = np.bincount(classes)
-        by_class = (indicator(classes) @ detections(logs)).toarray()
+
+        def summarise(block: slice) -> tuple[np.ndarray, np.ndarray]:
+            linear = unlogged(logs[rows[block]])
+            return row_totals(linear), column_sums(linear)
+
+        totals, sums = zip(*in_threads(summarise, blocks(len(rows), _BLOCK_ROWS)), strict=True)
+        by_class = sums_by(logs, classes, len(sizes), rows, power=0)
         is_large = sizes >= min(_LEAST_CLASS_ROWS, int(sizes.max()))
-        linear = unlogged(logs)
-        detected = by_class.sum(axis=0) / logs.shape[0]
+        detected = by_class.sum(axis=0) / len(rows)
         everywhere = (by_class[is_large] / sizes[is_large, None]).min(axis=0)
         return cls(
-            whole=has_similar_totals(linear),
-            linear_mean=linear.mean(axis=0, dtype=float).astype(np.float32),
+            whole=are_similar(np.concatenate(totals)),
+            linear_mean=(np.sum(sums, axis=0) / len(rows)).astype(np.float32),
             detected=detected.astype(np.float32),
             everywhere=(everywhere if len(sizes) > 1 else detected**RARER_IN_A_CLASS).astype(np.float32),
         )
@@ -174,7 +185,7 @@ class GeneSummaries:
 
 @dataclass(frozen=True)
 class Scaling:
-    """Standardises genes as ``scaled(values) - centre``, which leaves sparse values sparse."""
+    """Standardises genes by scaling them, which leaves sparse values sparse, and subtracting ``centre``."""
 
     mean: np.ndarray
     scale: np.ndarray
@@ -183,20 +194,16 @@ class Scaling:
     def centre(self) -> np.ndarray:
         return self.mean / self.scale
 
-    def scaled(self, values: sparse.csr_array) -> sparse.csr_array:
-        """min(value / scale, centre + clip)."""
-        genes = values.indices
-        ceilings = self.centre + _CLIP
-        data = np.minimum(values.data / self.scale[genes], ceilings[genes])
-        return sparse.csr_array((data, values.indices, values.indptr), values.shape)
+    def apply(self, values: sparse.csr_array) -> None:
+        """In place: min(value / scale, centre + clip)."""
+        scale_columns(values, 1 / self.scale, self.centre + _CLIP)
 
 
-def column_statistics(values: sparse.csr_array) -> ColumnStatistics:
+def column_statistics(values: sparse.csr_array, rows: Rows = ALL) -> ColumnStatistics:
     """Each gene's mean and standard deviation, which is exactly 0 for a constant one."""
-    n_cells, n_genes = values.shape
-    data = values.data.astype(float)
-    mean = np.bincount(values.indices, data, n_genes) / n_cells
-    mean_square = np.bincount(values.indices, data**2, n_genes) / n_cells
+    n_cells = len(values.indptr[1:][rows])
+    mean = column_sums(values, rows) / n_cells
+    mean_square = column_sums(values, rows, power=2) / n_cells
     variance = mean_square - mean**2
     varies = variance > _VARIANCE_ROUNDING * mean_square
     deviation = np.sqrt(variance * varies)

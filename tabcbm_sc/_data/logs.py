@@ -10,7 +10,9 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from .._core.features import Features
 from .._core.rows import evenly_spaced
+from .._core.sparse_rows import column_sums, row_totals, with_data
 
 _LOG_UNITS = (1.0, float(np.log(2)), float(np.log(10)))
 # Values may be taken for logs that are none. The exponential of this, and sums of it, fit single precision.
@@ -87,9 +89,9 @@ def unlogged(values: sparse.csr_array, unit: float = 1.0) -> sparse.csr_array:
     """exp(unit × value) − 1, or for the unit 0 the values as they are."""
     data = values.data
     if unit:
-        exponents = data * np.float32(unit)
-        data = np.expm1(exponents.clip(max=_LARGEST_EXPONENT))
-    return sparse.csr_array((data, values.indices, values.indptr), values.shape)
+        data = data * np.float32(unit)
+        np.expm1(data.clip(max=_LARGEST_EXPONENT, out=data), out=data)
+    return with_data(values, data)
 
 
 def by_cell(reduction: np.ufunc, values: sparse.csr_array) -> np.ndarray:
@@ -99,15 +101,17 @@ def by_cell(reduction: np.ufunc, values: sparse.csr_array) -> np.ndarray:
 
 def n_detected(values: sparse.csr_array) -> np.ndarray:
     """For each gene, the number of cells in which it is not 0."""
-    return np.bincount(values.indices, minlength=values.shape[1])
+    return column_sums(values, power=0).astype(np.intp)
 
 
 def detections(values: sparse.csr_array) -> sparse.csr_array:
     """1 wherever a gene is not 0."""
-    return sparse.csr_array((np.ones(values.nnz, np.float32), values.indices, values.indptr), values.shape)
+    return with_data(values, np.ones(values.nnz, np.float32))
 
 
-def has_dropouts(values: sparse.csr_array) -> bool:
+def has_dropouts(values: sparse.csr_array | Features) -> bool:
+    if isinstance(values, Features):
+        return bool(values.n_stored.mean() < NEARLY_DENSE * values.n_features)
     return bool(values.nnz < NEARLY_DENSE * np.prod(values.shape))
 
 
@@ -122,14 +126,21 @@ def has_one_total(linear: sparse.csr_array) -> bool:
 
 def spread_of_totals(linear: sparse.csr_array) -> float:
     """How many times a large cell's total is a small one's."""
-    totals = _totals(linear)
-    large, small = np.quantile(totals, _LARGE_AND_SMALL) if len(totals) else (1, 1)
-    return float(large / small)
+    return _spread(row_totals(linear))
 
 
 def has_similar_totals(linear: sparse.csr_array) -> bool:
     """Whether these are normalised cells that have lost few genes since."""
-    return spread_of_totals(linear) < _SIMILAR_SPREAD
+    return are_similar(row_totals(linear))
+
+
+def are_similar(totals: np.ndarray) -> bool:
+    return _spread(totals) < _SIMILAR_SPREAD
+
+
+def step_cells(rows: np.ndarray) -> np.ndarray:
+    """Those of the rows that steps are sought in."""
+    return evenly_spaced(rows, _STEP_CELLS)
 
 
 def even_steps(linear: sparse.csr_array) -> np.ndarray:
@@ -161,14 +172,20 @@ def find_total(steps: np.ndarray) -> float | None:
     return float(total / np.gcd.reduce(np.round(total / steps).astype(int)))
 
 
+def _spread(totals: np.ndarray) -> float:
+    totals = totals[totals > 0]
+    large, small = np.quantile(totals, _LARGE_AND_SMALL) if len(totals) else (1, 1)
+    return float(large / small)
+
+
 def _totals(linear: sparse.csr_array) -> np.ndarray:
-    totals = linear.sum(axis=1, dtype=float)
+    totals = row_totals(linear)
     return totals[totals > 0]
 
 
 def _steps(linear: sparse.csr_array) -> tuple[np.ndarray, float]:
     """The steps that some cells show, and how far the typical cell's values lie from multiples of its own."""
-    rows = evenly_spaced(np.arange(linear.shape[0]), _STEP_CELLS)
+    rows = step_cells(np.arange(linear.shape[0]))
     cells = (linear.data[linear.indptr[row] : linear.indptr[row + 1]] for row in rows)
     varied = [cell for cell in cells if len(cell) and 0 < cell.min() < cell.max()]
     errors = np.array([_error_of_multiples(cell / cell.min()) for cell in varied])

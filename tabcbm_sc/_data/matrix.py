@@ -13,6 +13,7 @@ from .._core.args import listing
 from .._core.features import DenseOrSparse
 from .._core.parallel import dask_client, in_threads, on_workers
 from .._core.rows import in_runs
+from .._core.sparse_rows import stacked
 from . import storage
 from .identity import FeatureNames, other_types
 from .logs import Look
@@ -78,9 +79,8 @@ class Matrix:
         return [output for outputs in by_span for output in outputs]
 
     def load(self, rows: np.ndarray) -> "Matrix":
-        """The given sorted rows in memory, so that later passes over them read no file."""
-        parts = self.map(lambda _, chunk: chunk, rows)
-        values = sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+        """The given sorted rows of expression in memory, so that later passes read and convert nothing."""
+        values = stacked(self.map(lambda _, chunk: as_csr(chunk), rows))
         return Matrix(values, self.var, self.obs_names[rows], self.source)
 
     @property
@@ -90,8 +90,7 @@ class Matrix:
     @cached_property
     def glimpse(self) -> sparse.csr_array:
         """The finite values of evenly spaced runs of rows, for telling what kind of values these are."""
-        parts = [as_csr(chunk) for _, chunk in self.chunks(self.glimpsed_rows)]
-        values = sparse.vstack(parts, format="csr")
+        values = stacked([as_csr(chunk) for _, chunk in self.chunks(self.glimpsed_rows)])
         values.data[~np.isfinite(values.data)] = 0
         values.eliminate_zeros()
         return values
@@ -129,17 +128,17 @@ def _without(chunk: DenseOrSparse, ignored: np.ndarray | None) -> DenseOrSparse:
     return kept
 
 
-def as_csr(chunk: DenseOrSparse, *, fresh: bool = False) -> sparse.csr_array:
-    """Copy to one canonical form, so that the type of the user's matrix cannot change a result.
-
-    A ``fresh`` chunk shares no memory with that matrix, and is reused.
-    """
-    if sparse.issparse(chunk):
-        values = sparse.csr_array(chunk, dtype=np.float32, copy=not fresh)
-        values.sum_duplicates()
-        values.eliminate_zeros()
-        return values
-    return sparse.csr_array(np.asarray(chunk, dtype=np.float32))
+def as_csr(chunk: DenseOrSparse) -> sparse.csr_array:
+    """In one canonical form, so that the type of the user's matrix cannot change a result. Maybe no copy."""
+    if isinstance(chunk, np.ndarray):
+        return sparse.csr_array(np.asarray(chunk, dtype=np.float32))
+    is_plain = isinstance(chunk, sparse.csr_array) and chunk.dtype == np.float32
+    if is_plain and chunk.has_canonical_format and (chunk.data != 0).all():
+        return chunk
+    values = sparse.csr_array(chunk, dtype=np.float32, copy=True)
+    values.sum_duplicates()
+    values.eliminate_zeros()
+    return values
 
 
 def select_matrix(adata: AnnData, *, layer: str | None, use_raw: bool) -> Matrix:

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from .._core.features import DenseOrSparse
+from .._core.sparse_rows import row_totals, select, with_data
 from .._core.sums import Cells
-from .expression import cell_totals
 from .logs import even_steps, unlogged
 from .matrix import Matrix, as_csr
 
@@ -45,7 +45,7 @@ class Molecules:
         given = as_csr(chunk)
         thinned = self._linear(given).copy()
         thinned.data = rng.binomial(np.rint(thinned.data).astype(np.int64), kept).astype(np.float32)
-        factors = cell_totals(unlogged(given, self.unit)) / cell_totals(thinned).clip(1)
+        factors = row_totals(unlogged(given, self.unit)) / row_totals(thinned).clip(1)
         thinned.data *= np.repeat(factors, np.diff(thinned.indptr))
         if self.unit:
             thinned.data = np.log1p(thinned.data) / np.float32(self.unit)
@@ -54,15 +54,15 @@ class Molecules:
     @cached_property
     def deep_total(self) -> float:
         """The total beyond which a cell's further molecules say little more about its class."""
-        totals = cell_totals(self._linear(self.matrix.glimpse))
+        totals = row_totals(self._linear(self.matrix.glimpse))
         return float(_DEEP * np.quantile(totals[totals > 0], 0.25)) if totals.any() else 1.0
 
     def chunks(self, rows: np.ndarray, genes: np.ndarray) -> Iterator[Cells]:
         """The sorted ``genes`` of the sorted ``rows``, with each cell's total over all genes."""
         for some, chunk in self.matrix.chunks(rows):
             values = self._linear(as_csr(chunk))
-            totals = cell_totals(values)
-            yield Cells(some, values if len(genes) == values.shape[1] else values[:, genes], totals)
+            totals = row_totals(values)
+            yield Cells(some, values if len(genes) == values.shape[1] else select(values, genes), totals)
 
     def _linear(self, values: sparse.csr_array) -> sparse.csr_array:
         linear = unlogged(values, self.unit)
@@ -75,4 +75,4 @@ def _in_molecules(linear: sparse.csr_array) -> sparse.csr_array:
     positive = np.where(linear.data > 0, linear.data, np.inf)
     steps = np.minimum.reduceat(positive, linear.indptr[:-1][lengths > 0])
     molecules = linear.data / np.repeat(steps, lengths[lengths > 0])
-    return sparse.csr_array((molecules, linear.indices, linear.indptr), linear.shape)
+    return with_data(linear, molecules)

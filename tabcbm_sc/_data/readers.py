@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from .._core.features import DenseOrSparse
+from .._core.sparse_rows import assembled, densify
 from .expression import Normaliser, Scaling
 from .matrix import Matrix
 from .preprocessing import Preprocessing, TablePreprocessing
@@ -25,10 +25,9 @@ class ExpressionReader(Reader):
         inputs = inputs[np.argsort(self.columns[inputs])]  # sorted columns need no sorting later
         values, empty = self.normaliser(self.matrix, rows, chunk, self.columns[inputs])
         by_input = inputs.astype(values.indices.dtype)[values.indices]
-        values = sparse.csr_array((values.data, by_input, values.indptr), (len(rows), len(self.columns)))
-        x = self.scaling.scaled(values).toarray()
-        x -= self.scaling.centre * self.present
-        return x, empty
+        values = assembled(values.data, by_input, values.indptr, len(self.columns))
+        self.scaling.apply(values)
+        return densify(values, np.arange(len(self.columns)), self.scaling.centre * self.present), empty
 
 
 def training_reader(fitted: Preprocessing, matrix: Matrix, columns: np.ndarray) -> Reader:

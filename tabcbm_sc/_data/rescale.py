@@ -11,7 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from .._core.log import announce
-from .expression import GeneSummaries, Normaliser, cell_totals
+from .._core.sparse_rows import row_totals
+from .expression import GeneSummaries, Normaliser
 from .kinds import KINDS, UNCLEAR, expression_kind, guessed_kind
 from .logs import NEARLY_DENSE, allows_total, even_steps, find_total, has_one_total, n_detected, unlogged
 from .matrix import Matrix
@@ -145,11 +146,9 @@ def _are_same_total(total: float, other: float) -> bool:
 def _of_whole_cells(comparison: _Comparison) -> Normaliser:
     """For counts, and logs with one total."""
     normaliser = comparison.over_shared_genes
-    totals = cell_totals(comparison.linear)
+    totals = row_totals(comparison.linear)
     own_total = float(totals.max()) if comparison.unit else None
-    shared = cell_totals(comparison.linear, normaliser.counted).sum() / max(
-        totals.sum(), np.finfo(float).tiny
-    )
+    shared = row_totals(comparison.linear, normaliser.counted).sum() / max(totals.sum(), np.finfo(float).tiny)
     if not comparison.genes.whole and 0 < shared < _NEARLY_ALL:
         # The reference was normalised before it lost genes, so this query's other genes count too.
         total = _lost_total(comparison, shared, own_total)

@@ -13,6 +13,7 @@ from scipy import sparse
 from .._core.dense import computed
 from .._core.features import DenseOrSparse
 from .._core.rows import blocks
+from .._core.sparse_rows import row_view
 
 if TYPE_CHECKING:
     import h5py
@@ -32,6 +33,8 @@ _DENSE_CHUNK_VALUES = _CHUNK_VALUES // 4
 _BY_COLUMN_ROWS = 2**15
 # Such a read holds every row of this many columns at a time.
 _BY_COLUMN_WIDTH = 256
+# A store is read in pieces of about so many rows, so skipping fewer only adds calls.
+_ROWS_WORTH_SKIPPING = 100
 
 
 def in_memory(values: AnyMatrix) -> TypeGuard[InMemory]:
@@ -55,21 +58,28 @@ def select_span(values: AnyMatrix, span: np.ndarray) -> AnyMatrix:
     start = span[0]
     stop = span[-1] + 1
     is_contiguous = stop - start == len(span)
-    return values[start:stop] if is_contiguous else values[span]
+    if not is_contiguous:
+        return values[span]
+    is_by_row = isinstance(values, sparse.csr_array | sparse.csr_matrix)
+    return row_view(values, slice(start, stop)) if is_by_row else values[start:stop]
 
 
 def read_span(values: AnyMatrix, span: np.ndarray) -> InMemory:
     if isinstance(values, abc.CSCDataset):
         strips = blocks(values.shape[1], _BY_COLUMN_WIDTH)
         return sparse.hstack([values[:, strip][span] for strip in strips])
+    if isinstance(values, abc.CSRDataset) and len(span) <= np.ptp(span) < _ROWS_WORTH_SKIPPING * len(span):
+        stretches = np.split(span, np.flatnonzero(np.diff(span // _chunk_rows(values))) + 1)
+        return sparse.vstack([values[rows[0] : rows[-1] + 1][rows - rows[0]] for rows in stretches])
     return computed(select_span(values, span))
 
 
 def pieces(span: np.ndarray, values: InMemory) -> Iterator[tuple[np.ndarray, DenseOrSparse]]:
     """Cut what was read into chunks, each with its rows."""
-    values = sparse.csr_array(values) if sparse.issparse(values) else np.asarray(values)
+    if not isinstance(values, sparse.csr_array):
+        values = sparse.csr_array(values) if sparse.issparse(values) else np.asarray(values)
     size = _chunk_rows(values)
-    if len(span) <= size:  # a slice of a sparse array would be a copy
+    if len(span) <= size:
         yield span, values
         return
     for block in blocks(len(span), size):

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._core.dense import to_dense
 from .._core.design import Design
 from .._core.features import Features
 from .._core.rows import scattered
+from .._core.sparse_rows import select
 from . import table
 from .columns import placed_values, slot_values
 from .expression import GeneSummaries, Normaliser, Scaling, column_statistics, fit_normaliser
 from .kinds import expression_kind
-from .logs import even_steps, find_total, unlogged
+from .logs import even_steps, find_total, n_detected, step_cells, unlogged
 from .matrix import Matrix
 from .preprocessing import ExpressionPreprocessing, Preprocessing, TablePreprocessing
 from .readers import training_reader
@@ -22,8 +22,8 @@ from .scaled import scaled_floors
 
 # Added to each gene's standard deviation, or rarely seen genes would fill the lists.
 SCALE_FLOOR = 0.1
-# Training holds about this many values, of four bytes each, whatever the size of the matrix.
-_MOST_VALUES = 2**26
+# Training holds about this many values, each in a few forms, whatever the size of the matrix.
+_MOST_VALUES = 2**25
 _LEAST_ROWS = 1000  # even of a very wide matrix
 _MOST_CELLS = 20_000  # lists of genes stop improving with more
 _MOST_KNOT_ROWS = 200_000  # enough for the outermost quantiles of a column
@@ -42,8 +42,7 @@ class Source(NamedTuple):
     def most_rows(self) -> int:
         """How many rows to train on: as many as help, in bounded memory."""
         if self.kind == "table":
-            values_a_row = 2 * len(self.matrix.var)  # as places and as values
-            return max(_MOST_VALUES // values_a_row, _LEAST_ROWS)
+            return max(_MOST_VALUES // len(self.matrix.var), _LEAST_ROWS)
         glimpse = self.matrix.glimpse
         fitting = _MOST_VALUES * glimpse.shape[0] / max(glimpse.nnz, 1)
         return int(np.clip(fitting, _LEAST_ROWS, _MOST_CELLS))
@@ -103,21 +102,20 @@ def _read_expression(
     matrix, kind, usable, is_panel, known = source
     cells = matrix.load(rows) if loaded is None else loaded
     normaliser = known or fit_normaliser(cells, *_reading(source), training, usable if is_panel else None)
-    values, constant = _normalised(cells, normaliser)
-    trained = values[training]
-    mean, deviation = column_statistics(trained)
-    deviation = (deviation * ~constant)[usable]
+    values = normaliser.whole(cells)
+    mean, deviation = column_statistics(values, training)
+    deviation = (deviation * ~_are_constant(cells.values))[usable]
     floor = 0 if scale_only else SCALE_FLOOR
     # An infinite scale makes a constant gene exactly 0.
     scale = np.where(deviation > 0, deviation + floor, np.inf).astype(np.float32)
     scaling = Scaling(mean[usable] * (not scale_only), scale)
 
-    genes = None if kind == "scaled" else GeneSummaries.of(trained, design.codes[training])
+    genes = None if kind == "scaled" else GeneSummaries.of(values, training, design.codes[training])
     target = normaliser.target
     total = None
     if normaliser.kind == "log" and genes is not None:
         target = float(genes.linear_mean.sum())
-        total = find_total(even_steps(unlogged(trained)))
+        total = find_total(even_steps(unlogged(values[step_cells(training)])))
     preprocessing = ExpressionPreprocessing(
         kind=normaliser.kind,
         looked_like=expression_kind(matrix),
@@ -126,10 +124,12 @@ def _read_expression(
         total=total,
         scaling=scaling,
         genes=genes,
-        floors=scaled_floors(trained)[usable] if kind == "scaled" else None,
+        floors=scaled_floors(values[training])[usable] if kind == "scaled" else None,
         totalled=normaliser.counted,
     )
-    values = scaling.scaled(values if usable.all() else values[:, np.flatnonzero(usable)])
+    if not usable.all():
+        values = select(values, np.flatnonzero(usable))
+    scaling.apply(values)
     features = Features(values, scaling.centre[None], np.zeros(len(rows), np.intp))
     return TrainingData(features, preprocessing, spread=deviation / scale, cells=cells)
 
@@ -144,16 +144,14 @@ def _reading(source: Source) -> tuple[str, float | None]:
     return "counts" if has_other_total else kind, unit or 1.0
 
 
-def _normalised(matrix: Matrix, normaliser: Normaliser) -> tuple[sparse.csr_array, np.ndarray]:
-    """Also say which genes came with one value in all cells that have any: normalising would hide that."""
-    chunks = matrix.map(lambda rows, chunk: normaliser(matrix, rows, chunk)[0])
-    values = sparse.vstack(chunks, format="csr")
-    filled = np.diff(values.indptr) > 0
-    constant = np.bincount(values.indices, minlength=values.shape[1]) == filled.sum()
-    if constant.any() and filled.any():
-        given = to_dense(matrix.values[:, np.flatnonzero(constant)])[filled]
+def _are_constant(values: sparse.csr_array) -> np.ndarray:
+    """Mark the genes that came with one value in all cells that have any. Normalising would hide that."""
+    filled = np.flatnonzero(np.diff(values.indptr))
+    constant = n_detected(values) == len(filled)
+    if constant.any() and len(filled):
+        given = select(values, np.flatnonzero(constant), filled).toarray()
         constant[constant] = (given == given[0]).all(axis=0)
-    return values, constant
+    return constant
 
 
 def _read_table(

@@ -17,7 +17,7 @@ from .conventions import is_named, names_cells
 from .families import SEX, in_families
 from .labels import CONVENTIONAL
 from .logs import detections
-from .matrix import Matrix, as_csr
+from .matrix import Matrix
 
 # In numbers of cells that should have a gene. None having it is then no chance, or in a padded group suspect.
 _SURE = 15
@@ -61,7 +61,7 @@ class _Detected(NamedTuple):
     @classmethod
     def in_many(cls, matrix: Matrix, columns: np.ndarray) -> "_Detected":
         rows = scattered(np.arange(len(matrix.obs_names)), _MOST_ROWS)
-        return cls(rows, detections(as_csr(matrix.load(rows).values)[:, columns]))
+        return cls(rows, detections(matrix.load(rows).values[:, columns]))
 
 
 def unmeasured_in_query(

@@ -7,7 +7,7 @@ import numpy as np
 from .._core.codes import centred_within
 from .._core.features import Features
 from .._core.linear import inverse_gram
-from .._core.rows import ranks_from_top
+from .._core.rows import are_largest, ranks_from_top
 from .._data.logs import has_dropouts
 
 _MOST_GENES = 120  # the weaker genes of a longer list add more noise than agreement
@@ -39,7 +39,8 @@ class Halves(NamedTuple):
     def weighted(cls, features: Features, weights: np.ndarray, strength: np.ndarray) -> "Halves":
         ranks = ranks_from_top(strength)
         weights = weights * ((strength > 0) & (ranks < _MOST_GENES))
-        return cls(features.project(weights * (ranks % 2 == 0)), features.project(weights * (ranks % 2 == 1)))
+        is_first = ranks % 2 == 0
+        return cls(*np.hsplit(features.project(np.hstack([weights * is_first, weights * ~is_first])), 2))
 
     @property
     def wholes(self) -> np.ndarray:
@@ -56,8 +57,9 @@ class Halves(NamedTuple):
         halves = centred_within(np.column_stack([self.first[:, position], self.second[:, position]]), groups)
         nuisance = centred_within(nuisance.astype(float), groups)
         left = halves - nuisance @ np.linalg.lstsq(nuisance, halves)[0]
-        usual = left[np.argsort(left.prod(axis=1))[: len(left) - n_odd]]
-        return float(usual.prod(axis=1).sum() / (np.linalg.norm(usual, axis=0).prod() + _TINY))
+        first, second = left.T
+        is_usual = ~are_largest(first * second, n_odd)
+        return float(_correlations(first[is_usual], second[is_usual]))
 
 
 class HeldOut(NamedTuple):
@@ -135,9 +137,8 @@ def _correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def depth_terms(features: Features) -> np.ndarray:
     """Rows × 2: a parabola in the log of the genes detected, or for scaled values in their sum."""
-    values = features.values
-    if not isinstance(values, np.ndarray) and has_dropouts(values):
-        depth = np.log1p(np.diff(values.indptr))
+    if has_dropouts(features):
+        depth = np.log1p(features.n_stored)
     else:
         depth = features.project(np.ones((features.n_features, 1)))[:, 0]
     depth = (depth - depth.mean()) / (depth.std() + _TINY)

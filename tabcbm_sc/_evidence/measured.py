@@ -8,6 +8,7 @@ from scipy import sparse
 
 from .._core.features import DenseOrSparse
 from .._core.rows import blocks
+from .._core.sparse_rows import with_data
 from .._core.sums import Cells
 from .._data.molecules import Molecules
 from .._data.training import Source, TrainingData
@@ -45,7 +46,7 @@ class Measured:
         molecules = Molecules.of(source.matrix, source.kind)
         if molecules is not None and data.cells is not None:
             return replace(measured, molecules=molecules, loaded=replace(molecules, matrix=data.cells))
-        values = data.features.values
+        values = data.features.stored
         if data.table is not None:
             table = TableTerms.of(np.asarray(values), data.table)
             return replace(measured, values=values, table=table, owners=table.owners)
@@ -90,4 +91,7 @@ class Measured:
                 continue
             deep = self.loaded.deep_total
             factors = (deep / cells.exposures.clip(deep)).astype(np.float32)
-            yield Cells(cells.rows, sparse.diags_array(factors) @ cells.values, factors * cells.exposures)
+            counts: sparse.csr_array = cells.values
+            data = np.repeat(factors, np.diff(counts.indptr))
+            data *= counts.data
+            yield Cells(cells.rows, with_data(counts, data), factors * cells.exposures)

@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._core.codes import centred_within
+from .._core.codes import centred_within, compact, means_by
 from .._network.weights import linear_weights, with_turned_concepts
-from .._stats.correlation import correlations
 from .draft import Draft
 from .problem import Problem
 
@@ -16,6 +15,7 @@ _LEAST_READ_SHARE = 0.03  # of a list's largest weight. Smaller ones can go with
 _LEAST_FOLLOWING_SHARE = 0.5  # of a list's highest r with its score
 _CORRELATED_ROWS = 10_000  # they are made dense, and still hold some cells of a rare type
 _LEAST_LOADING = 1e-4  # in standard deviations: nothing, but with a sign
+_TINY = 1e-3
 
 
 def turned_up(draft: Draft, problem: Problem) -> Draft:
@@ -31,16 +31,26 @@ def without_strays(draft: Draft, problem: Problem) -> Draft:
     Training can turn a concept to another job, which the genes of the first would go on giving their name to.
     """
     rows = problem.some_training(_CORRELATED_ROWS)
-    x = centred_within(draft.inputs_of(problem, rows), problem.design.stratum_codes[rows])
+    x = draft.inputs_of(problem, rows)
     members = draft.members
     weights = linear_weights(draft.weights) * members[draft.inputs]
-    r = correlations(x, x @ weights) * np.sign(weights)
+    strata = compact(problem.design.stratum_codes[rows])
+    r = _correlations_within(x, x @ weights.astype(x.dtype), strata) * np.sign(weights)
     is_read = np.abs(weights) >= _LEAST_READ_SHARE * np.abs(weights).max(axis=0)
     follows = r >= _LEAST_FOLLOWING_SHARE * r.max(axis=0)
     # The user, or tests between samples, have decided these lists.
     is_decided = problem.are_fixed(draft.k) | np.isin(draft.origins, problem.conditions)
     members[draft.inputs] &= is_read | follows | is_decided
     return draft.with_members(members)
+
+
+def _correlations_within(x: np.ndarray, activity: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """Inputs × concepts, without a copy of ``x``."""
+    activity = centred_within(activity, strata)
+    means, sizes = means_by(x, strata)
+    squares = np.einsum("ij,ij->j", x, x) - sizes @ means**2
+    lengths = np.outer(np.sqrt(squares.clip(0)), np.linalg.norm(activity, axis=0))
+    return (activity.T @ x).T / (lengths + _TINY)
 
 
 def with_true_arrows(loadings: np.ndarray, draft: Draft) -> np.ndarray:

@@ -5,15 +5,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.special import expit
 
-from .._core.codes import means_by
+from .._core.codes import means_by, some_of_each
 from .._core.design import Design
 from .._data.expression import Scaling
 from .._data.families import MITOCHONDRIAL, RIBOSOMAL, in_families
 from .._data.preprocessing import ExpressionPreprocessing
-from .._model.markers import Markers, some_of_each
+from .._model.markers import Markers
 from .._model.model import ID_PREFIX, MEMBER, ON, Model
 from .._model.novelty import Novelty
 from .._model.parts import LEAST_ROWS_IN_A_MEAN, Batches
@@ -30,6 +29,7 @@ from .request import Request
 _MOST_SUMMARISED_ROWS = 50_000  # bounds the dense inputs in memory; means gain nothing from more
 # A gene outside a list stays this far below the mask value of a member, whatever the case for it.
 _OUTSIDER_CEILING = 0.98 * MEMBER
+_MOST_MARKER_ROWS = 500  # of each class: enough for its means and its threshold
 _ID_DIGITS = 16
 
 
@@ -142,10 +142,10 @@ def _markers(request: Request, problem: Problem, rows: np.ndarray, logits: np.nd
     genes = np.flatnonzero(~in_families(request.features.symbols[usable], RIBOSOMAL, MITOCHONDRIAL))
     if not len(genes):
         return None
-    some = some_of_each(problem.design.codes[rows])
-    scaled = sparse.csr_array(problem.features.values[rows[some]])[:, genes]
+    some = some_of_each(problem.design.codes[rows], _MOST_MARKER_ROWS)
+    features = problem.features.take(rows[some])
     scaling = Scaling(fitted.scaling.mean[genes], fitted.scaling.scale[genes])
-    return Markers.fit(scaled, usable[genes], scaling, problem.design.codes[rows[some]], logits[some])
+    return Markers.fit(features, genes, scaling, problem.design.codes[rows[some]], logits[some]).among(usable)
 
 
 def _batches(request: Request, problem: Problem, rows: np.ndarray, inputs: np.ndarray) -> Batches | None:

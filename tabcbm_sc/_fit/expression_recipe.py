@@ -21,7 +21,6 @@ from .stages import (
     batch_size,
     cosine_decay,
     loss_weights,
-    objective,
     soft_and_hard,
 )
 from .start import complete, warm_start, with_relu_coordinates, with_relu_head
@@ -149,7 +148,6 @@ def _stages(problem: Problem, draft: Draft) -> tuple[Stage, Stage]:
     specificity = LOSS_OF_AN_OPEN_GATE * len(draft.inputs) * draft.k
     soft = Stage(
         name="soft masks",
-        objective=objective(problem, batch_rows),
         loss_weights=loss_weights(problem, draft, specificity=specificity),
         learning_rates=soft_rates,
         batch_size=batch_rows,

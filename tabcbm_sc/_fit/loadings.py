@@ -39,7 +39,7 @@ def loadings_of(problem: Problem, rows: np.ndarray, scores: np.ndarray, n_extra:
 def _level_in_most_programs(features: Features, scores: np.ndarray) -> np.ndarray:
     """Each feature's median over the groups of rows that one concept leads."""
     members = indicator(compact(scores.argmax(axis=1))) * features.row_weights
-    return np.median(features.sums(members) / members.sum(axis=1)[:, None], axis=0)
+    return np.median(features.sums(members.toarray()) / members.sum(axis=1)[:, None], axis=0)
 
 
 def _slopes(features: Features, scores: np.ndarray, baseline: np.ndarray) -> np.ndarray:

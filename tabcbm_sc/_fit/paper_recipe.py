@@ -20,7 +20,7 @@ from .._network.weights import Arrays, gate_logits, random_stack, with_arrays, w
 from .discover.directions import count_directions
 from .draft import Draft
 from .problem import Problem
-from .stages import Trainer, batch_size, loss_weights, objective
+from .stages import Trainer, batch_size, loss_weights
 from .start import with_scoring
 
 # Where `Config` leaves them open, the settings of the paper's synthetic tasks.
@@ -123,7 +123,6 @@ def _stage(problem: Problem, name: str, epochs: int) -> Stage:
     n_decays = np.arange(epochs * steps_an_epoch) // _STEPS_A_DECAY
     return Stage(
         name=name,
-        objective=objective(problem, batch_rows),
         loss_weights={"task": 1.0},
         learning_rates=problem.config.learning_rate * _RATE_DECAY**n_decays,
         batch_size=batch_rows,
@@ -184,11 +183,11 @@ def _pretext_objective(weights: Tensors, batch: Minibatch) -> Terms:
     mask_logits = weights["gates"]["logits"]
     gates = forward.relaxed_gates(ops, ops.transpose(mask_logits)[:, None], batch["gate_noise"])
     first_product = ops.matmul(x * gates, ops.transpose(weights["rho"]["kernel_0"], (1, 0, 2)))
-    rho = forward.finish_stack(ops, weights["rho"], first_product)
+    rho = forward.finish_stack(ops, weights["rho"], ops.transpose(first_product, (0, 2, 1)))
 
     gate_kernel, input_kernel = ops.split(weights["decoder"]["kernel_0"], 2, axis=-1)
     gate_bias, input_bias = ops.split(weights["decoder"]["bias_0"], 2, axis=-1)
-    guessed_gates = ops.matmul(rho, gate_kernel) + gate_bias
+    guessed_gates = ops.matmul(ops.transpose(rho, (0, 2, 1)), gate_kernel) + gate_bias
     cross_entropy = ops.mean(ops.softplus(guessed_gates)) - ops.mean(gates * guessed_gates)
     mean_loss = _GATE_LOSS_WEIGHT * cross_entropy + losses.reconstruction(rho, input_kernel, x - input_bias)
-    return {"task": mean_loss * mask_logits.shape[1]}  # the paper sums over the concepts
+    return {"task": mean_loss * batch["n_concepts"]}  # the paper sums over the concepts

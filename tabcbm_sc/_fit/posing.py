@@ -1,6 +1,7 @@
 """Turn a request into the arrays that a recipe learns from."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,12 @@ from .._core.design import Design
 from .._core.features import Features
 from .._data.matrix import Matrix
 from .._data.splits import HELD_WITHOUT_A_LABEL, TRAIN, USUAL_FRACTION, DrawnRows, draw_rows
+from .._data.storage import in_memory
 from .._data.training import Source, TrainingData, read_training
 from .._evidence.evidence import Evidence, Rows, gather
 from .._evidence.measured import Measured
 from .._model.parts import LEAST_ROWS_IN_A_MEAN
+from .._network.backend import while_loading
 from .discover.contrasts import batch_offsets
 from .free.states import states_across
 from .free.variable import variable_features
@@ -72,6 +75,8 @@ def pose_with_tests(request: Request, drawn: DrawnRows, rng: np.random.Generator
 
     def read(source: Source, loaded: Matrix | None = None) -> TrainingData:
         scale_only = request.params.is_published
+        if loaded is None and source.kind != "table" and not in_memory(source.matrix.values):
+            loaded = while_loading(partial(source.matrix.load, drawn.rows))
         return read_training(source, drawn.rows, drawn.training, design, scale_only=scale_only, loaded=loaded)
 
     if request.whole is None:
@@ -92,7 +97,7 @@ def pose_with_tests(request: Request, drawn: DrawnRows, rng: np.random.Generator
             columns = variable_features(features, data.preprocessing, data.spread)
             classes = states_across(features.dense(columns), batches, rng)
         offsets = _offsets(features, classes, drawn.training, batches, len(request.batches.levels) + 1)
-        features = Features(features.values, features.centres + offsets, batches)
+        features = Features(features.stored, features.centres + offsets, batches)
     problem = Problem(
         features=features,
         design=design,

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from .._config import Config
 from .._core.codes import compact, means_by
@@ -99,7 +98,7 @@ class Problem:
         """Rows × terms. Normalised values without dropouts show no depth, and their sum is a program."""
         fitted = self.preprocessing
         shows_depth = isinstance(fitted, ExpressionPreprocessing) and (
-            fitted.kind == "scaled" or has_dropouts(sparse.csr_array(features.values))
+            fitted.kind == "scaled" or has_dropouts(features)
         )
         return depth_terms(features) if shows_depth else np.zeros((len(features.batches), 0))
 

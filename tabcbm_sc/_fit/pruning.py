@@ -1,6 +1,5 @@
 """Drop what a trained network does not need, or has no evidence for."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from .._core.codes import means_by
 from .._core.design import Design
 from .._network import inference
-from .._network.loop import output_losses
+from .._network.runs import output_losses
 from .._network.weights import with_arrays, without
 from .._stats.correlation import correlations
 from .draft import Draft
@@ -52,21 +51,14 @@ def without_idle(draft: Draft, problem: Problem) -> Draft:
     means = scores.mean(axis=0)
     labels = problem.labels_of(rows, draft.k)
 
-    def loss(scores: np.ndarray) -> float:
-        outputs = inference.outputs(draft.weights, scores, labels.get("strata"))
-        return output_losses(outputs, labels).mean()
-
-    muted_losses = np.array([loss(muted) for muted in with_each_muted(scores, means)])
-    nats = (muted_losses - loss(scores)) * len(problem.training)
+    strata = labels.get("strata")
+    loss = output_losses(inference.outputs(draft.weights, scores, strata), labels).mean()
+    muted = inference.outputs_with_each_muted(draft.weights, scores, means, strata)
+    muted_losses = np.array([output_losses(outputs, labels).mean() for outputs in muted])
+    nats = (muted_losses - loss) * len(problem.training)
     # The best concept stays in any case.
     kept = (nats >= min(_IDLE_NATS, nats.max())) | (np.arange(draft.k) < problem.n_asked)
     return _only(draft, np.flatnonzero(kept), means)
-
-
-def with_each_muted(scores: np.ndarray, neutral: np.ndarray) -> Iterator[np.ndarray]:
-    """For each concept in turn, the scores with that one set to its neutral value."""
-    concepts = np.arange(scores.shape[1])
-    return (np.where(concepts == concept, neutral, scores) for concept in concepts)
 
 
 def emptied(draft: Draft, problem: Problem) -> Draft:

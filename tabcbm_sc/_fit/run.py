@@ -1,4 +1,4 @@
-"""One fit, from its request to its model. Importing this loads Keras."""
+"""One fit, from its request to its model."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.parallel import on_workers
 from .._model.model import Model
 from .._network.backend import device, warn_if_card_unused
 from .._network.journal import Journal, Record
@@ -25,7 +24,7 @@ from .problem import Problem
 from .pruning import emptied
 from .report import Report, report
 from .request import Request
-from .stages import Trainer, validation_losses
+from .stages import Trainer, side_by_side, validation_losses
 
 
 class Fit(NamedTuple):
@@ -81,7 +80,7 @@ def _train(trainer: Trainer, resamples: list[Resample]) -> Draft:
     recipe = _recipe(trainer.problem)
     if resamples:
         rows = [resample.rows for resample in resamples]
-        runs = on_workers(partial(_train_on_rows, trainer), rows, trainer.rng.spawn(len(rows)))
+        runs = side_by_side(partial(_train_on_rows, trainer), rows, trainer.rng.spawn(len(rows)))
         draft = recipe.retrain(trainer, join(runs, resamples, trainer.problem))
     else:
         draft = recipe.train(trainer)

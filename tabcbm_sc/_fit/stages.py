@@ -1,17 +1,21 @@
 """Steps that the recipes have in common."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._config import Config
-from .._network.backend import device
+from .._core.parallel import dask_client, on_workers
+from .._core.rows import blocks
+from .._core.turns import in_turns
+from .._network.backend import is_card
 from .._network.journal import Journal
-from .._network.loop import row_losses, train
-from .._network.objective import ConceptObjective
+from .._network.loop import train
+from .._network.runs import row_losses
 from .._network.schema import HARD, LABEL_PREDICTOR
 from .._network.stage import Stage
-from .._network.weights import gate_logits
+from .._network.weights import Arrays, gate_logits
 from .draft import Draft
 from .problem import Problem
 
@@ -19,6 +23,7 @@ from .problem import Problem
 LINEAR_PATH = [f"{part}/{key}" for part, keys in LABEL_PREDICTOR.items() if part != "head" for key in keys]
 # A GPU takes no longer over several times the rows.
 _GPU_BATCH_FACTOR = 4
+_MOST_AT_ONCE = 5  # fits on a card, each of which holds its training rows in memory
 
 
 @dataclass(frozen=True)
@@ -35,8 +40,27 @@ class Trainer:
             return draft
         training = draft.rows_of(self.problem, self.problem.training)
         held = draft.rows_of(self.problem, self.problem.validation)
+        stage = replace(stage, constants=self._constants(draft, stage))
         weights, records = train(draft.weights, training, held, stage, self.rng, self.journal)
         return replace(draft, weights=weights, records=draft.records + records)
+
+    def _constants(self, draft: Draft, stage: Stage) -> Arrays:
+        """By default, half of a class's share of the batch counts towards a concept's coherence."""
+        sizes = {"n_inputs": len(draft.inputs), "n_concepts": draft.k}
+        constants = {name: np.array(size, np.float32) for name, size in sizes.items()}
+        if "coherence" in stage.loss_weights:
+            half_a_class = max(stage.batch_size // (2 * self.problem.design.n_codes), 1)
+            n_closest = min(self.problem.config.coherence_rows or half_a_class, stage.batch_size)
+            constants["coherence_rows"] = np.array(n_closest, np.int32)
+        return constants | stage.constants
+
+
+def side_by_side[Output](function: Callable[..., Output], *sequences: Sequence[object]) -> list[Output]:
+    """Map independent fits: on a Dask client's workers, or so that a card trains several as one batch."""
+    if dask_client() is not None or not is_card():
+        return on_workers(function, *sequences)
+    groups = blocks(len(sequences[0]), _MOST_AT_ONCE)
+    return [one for group in groups for one in in_turns(function, *(some[group] for some in sequences))]
 
 
 def cosine_decay(rate: float, n_steps: int) -> np.ndarray:
@@ -49,12 +73,6 @@ def soft_and_hard(config: Config, n_steps: int) -> tuple[np.ndarray, np.ndarray]
     rates = cosine_decay(config.learning_rate, n_steps)
     n_soft = round(n_steps * (1 - config.hard_fraction))
     return rates[:n_soft], rates[n_soft:]
-
-
-def objective(problem: Problem, batch_rows: int) -> ConceptObjective:
-    """By default, half of a class's share of the batch counts towards a concept's coherence."""
-    half_a_class = max(batch_rows // (2 * problem.design.n_codes), 1)
-    return ConceptObjective(min(problem.config.coherence_rows or half_a_class, batch_rows))
 
 
 def loss_weights(problem: Problem, draft: Draft, *, specificity: float) -> dict[str, float]:
@@ -71,8 +89,10 @@ def loss_weights(problem: Problem, draft: Draft, *, specificity: float) -> dict[
 
 
 def batch_size(problem: Problem, on_cpu: int) -> int:
-    default = on_cpu if device() == "CPU" else on_cpu * _GPU_BATCH_FACTOR
-    return min(problem.config.batch_size or default, len(problem.training))
+    """A card's batches repeat the rows of a small data set, since a size of their own would be compiled."""
+    if is_card():
+        return problem.config.batch_size or on_cpu * _GPU_BATCH_FACTOR
+    return min(problem.config.batch_size or on_cpu, len(problem.training))
 
 
 def validation_losses(draft: Draft, problem: Problem) -> np.ndarray:

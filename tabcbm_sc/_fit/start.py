@@ -21,6 +21,8 @@ from .problem import Problem
 # A gate's first logit rises by this much for each multiple of the bar that its evidence reaches, and stays
 # within this much of 0: open or shut at 95%, but still within reach of the gradient.
 GATE_REACH = 3
+# Fewer than one listed gene in a thousand starts below this logit, and each costs as much as any other.
+_HOPELESS = -1
 # A program that lacks significant features gets a bar a little below the last that it must have.
 _BAR_MARGIN = 0.9
 # A score's off and on levels start around these percentiles, which leave out stray cells.
@@ -69,12 +71,15 @@ def gated_programs(programs: Programs, problem: Problem, *, most: int, least: in
     Each concept's logit is the sum of those features by their z-scores.
     """
     candidates = _candidates(programs, problem, most)
-    inputs = np.flatnonzero(candidates.any(axis=1))
-    if not len(inputs):
-        inputs = np.arange(1)  # a network needs an input, if only behind closed gates
     bar = _bar(programs.evidence * candidates, problem.sparsity, least, most)
     open_by_evidence = (GATE_REACH * (programs.evidence / bar - 1)).clip(-GATE_REACH, GATE_REACH)
     gates = np.where(programs.settled | problem.are_fixed(len(programs)), HARD, open_by_evidence)
+    if problem.table is None:
+        is_asked = np.arange(len(programs)) < problem.n_asked
+        candidates &= (gates > _HOPELESS) | is_asked
+    inputs = np.flatnonzero(candidates.any(axis=1))
+    if not len(inputs):
+        inputs = np.arange(1)  # a network needs an input, if only behind closed gates
     weights = with_arrays({}, "gates", logits=np.where(candidates, gates, -HARD)[inputs])
     kernel = (programs.z * candidates)[inputs]
     weights = with_arrays(weights, "linear", kernel=kernel, bias=np.zeros(len(programs)))

@@ -22,7 +22,6 @@ from .stages import (
     batch_size,
     cosine_decay,
     loss_weights,
-    objective,
     soft_and_hard,
     validation_losses,
 )
@@ -43,9 +42,9 @@ _DISCRETE_STIFFNESS = 0.15
 _GATE_RATE = 5
 _CLASSIFIER_RATE = 6
 _JITTER = 0.1  # keeps the label predictor from reading meaning into a score's last digits
-_BATCHES_AN_EPOCH = 100
-_LEAST_BATCH_ROWS = 256
-_MOST_BATCH_ROWS = 1024
+_BATCH_ROWS = 256
+_LARGE_BATCH_ROWS = 1024
+_ROWS_FOR_LARGE_BATCHES = 60_000
 _CHECKS_A_STAGE = 8
 _LEAST_STEPS_A_CHECK = 25
 
@@ -206,8 +205,7 @@ def _run_trial(trainer: Trainer, draft: Draft, trial: _Trial) -> Draft:
 
 def _stage(problem: Problem, draft: Draft, trial: _Trial, learning_rates: np.ndarray) -> Stage:
     n_rows = len(problem.training)
-    on_cpu = int(np.clip(n_rows // _BATCHES_AN_EPOCH, _LEAST_BATCH_ROWS, _MOST_BATCH_ROWS))
-    batch_rows = batch_size(problem, on_cpu)
+    batch_rows = batch_size(problem, _BATCH_ROWS if n_rows < _ROWS_FOR_LARGE_BATCHES else _LARGE_BATCH_ROWS)
     # The specificity loss is a mean over all gates.
     specificity = _OPEN_GATE / n_rows * len(draft.inputs) * draft.k
     relu_decay = (_RELU_DECAY if draft.is_hard else _RELU_DECAY / _SOFT_DECAY_DIVISOR) / n_rows
@@ -219,7 +217,6 @@ def _stage(problem: Problem, draft: Draft, trial: _Trial, learning_rates: np.nda
     }
     stage = Stage(
         name=f"{trial.name}, {'hard' if draft.is_hard else 'soft'} masks",
-        objective=objective(problem, batch_rows),
         loss_weights=loss_weights(problem, draft, specificity=specificity),
         learning_rates=learning_rates,
         batch_size=batch_rows,
@@ -239,7 +236,7 @@ def _with_column_penalties(stage: Stage, table: PlacedTable, inputs: np.ndarray,
     plain = table.plain[inputs]
     is_knot = np.arange(plain.shape[1]) < table.n_knots[inputs, None]
     stiffness = np.where(table.discrete[inputs, None], _DISCRETE_STIFFNESS, 1)
-    links = (is_knot[:, 1:] * stiffness).astype(np.float32)
+    links = (is_knot * stiffness).astype(np.float32)
     return replace(
         stage,
         loss_weights={**stage.loss_weights, "roughness": _ROUGHNESS / n_rows},

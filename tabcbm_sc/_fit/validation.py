@@ -5,19 +5,20 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._core.codes import centred_within, means_by
+from .._core.codes import centred_within, means_by, some_of_each
 from .._core.design import Design
 from .._core.linear import inverse_gram
 from .._model.model import Model
 from .._model.parts import Calibration
+from .._network import inference
 from .._stats.prediction import class_metrics, classification_metrics, confusion, regression_metrics
 from .build import FittedScores
 from .calibration import log_thinning
 from .problem import Problem
-from .pruning import with_each_muted
 from .request import Request
 
 _LEAST_JUDGED_ROWS = 3  # a class with fewer validation rows is judged in its training rows too
+_MOST_JUDGED_ROWS = 1000  # of all such classes together, since each concept costs a pass over them
 _TINY = 1e-9
 
 
@@ -59,6 +60,8 @@ def _class_mean(
     means, sizes = means_by(lost, held.codes, held.n_codes)
     rows = np.flatnonzero(sizes[design.codes] < _LEAST_JUDGED_ROWS)
     if len(rows):
+        share = max(_MOST_JUDGED_ROWS // len(np.unique(design.codes[rows])), 1)
+        rows = rows[some_of_each(design.codes[rows], share)]
         of_trained = _lost_without_each_concept(
             model, model.calibration, scores.training[rows], design.take(rows)
         )
@@ -85,13 +88,13 @@ def _lost_without_each_concept(
 ) -> np.ndarray:
     """Validation rows × concepts: what a row loses when one score is set to its stratum's mean."""
 
-    def performance(held_scores: np.ndarray) -> np.ndarray:
+    def performance(outputs: np.ndarray) -> np.ndarray:
         """For each row: the probability of its class, or its share of R²."""
-        outputs = model.outputs(held_scores, held.strata)
         if model.is_regression:
             return -((outputs - held.targets)[:, 0] ** 2) / (held.targets.var() or 1.0)
         return calibration.predictions(outputs)[np.arange(len(outputs)), held.codes]
 
-    full = performance(scores)
-    muted = with_each_muted(scores, model.score_means[held.stratum_codes])
-    return np.column_stack([full - performance(held_scores) for held_scores in muted])
+    full = performance(inference.outputs(model.weights, scores, held.strata))
+    neutral = model.score_means[held.stratum_codes]
+    muted = inference.outputs_with_each_muted(model.weights, scores, neutral, held.strata)
+    return np.column_stack([full - performance(outputs) for outputs in muted])

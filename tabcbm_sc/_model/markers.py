@@ -12,10 +12,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
-from .._core.codes import indicator
+from .._core.features import Features
+from .._core.parallel import in_threads
+from .._core.rows import blocks
+from .._core.sparse_rows import scale_columns, sums_by, with_data
 from .._data.expression import Scaling
 from .parts import LEAST_ROWS_IN_A_MEAN
 
@@ -27,7 +28,7 @@ _DISTANT = 0.6  # of the distance to the farthest class
 _MOST_RIVALS = 8  # the nearest distant classes, which are the hardest to be told from
 # A class's threshold is lowered until no larger share of the training cells that it is given would fail.
 _MOST_FAILING = 0.05
-_MOST_CLASS_ROWS = 500  # enough for its means and that quantile
+_BLOCK_ROWS = 1024  # bounds the copies of the training cells
 _ROUNDING = 1e-4  # standardising leaves this much of a 0, which a root would magnify
 _LARGEST_LOG = 60  # its exponential fits single precision
 
@@ -52,21 +53,16 @@ class Markers:
     @classmethod
     def fit(
         cls,
-        scaled: sparse.csr_array,
+        features: Features,
         genes: np.ndarray,
         scaling: Scaling,
         classes: np.ndarray,
         logits: np.ndarray,
     ) -> "Markers":
-        """From training rows × ``genes``, divided by their scale, with their classes and logits."""
+        """From some ``genes`` of training rows, with those rows' classes and logits."""
         n_classes = logits.shape[1]
-        linear = _linear(scaled.data * _finite(scaling.scale)[scaled.indices])
         sizes = np.bincount(classes, minlength=n_classes)[:, None]
-        members = indicator(classes, n_classes)
-        levels = (
-            sparse.csr_array((linear**power, scaled.indices, scaled.indptr), scaled.shape) for power in POWERS
-        )
-        means = np.stack([(members @ one).toarray() / sizes.clip(1) for one in levels]).astype(np.float32)
+        means = _level_sums(features, genes, scaling, classes, n_classes) / sizes.clip(1).astype(np.float32)
         means[:, sizes[:, 0] < LEAST_ROWS_IN_A_MEAN] = np.nan
 
         every = np.arange(len(genes))
@@ -77,9 +73,19 @@ class Markers:
         scaling = Scaling(scaling.mean[kept], scaling.scale[kept])
         markers = cls(genes[kept], scaling, means[..., kept], np.zeros(n_classes))
         guesses = logits.argmax(axis=1)
-        x = scaled[:, kept].toarray() - scaling.centre
-        shown = markers.check(np.ones(len(kept), bool)).shown(x, np.arange(len(kept)), guesses)
+        check = markers.check(np.ones(len(kept), bool))
+        shown = np.empty(len(guesses))
+        by_class = np.argsort(guesses, kind="stable")  # a block then has few classes to loop over
+        for block in blocks(len(guesses), _BLOCK_ROWS):
+            rows = by_class[block]
+            x = features.uncentred(genes[kept], rows).toarray()
+            x -= scaling.centre
+            shown[rows] = check.shown(x, np.arange(len(kept)), guesses[rows])
         return replace(markers, thresholds=_thresholds(shown, guesses, n_classes))
+
+    def among(self, usable: np.ndarray) -> "Markers":
+        """For a model whose ``usable`` features these were found in."""
+        return replace(self, genes=usable[self.genes])
 
     def check(self, present: np.ndarray) -> "MarkerCheck":
         """For data with the ``present`` ones of the genes."""
@@ -113,10 +119,24 @@ class MarkerCheck:
         return np.asarray(self.shown(x, places, predicted) < self.markers.thresholds[predicted])
 
 
-def some_of_each(classes: np.ndarray) -> np.ndarray:
-    """The rows that are enough to find markers in."""
-    shuffled = pd.Series(classes).sample(frac=1, random_state=0)
-    return np.sort(shuffled.groupby(shuffled).head(_MOST_CLASS_ROWS).index)
+def _level_sums(
+    features: Features, genes: np.ndarray, scaling: Scaling, classes: np.ndarray, n_classes: int
+) -> np.ndarray:
+    """Powers × classes × genes."""
+    by_class = np.argsort(classes, kind="stable")
+
+    def of_block(block: slice) -> tuple[np.ndarray, np.ndarray]:
+        logs = features.uncentred(genes, by_class[block])
+        scale_columns(logs, _finite(scaling.scale))
+        linear = _linear(logs.data)
+        present, codes = np.unique_inverse(classes[by_class[block]])
+        sums = [sums_by(with_data(logs, linear**power), codes, len(present)) for power in POWERS]
+        return present, np.array(sums, np.float32)
+
+    totals = np.zeros((len(POWERS), n_classes, len(genes)), np.float32)
+    for present, sums in in_threads(of_block, blocks(len(classes), _BLOCK_ROWS)):
+        totals[:, present] += sums
+    return totals
 
 
 def _finite(scale: np.ndarray) -> np.ndarray:
@@ -125,7 +145,7 @@ def _finite(scale: np.ndarray) -> np.ndarray:
 
 
 def _linear(logs: np.ndarray) -> np.ndarray:
-    return np.expm1(np.where(logs > _ROUNDING, logs.clip(max=_LARGEST_LOG), 0))
+    return np.expm1(logs.clip(0, _LARGEST_LOG) * (logs > _ROUNDING))
 
 
 def _thresholds(shown: np.ndarray, predicted: np.ndarray, n_classes: int) -> np.ndarray:
@@ -157,9 +177,9 @@ def _of_classes(
 
 def _contrasts(own: np.ndarray, rivals: np.ndarray, n_markers: int) -> _Contrasts | None:
     """A marker has a large rise, which is also a large share of its level. That share is its weight."""
-    rises = (own - rivals).clip(0)
+    rises = np.maximum(own - rivals, 0)
     specificity = rises / (own + rivals + _ROUNDING)
-    best = np.argsort(-rises * specificity, axis=1)[:, :n_markers]
+    best = np.argpartition(-rises * specificity, min(n_markers, len(own)) - 1, axis=1)[:, :n_markers]
     weights = np.zeros_like(rises)
     np.put_along_axis(weights, best, np.take_along_axis(specificity, best, axis=1), axis=1)
     lengths = (weights * rises).sum(axis=1)

@@ -6,12 +6,18 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from functools import cache
+from types import ModuleType
 
+import numpy as np
+
+from .._core.dense import ALIGNMENT
 from .._core.forks import avoid_inherited_openmp, has_native_thread, is_fork
 from .._core.log import warn
-from .._core.namespace import Tensor
+from .._core.namespace import Namespace, Tensor
 
 _STDERR = 2  # its file descriptor
 _CARD_QUERY_SECONDS = 5
@@ -39,18 +45,63 @@ def muted_stderr() -> Iterator[None]:
             os.close(original)
 
 
-if "tensorflow" not in sys.modules:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-with muted_stderr():
-    import keras
+@cache
+def load_keras() -> ModuleType:
+    """This takes seconds, so nothing imports Keras before it is needed."""
+    if "tensorflow" not in sys.modules:
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    with muted_stderr():
+        import keras
+    return keras
 
-ops = keras.ops
+
+def while_loading[Output](read: Callable[[], Output]) -> Output:
+    """Read a file while Keras loads. ``read`` must import nothing, since two imports can deadlock."""
+    if "keras" in sys.modules:
+        return read()
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(copy_context().run, read)
+        load_keras()
+        return reading.result()
+
+
+def _name() -> str:
+    return load_keras().backend.backend()
+
+
+class _Ops:
+    """``keras.ops``, but for two that TensorFlow has in a better form."""
+
+    def __getattr__(self, name: str) -> Tensor:
+        return getattr(load_keras().ops, name)
+
+    def take(self, values: Tensor, positions: Tensor, axis: int) -> Tensor:
+        """Keras's own first mends negative positions, which takes five more operations."""
+        gather = load_keras().ops.take if _name() == "jax" else sys.modules["tensorflow"].gather
+        return gather(values, positions, axis=axis)
+
+    def vectorized_map[Nested](self, function: Callable[..., Nested], elements: object) -> Nested:
+        """Under XLA, AutoGraph would rewrite the source of all that the function calls."""
+        if _name() == "tensorflow":
+            function = sys.modules["tensorflow"].autograph.experimental.do_not_convert(function)
+        return load_keras().ops.vectorized_map(function, elements)
+
+
+ops: Namespace = _Ops()
+
+
+def map_leaves(function: Callable[..., Tensor], *nested: object) -> Tensor:
+    return load_keras().tree.map_structure(function, *nested)
 
 
 def device() -> str:
     """Start the backend and name what it computes on, such as ``"CPU"`` or ``"GPU (NVIDIA H100)"``."""
-    claim(keras.backend.backend())
+    claim(_name())
     return _started_device()
+
+
+def is_card() -> bool:
+    return device() != "CPU"
 
 
 def claim(runtime: str) -> None:
@@ -81,25 +132,49 @@ def _runs_without_threads(runtime: str) -> bool:
 @cache
 def _started_device() -> str:
     with muted_stderr():
-        card = _jax_card() if keras.backend.backend() == "jax" else _tensorflow_card()
+        card = _jax_card() if _name() == "jax" else _tensorflow_card()
     return "CPU" if card is None else f"GPU ({card})"
 
 
 def warn_if_card_unused() -> None:
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in {"", "-1"}
-    if device() == "CPU" and not hidden and (card := _installed_card()):
+    if not is_card() and not hidden and (card := _installed_card()):
         warn(
-            f"Training on the CPU, because {keras.backend.backend()} cannot use the {card} in this machine. "
-            'Install the CUDA libraries with `pip install ".[gpu]"` in the tabcbm_sc checkout, or set '
-            "CUDA_VISIBLE_DEVICES=-1 if you want the CPU."
+            f"Training on the CPU, because {_name()} cannot use the {card} in this machine. "
+            f"{_way_to_the_card()}, or set CUDA_VISIBLE_DEVICES=-1 if you want the CPU."
         )
+
+
+def _way_to_the_card() -> str:
+    if sys.platform != "linux":
+        return "Neither TensorFlow nor JAX supports it outside Linux. On Windows, run the fit in WSL 2"
+    if _name() == "jax":
+        return 'Install the CUDA libraries with `pip install "jax[cuda12]"`'
+    return 'Install the CUDA libraries with `pip install ".[gpu]"` in the tabcbm_sc checkout'
+
+
+def on_device[Nested](nested: Nested) -> Nested:
+    """As tensors, with single precision for real numbers."""
+    return map_leaves(_as_tensor, nested)
+
+
+def _as_tensor(values: np.ndarray | float) -> Tensor:
+    array = np.asarray(values)
+    if array.dtype.kind == "f":
+        array = array.astype(np.float32, copy=False)
+    is_shareable = array.ndim == 2 and array.flags.carray and not array.ctypes.data % ALIGNMENT
+    if is_shareable and _name() == "tensorflow" and not is_card():
+        import tensorflow as tf
+
+        return tf.experimental.dlpack.from_dlpack(array.__dlpack__())  # spares a copy of the training rows
+    return ops.convert_to_tensor(array)
 
 
 def with_gradient[Nested, Extra](
     function: Callable[[Nested], tuple[Tensor, Extra]], at: Nested
 ) -> tuple[Nested, Extra]:
     """Differentiate the first result of a function; return the gradient and the second result."""
-    if keras.backend.backend() == "jax":
+    if _name() == "jax":
         import jax
 
         return jax.grad(function, has_aux=True)(at)
@@ -111,15 +186,15 @@ def with_gradient[Nested, Extra](
     return tape.gradient(loss, at, unconnected_gradients="zero"), extra
 
 
-def compiled[Nested](function: Callable[..., Nested]) -> Callable[..., Nested]:
-    """Compile a function of nested tensors. On TensorFlow, one trace serves inputs of any size."""
-    if keras.backend.backend() == "jax":
+def compiled[Nested](function: Callable[..., Nested], *, any_size: bool) -> Callable[..., Nested]:
+    """Compile a function of nested tensors. With ``any_size``, TensorFlow traces it once for all sizes."""
+    if _name() == "jax":
         import jax
 
         return jax.jit(function)
     import tensorflow as tf
 
-    on_cpu = device() == "CPU"
+    on_cpu = not is_card()
     traced: list[Callable[..., Nested]] = []
 
     def run(*arguments: object) -> Nested:
@@ -127,8 +202,10 @@ def compiled[Nested](function: Callable[..., Nested]) -> Callable[..., Nested]:
         # costs less for small ones, and adds gradients up in a fixed order.
         with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR" if on_cpu else ""):
             if not traced:
-                ranks = tf.nest.map_structure(lambda x: tf.TensorSpec([None] * x.ndim, x.dtype), arguments)
-                graph = tf.function(function, ranks, autograph=False, jit_compile=not on_cpu)
+                signature = tf.nest.map_structure(
+                    lambda x: tf.TensorSpec([None] * x.ndim if any_size else x.shape, x.dtype), arguments
+                )
+                graph = tf.function(function, signature, autograph=False, jit_compile=not on_cpu)
                 # Called as it is, it would take new graphs for retracing, and print a warning.
                 traced.append(graph.get_concrete_function())
             return traced[0](*arguments)

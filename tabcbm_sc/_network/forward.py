@@ -1,6 +1,7 @@
 """The Tabular Concept Bottleneck Model (Espinosa Zarlenga et al. 2023), as functions of its weights.
 
-``xp`` is the array namespace: NumPy predicts and Keras trains from these same lines.
+``xp`` is the array namespace: NumPy predicts and Keras trains from these same lines. Inside the
+network, rows are the last axis: TensorFlow is several times faster when that axis is long.
 """
 
 from collections.abc import Mapping
@@ -22,7 +23,7 @@ _LEAST_SQUARED_LENGTH = 1e-6
 class Encoding(NamedTuple):
     logits: Tensor  # rows × concepts
     scores: Tensor
-    rho: Tensor | None  # concepts × rows × ReLU coordinates, or None without any
+    rho: Tensor | None  # concepts × ReLU coordinates × rows, or None without any
     phi: Tensor | None
 
 
@@ -66,7 +67,7 @@ def encode(
     if "cosine" in weights:
         return _thresholded_cosine(xp, weights, _Coordinates(logits, rho, phi))
     if rho is not None:
-        logits = logits + xp.transpose(xp.sum(rho * phi, axis=-1))
+        logits = logits + xp.transpose(xp.sum(rho * phi, axis=1))
     if "gain" in weights:
         logits = logits * xp.exp(weights["gain"]["log"])
     return Encoding(logits, xp.sigmoid(logits + jitter), rho, phi)
@@ -77,7 +78,7 @@ def decide(xp: Namespace, weights: Tensors, scores: Tensor, strata: Tensor | Non
     terms = [run_stack(xp, weights[part], scores) for part in ("head", "shortcut") if part in weights]
     if strata is not None:
         kernel = weights["strata"]["kernel"]
-        n_strata, k, _ = kernel.shape
+        n_strata, k, _ = xp.shape(kernel)
         crossed = xp.reshape(strata[..., None] * scores[:, None], (-1, n_strata * k))
         terms.append(xp.matmul(crossed, xp.reshape(kernel, (n_strata * k, -1))))
         terms.append(xp.matmul(strata, weights["strata"]["bias"]))
@@ -87,7 +88,7 @@ def decide(xp: Namespace, weights: Tensors, scores: Tensor, strata: Tensor | Non
 def one_hot_strata(xp: Namespace, weights: Tensors, codes: Tensor | None) -> Tensor | None:
     if "strata" not in weights:
         return None
-    return xp.one_hot(codes, weights["strata"]["offset"].shape[0])
+    return xp.one_hot(codes, xp.shape(weights["strata"]["offset"])[0])
 
 
 def relaxed_gates(xp: Namespace, logits: Tensor, noise: Tensor) -> Tensor:
@@ -100,7 +101,7 @@ def relaxed_gates(xp: Namespace, logits: Tensor, noise: Tensor) -> Tensor:
 
 def unit(xp: Namespace, embeddings: Tensor) -> Tensor:
     """Normalise within each embedding, so that no concept depends on another's features."""
-    squared_lengths = xp.sum(xp.square(embeddings), axis=-1, keepdims=True)
+    squared_lengths = xp.sum(xp.square(embeddings), axis=1, keepdims=True)
     return embeddings * xp.rsqrt(squared_lengths + _LEAST_SQUARED_LENGTH)
 
 
@@ -111,56 +112,60 @@ def layer(xp: Namespace, stack: Part, depth: int) -> tuple[Tensor, Tensor]:
     if f"scale_{depth}" in stack:
         kernel = kernel / stack[f"scale_{depth}"][:, None]
         bias = bias - xp.sum(stack[f"centre_{depth}"][:, None] * kernel, axis=0)
-    return kernel, xp.expand_dims(bias, -2)
+    return kernel, bias
 
 
 def run_stack(xp: Namespace, stack: Part, x: Tensor) -> Tensor:
-    """Run a ReLU network."""
+    """Run a ReLU network on rows × inputs."""
     first_kernel, _ = layer(xp, stack, 0)
-    return finish_stack(xp, stack, xp.matmul(x, first_kernel))
+    return xp.transpose(finish_stack(xp, stack, _by_column(xp, x, first_kernel)))
 
 
 def finish_stack(xp: Namespace, stack: Part, first_product: Tensor) -> Tensor:
-    """Run a ReLU network from its first kernel's product on. Leading axes may run over concepts."""
+    """Run a ReLU network from its first kernel's product on, which is (concepts ×) units × rows."""
     _, first_bias = layer(xp, stack, 0)
-    hidden = first_product + first_bias
+    hidden = first_product + xp.expand_dims(first_bias, -1)
     for depth in range(1, n_layers(stack)):
         kernel, bias = layer(xp, stack, depth)
-        hidden = xp.matmul(xp.relu(hidden), kernel) + bias
+        hidden = xp.matmul(xp.swapaxes(kernel, -1, -2), xp.relu(hidden)) + xp.expand_dims(bias, -1)
     return hidden
+
+
+def _by_column(xp: Namespace, x: Tensor, kernel: Tensor) -> Tensor:
+    """The transpose of x · kernel."""
+    return xp.matmul(xp.transpose(kernel), xp.transpose(x))
 
 
 def _from_gated_kernels(xp: Namespace, weights: Tensors, x: Tensor, gates: Tensor) -> _Coordinates:
     """Gating a kernel equals gating its input, and needs no gate for each row."""
-    linear = xp.matmul(x, weights["linear"]["kernel"] * gates) if "linear" in weights else 0.0
+    linear = 0.0
+    if "linear" in weights:
+        linear = xp.transpose(_by_column(xp, x, weights["linear"]["kernel"] * gates))
     if "rho" not in weights:
         return _Coordinates(linear, None, None)
-    k = weights["gates"]["logits"].shape[1]
 
     def embed(stack: Part, first_kernel: Tensor) -> Tensor:
-        width = first_kernel.shape[-1]
-        gated_kernel = xp.reshape(first_kernel * gates[..., None], (-1, k * width))
-        product = xp.reshape(xp.matmul(x, gated_kernel), (-1, k, width))
-        return finish_stack(xp, stack, xp.transpose(product, (1, 0, 2)))
+        gated_kernel = first_kernel * xp.expand_dims(gates, -1)
+        n_inputs, k, width = xp.shape(gated_kernel)
+        product = _by_column(xp, x, xp.reshape(gated_kernel, (n_inputs, -1)))
+        return finish_stack(xp, stack, xp.reshape(product, (k, width, -1)))
 
     rho = embed(weights["rho"], weights["rho"]["kernel_0"])
     shared_kernel, _ = layer(xp, weights["phi"], 0)
-    phi = embed(weights["phi"], shared_kernel[:, None])
+    phi = embed(weights["phi"], xp.expand_dims(shared_kernel, 1))
     return _Coordinates(linear, rho, phi)
 
 
 def _from_gated_rows(xp: Namespace, weights: Tensors, gated: Tensor) -> _Coordinates:
     """From concepts × rows × inputs, as in the paper, whose network has no linear path."""
-    k = weights["gates"]["logits"].shape[1]
     own_kernels = xp.transpose(weights["rho"]["kernel_0"], (1, 0, 2))
+    k, _, own_width = xp.shape(own_kernels)
     shared_kernel, _ = layer(xp, weights["phi"], 0)
     # One product reads the gated rows, the largest tensor by far, for both networks.
     kernels = xp.concatenate([own_kernels, xp.repeat(shared_kernel[None], k, axis=0)], axis=-1)
-    products = xp.matmul(gated, kernels)
-    products = xp.reshape(products, (k, -1, products.shape[-1]))  # broadcasting hides a k of 1
-    own_width = own_kernels.shape[-1]
-    rho = finish_stack(xp, weights["rho"], products[..., :own_width])
-    phi = finish_stack(xp, weights["phi"], products[..., own_width:])
+    products = xp.transpose(xp.matmul(gated, kernels), (0, 2, 1))
+    rho = finish_stack(xp, weights["rho"], products[:, :own_width])
+    phi = finish_stack(xp, weights["phi"], products[:, own_width:])
     return _Coordinates(0.0, rho, phi)
 
 
@@ -170,14 +175,14 @@ def _thresholded_cosine(xp: Namespace, weights: Tensors, coordinates: _Coordinat
     own = []
     shared = []
     if "linear" in weights:
-        own.append(xp.transpose(linear)[..., None])
+        own.append(xp.transpose(linear)[:, None])
         shared.append(xp.ones_like(own[0]))
     if rho is not None:
         own.append(rho)
         shared.append(phi)
-    own_direction = unit(xp, xp.concatenate(own, axis=-1))
-    shared_direction = unit(xp, xp.concatenate(shared, axis=-1))
-    cosines = xp.transpose(xp.sum(own_direction * shared_direction, axis=-1))
+    own_direction = unit(xp, xp.concatenate(own, axis=1))
+    shared_direction = unit(xp, xp.concatenate(shared, axis=1))
+    cosines = xp.transpose(xp.sum(own_direction * shared_direction, axis=1))
     scores = xp.where(cosines > weights["cosine"]["threshold"], xp.minimum(cosines, 1.0), 0.0)
     # Supervision acts on the cosine itself, since no gradient passes the threshold.
     return Encoding(_COSINE_SLOPE * (cosines - _COSINE_MIDDLE), scores, rho, phi)

@@ -1,6 +1,6 @@
 """Run a network with NumPy, on any number of rows. ``strata`` are codes, for a network that has strata."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -40,6 +40,22 @@ def outputs(weights: Weights, scores: np.ndarray, strata: np.ndarray | None) -> 
     return _in_blocks(lambda *block: forward.decide(NUMPY, weights, *block), weights, scores, strata)
 
 
+def outputs_with_each_muted(
+    weights: Weights, scores: np.ndarray, neutral: np.ndarray, strata: np.ndarray | None
+) -> Iterator[np.ndarray]:
+    """For each concept in turn, the outputs with that one score set to its neutral value."""
+    k = scores.shape[1]
+    if "head" in weights or strata is not None:
+        for concept in range(k):
+            yield outputs(weights, np.where(np.arange(k) == concept, neutral, scores), strata)
+        return
+    # One linear map needs no new pass for each of what may be hundreds of concepts.
+    whole = outputs(weights, scores, None)
+    changes = (neutral - scores).astype(np.float32)
+    for change, slopes in zip(changes.T, weights["shortcut"]["kernel_0"], strict=True):
+        yield whole + np.outer(change, slopes)
+
+
 def _in_blocks(
     function: Callable[[np.ndarray, np.ndarray | None], np.ndarray],
     weights: Weights,
@@ -53,4 +69,4 @@ def _in_blocks(
     for rows in blocks(len(x), size):
         one_hot = None if strata is None else forward.one_hot_strata(NUMPY, weights, strata[rows])
         results.append(function(x[rows].astype(np.float32, copy=False), one_hot))
-    return np.concatenate(results)
+    return np.ascontiguousarray(np.concatenate(results))

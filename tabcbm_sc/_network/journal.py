@@ -8,6 +8,7 @@ from tqdm import tqdm
 
 from .._core.log import WARNINGS, verbosity
 from .._core.parallel import in_task
+from .._core.turns import is_taking_turns
 
 TERMS = ("task", "coherence", "diversity", "specificity", "supervision")
 # Seconds between two updates of the bar. A log file keeps every one.
@@ -28,7 +29,7 @@ class Journal:
     """One progress bar for all stages of a fit. It shows from scanpy's default verbosity up."""
 
     def __init__(self, shown: bool = True) -> None:
-        hidden = not shown or verbosity() < WARNINGS or in_task.get()
+        hidden = not shown or verbosity() < WARNINGS or in_task.get() or is_taking_turns()
         pause = _PAUSE_ON_SCREEN if sys.stderr.isatty() else _PAUSE_IN_LOG
         self._bar = tqdm(
             total=1, desc="Finding programs", unit="step", leave=False, disable=hidden, mininterval=pause

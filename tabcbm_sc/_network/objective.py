@@ -2,11 +2,11 @@
 
 A batch has ``x``, and with a label either ``values`` or ``codes`` with ``row_weights``. Its other entries
 switch things on: ``strata``; ``offsets`` of the outputs; ``known`` and ``known_weights``; ``links`` and
-``plain_values``; and the loop's noise, which is ``gate_noise``, ``dropout`` and ``jitter``.
+``plain_values``; ``coherence_rows``; and the loop's noise, which is ``gate_noise``, ``dropout`` and
+``jitter``. ``n_inputs`` and ``n_concepts`` leave out what padding has added.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 
 from .._core.namespace import Tensor
 from . import forward, losses
@@ -20,32 +20,28 @@ type Terms = dict[str, Tensor]
 type Objective = Callable[[Tensors, Minibatch], Terms]
 
 
-@dataclass(frozen=True)
-class ConceptObjective:
+def concept_objective(weights: Tensors, batch: Minibatch) -> Terms:
     """The losses of the whole network."""
-
-    coherence_rows: int
-
-    def __call__(self, weights: Tensors, batch: Minibatch) -> Terms:
-        x = forward.transform(ops, weights, batch["x"])
-        if "dropout" in batch:
-            x = x * batch["dropout"]
-        strata = forward.one_hot_strata(ops, weights, batch.get("strata"))
-        encoding = forward.encode(ops, weights, x, strata, batch["gate_noise"], batch.get("jitter", 0.0))
-        terms = {"specificity": losses.specificity(weights["gates"]["logits"])}
-        if has_label_predictor(weights):
-            terms["task"] = label_loss(forward.decide(ops, weights, encoding.scores, strata), batch)
-        if encoding.rho is not None:
-            rho = forward.unit(ops, encoding.rho)
-            phi = forward.unit(ops, encoding.phi)
-            terms["coherence"] = losses.coherence(rho, phi, self.coherence_rows)
-            terms["diversity"] = losses.diversity(rho)
-        if "known" in batch:
-            terms["supervision"] = losses.supervision(encoding.logits, batch["known"], batch["known_weights"])
-        if "links" in batch:
-            moved = weights["columns"]["values"] - batch["plain_values"]
-            terms["roughness"] = losses.roughness(moved, batch["links"])
-        return terms
+    x = forward.transform(ops, weights, batch["x"])
+    if "dropout" in batch:
+        x = x * batch["dropout"]
+    strata = forward.one_hot_strata(ops, weights, batch.get("strata"))
+    encoding = forward.encode(ops, weights, x, strata, batch["gate_noise"], batch.get("jitter", 0.0))
+    k = batch["n_concepts"]
+    terms = {"specificity": losses.specificity(weights["gates"]["logits"], batch["n_inputs"] * k)}
+    if has_label_predictor(weights):
+        terms["task"] = label_loss(forward.decide(ops, weights, encoding.scores, strata), batch)
+    if "coherence_rows" in batch:
+        rho = forward.unit(ops, encoding.rho)
+        phi = forward.unit(ops, encoding.phi)
+        terms["coherence"] = losses.coherence(rho, phi, batch["coherence_rows"], k)
+        terms["diversity"] = losses.diversity(rho, k)
+    if "known" in batch:
+        terms["supervision"] = losses.supervision(encoding.logits, batch["known"], batch["known_weights"])
+    if "links" in batch:
+        moved = weights["columns"]["values"] - batch["plain_values"]
+        terms["roughness"] = losses.roughness(moved, batch["links"])
+    return terms
 
 
 def label_loss(outputs: Tensor, batch: Minibatch) -> Tensor:
@@ -53,5 +49,5 @@ def label_loss(outputs: Tensor, batch: Minibatch) -> Tensor:
         outputs = outputs + batch["offsets"]
     if "values" in batch:
         return losses.squared_error(outputs, batch["values"][:, None])
-    targets = ops.one_hot(batch["codes"], outputs.shape[1]) * batch["row_weights"][:, None]
+    targets = ops.one_hot(batch["codes"], ops.shape(outputs)[1]) * batch["row_weights"][:, None]
     return losses.task(outputs, targets)

@@ -1,57 +1,39 @@
-"""Hold all weights in two tensors, so that an optimiser step is a handful of operations.
+"""Hold all weights in one vector, so that an optimiser step is a handful of operations."""
 
-One has a row for each input. Its height is free, so steps compiled once serve any number of inputs.
-"""
-
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import accumulate
+from collections.abc import Mapping
+from math import prod
 from typing import NamedTuple
 
-import numpy as np
-
 from .._core.namespace import Namespace, Tensor
-from .weights import Weights, each_weight
+from .forward import Tensors
 
 
 class _Piece(NamedTuple):
     part: str
     key: str
-    shape: tuple[int, ...]  # without the axis of inputs
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
+    shape: tuple[Tensor, ...]
+    span: slice
 
 
-@dataclass(frozen=True)
 class Packing:
-    by_input: tuple[_Piece, ...]
-    others: tuple[_Piece, ...]
+    """Where each array lies. Sizes may be tensors, so that one trace serves networks of any size."""
 
-    @classmethod
-    def of(cls, weights: Weights) -> "Packing":
-        by_input = []
-        others = []
-        for weight in each_weight(weights):
-            if weight.is_by_input:
-                by_input.append(_Piece(weight.part, weight.key, weight.array.shape[1:]))
-            else:
-                others.append(_Piece(weight.part, weight.key, weight.array.shape))
-        return cls(tuple(sorted(by_input)), tuple(sorted(others)))
+    def __init__(self, xp: Namespace, weights: Tensors) -> None:
+        self._xp = xp
+        self._pieces = []
+        start = 0
+        for part in sorted(weights):
+            for key in sorted(weights[part]):
+                first, *others = shape = xp.shape(weights[part][key])
+                stop = start + prod(others, start=first)
+                self._pieces.append(_Piece(part, key, shape, slice(start, stop)))
+                start = stop
 
-    def pack(self, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
-        columns = [weights[piece.part][piece.key].reshape(-1, piece.size) for piece in self.by_input]
-        rest = [weights[piece.part][piece.key].ravel() for piece in self.others]
-        return np.concatenate(columns, axis=1, dtype=np.float32), np.concatenate(rest, dtype=np.float32)
+    def pack(self, weights: Mapping[str, Mapping[str, Tensor]]) -> Tensor:
+        return self._xp.concatenate([self._xp.ravel(weights[one.part][one.key]) for one in self._pieces])
 
-    def unpack(self, xp: Namespace, packed: Sequence[Tensor]) -> Weights:
-        weights: Weights = {}
-        for tensor, pieces, leading in ((packed[0], self.by_input, (-1,)), (packed[1], self.others, ())):
-            *cuts, size = accumulate(piece.size for piece in pieces)
-            tensor = xp.reshape(tensor, (*leading, size))  # tells a traced tensor its width
-            flat_arrays = xp.split(tensor, cuts, axis=len(leading)) if cuts else [tensor]
-            for piece, flat in zip(pieces, flat_arrays, strict=True):
-                weights.setdefault(piece.part, {})[piece.key] = xp.reshape(flat, (*leading, *piece.shape))
+    def unpack(self, packed: Tensor) -> dict[str, dict[str, Tensor]]:
+        weights: dict[str, dict[str, Tensor]] = {}
+        for piece in self._pieces:
+            weights.setdefault(piece.part, {})[piece.key] = self._xp.reshape(packed[piece.span], piece.shape)
         return weights

@@ -6,6 +6,7 @@ All noise is drawn with NumPy, so a seed means the same on every backend and no 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from .._core.adam import Adam
 from .._core.rows import blocks
 from . import inference
 from .copula import copula_noise
-from .objective import Objective
+from .objective import Objective, concept_objective
 from .weights import Arrays, Weights, gate_logits, is_hard
 
 # A number or an array for each "part" or "part/key" of the weights.
@@ -23,13 +24,12 @@ ADAM = Adam(beta_1=0.9, beta_2=0.999, floor=1e-14)  # Keras's defaults
 # Pools of gate noise, as draws and the rows that they are mixed from. A draw for each row needs more.
 _SHARED_POOL = (128, 512)
 _POOL_BY_ROW = (4096, 8192)
-_DROPOUT_POOL = 512
 
 
 @dataclass(frozen=True, kw_only=True)
 class Stage:
     name: str
-    objective: Objective
+    objective: Objective = concept_objective
     loss_weights: Mapping[str, float]  # of each term of the objective
     learning_rates: np.ndarray  # one for each step
     batch_size: int
@@ -51,28 +51,34 @@ class Stage:
         return len(self.learning_rates)
 
 
-def noise_pools(stage: Stage, weights: Weights, x: np.ndarray, rng: np.random.Generator) -> Arrays:
-    """Noise does not depend on the weights, so steps take rows of it from a pool."""
+class Plan(NamedTuple):
+    """The steps between two checks."""
+
+    by_step: Arrays  # rows, draws of noise and Adam's step size
+    shared: Arrays  # rows take their places in a batch by chance, so one pattern of dropout serves all steps
+
+    @property
+    def n_steps(self) -> int:
+        return len(self.by_step["rows"])
+
+
+def gate_noise(stage: Stage, weights: Weights, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draws × inputs. Noise does not depend on the weights, so steps take it from this pool."""
     n_rows, n_inputs = x.shape
-    pools = {"gate_noise": np.zeros((1, n_inputs), np.float32)}
-    if not is_hard(weights):
-        n_draws, n_mixed = _POOL_BY_ROW if stage.gates_by_row else _SHARED_POOL
-        mixed = rng.choice(n_rows, min(n_mixed, n_rows), replace=False)
-        pools["gate_noise"] = copula_noise(inference.transform(weights, x[mixed]), n_draws, rng)
-    if stage.dropout:
-        kept = rng.random((_DROPOUT_POOL, n_inputs), np.float32) >= stage.dropout
-        pools["dropout"] = kept.astype(np.float32) / (1 - stage.dropout)
-    return pools
+    n_draws, n_mixed = _POOL_BY_ROW if stage.gates_by_row else _SHARED_POOL
+    if is_hard(weights):
+        return np.zeros((n_draws, n_inputs), np.float32)
+    mixed = rng.choice(n_rows, min(n_mixed, n_rows), replace=False)
+    return copula_noise(inference.transform(weights, x[mixed]), n_draws, rng)
 
 
 def plans(
-    stage: Stage, weights: Weights, n_rows: int, pools: Arrays, rng: np.random.Generator
-) -> Iterator[Arrays]:
-    """For the steps between two checks, what differs between them: rows, draws and Adam's step size."""
-    k = gate_logits(weights).shape[1]
+    stage: Stage, weights: Weights, n_rows: int, n_draws: int, rng: np.random.Generator
+) -> Iterator[Plan]:
+    n_inputs, k = gate_logits(weights).shape
     size = stage.batch_size
     step_sizes = ADAM.step_sizes(stage.learning_rates).astype(np.float32)
-    draws_a_step = {"gate_noise": (k, size) if stage.gates_by_row else (k,), "dropout": (size,)}
+    draws_a_step = (k, size) if stage.gates_by_row else (k,)
     queue = np.empty(0, np.int32)
     for steps in blocks(stage.n_steps, stage.check_every):
         n_steps = len(step_sizes[steps])
@@ -80,10 +86,16 @@ def plans(
         if len(queue) < n_needed:
             epochs = [rng.permutation(n_rows) for _ in range(ceil(n_needed / n_rows))]
             queue = np.concatenate([queue, *epochs], dtype=np.int32)
-        plan = {"step_size": step_sizes[steps], "rows": queue[:n_needed].reshape(n_steps, size)}
+        by_step = {
+            "step_size": step_sizes[steps],
+            "rows": queue[:n_needed].reshape(n_steps, size),
+            "draws": rng.integers(n_draws, size=(n_steps, *draws_a_step), dtype=np.int32),
+        }
         queue = queue[n_needed:]
-        for name, pool in pools.items():
-            plan[name] = rng.integers(len(pool), size=(n_steps, *draws_a_step[name]), dtype=np.int32)
         if stage.jitter:
-            plan["jitter"] = np.float32(stage.jitter) * rng.standard_normal((n_steps, size, k), np.float32)
-        yield plan
+            by_step["jitter"] = np.float32(stage.jitter) * rng.standard_normal((n_steps, size, k), np.float32)
+        shared = {}
+        if stage.dropout:
+            kept = rng.random((size, n_inputs), np.float32) >= stage.dropout
+            shared["dropout"] = kept * np.float32(1 / (1 - stage.dropout))
+        yield Plan(by_step, shared)

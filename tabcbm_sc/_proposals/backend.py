@@ -5,8 +5,9 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .._network.backend import claim, device, muted_stderr
+from .._network.backend import claim, device, load_keras, muted_stderr
 
+load_keras()  # sets how much TensorFlow prints
 with muted_stderr(), warnings.catch_warnings():
     warnings.simplefilter("ignore", DeprecationWarning)  # its version check uses distutils
     import tensorflow as tf

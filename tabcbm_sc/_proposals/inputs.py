@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 from scipy.special import expit
 
-from .._core.codes import compact, indicator
+from .._core.codes import compact
 from .._core.design import Design
 from .._core.features import Features
 from .._core.rows import ranks_from_top
@@ -153,8 +152,8 @@ def _screen(features: Features, may_read: np.ndarray, codes: np.ndarray, known: 
     if len(varying) <= _MOST_SCREENED:
         return varying
     contrasts = np.nan_to_num(known - np.nanmean(known, axis=0))
-    pickers = sparse.vstack([indicator(compact(codes)), sparse.csr_array(contrasts.T)], format="csr")
-    effects = np.abs(features.sums(pickers))[:, varying]
+    means, sizes = features.means(compact(codes))
+    effects = np.abs(np.vstack([means * sizes[:, None], features.sums(contrasts.T)]))[:, varying]
     first_turn = ranks_from_top(effects.T).min(axis=1)
     picked = first_turn.argsort(kind="stable")[:_MOST_SCREENED]
     return np.sort(varying[picked])

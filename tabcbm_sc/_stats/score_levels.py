@@ -8,8 +8,10 @@ from .correlation import correlations
 _OFF, _ON = range(2)
 # The levels of Espinosa Zarlenga et al. (2023).
 _PUBLISHED_PERCENTILES = (5, 95)
-# A median barely moves with more rows.
+# A median barely moves with more rows. Many pairs of concepts and programs share a number of values.
 _MOST_ROWS = 5000
+_LEAST_ROWS = 200
+_VALUES_OF_ALL_PAIRS = 5_000_000
 # A state is rare below this share of the rows.
 _RARE_SHARE = 0.05
 # Fewer rows could lead some score by chance.
@@ -45,9 +47,10 @@ def pair_levels(scores: np.ndarray, states: np.ndarray, r: np.ndarray, *, is_pub
         low_high = _percentiles(scores)[..., None]
         return np.where(r >= 0, low_high, low_high[::-1])
     levels = np.zeros((2, *r.shape), np.float32)
+    most = int(np.clip(_VALUES_OF_ALL_PAIRS // r.size, _LEAST_ROWS, _MOST_ROWS))
     for program, state in enumerate(states.T):
         for side in (_OFF, _ON):
-            levels[side, :, program] = _median(scores, state == side)
+            levels[side, :, program] = _median(scores, state == side, most)
     return levels
 
 
@@ -83,6 +86,7 @@ def _percentiles(scores: np.ndarray) -> np.ndarray:
     return np.percentile(scores, _PUBLISHED_PERCENTILES, axis=0).astype(np.float32)
 
 
-def _median(scores: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    rows = scattered(np.flatnonzero(chosen), _MOST_ROWS)
-    return np.median(scores[rows], axis=0)
+def _median(scores: np.ndarray, chosen: np.ndarray, most: int = _MOST_ROWS) -> np.ndarray:
+    rows = scattered(np.flatnonzero(chosen), most)
+    ordered = np.sort(np.ascontiguousarray(scores[rows].T))  # vectorised, unlike the selection in np.median
+    return (ordered[..., (len(rows) - 1) // 2] + ordered[..., len(rows) // 2]) / 2

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -87,9 +88,9 @@ def _marked(model: Model, is_free: np.ndarray) -> list[str]:
     n_classes = len(model.profiles) // len(model.score_means)
     scores = model.scores(model.profiles[known], None if model.strata is None else known // n_classes)
     is_marking = model.members.any(axis=0) & (np.ptp(scores, axis=0) > _LEAST_FREE_RANGE * is_free)
+    parts = [pd.factorize(levels) for _, levels in groups.iloc[known].items()]
     return [
-        _described(groups.iloc[known], column) if marks else ""
-        for column, marks in zip(scores.T, is_marking, strict=True)
+        _described(parts, column) if marks else "" for column, marks in zip(scores.T, is_marking, strict=True)
     ]
 
 
@@ -110,20 +111,24 @@ def _with_key(key: str, level: str) -> str:
     return f"{key} {level}" if re.fullmatch(r"[\d.\-]+|True|False|yes|no", level, re.IGNORECASE) else level
 
 
-def _described(groups: pd.DataFrame, scores: np.ndarray) -> str:
-    """The levels that have the concept on, the highest first, of each part that it takes to tell so."""
-    is_on = scores > (scores.min() + scores.max()) / 2
-    on = groups[is_on].iloc[np.argsort(-scores[is_on], kind="stable")]
-    matches = pd.DataFrame({part: groups[part].isin(on[part]) for part in groups})
-    is_described = matches.all(axis=1)
+def _described(parts: list[tuple[np.ndarray, pd.Index]], scores: np.ndarray) -> str:
+    """The levels that have the concept on, the highest first, of each part that it takes to tell so.
+
+    A part has a code for each group, and the names of those.
+    """
+    n_on = np.count_nonzero(scores > (scores.min() + scores.max()) / 2)
+    on = np.argsort(-scores, kind="stable")[:n_on]
+    matches = np.array([np.isin(codes, codes[on]) for codes, _ in parts])
+    is_described = matches.all(axis=0)
     # Conditions and strata come last, and are the first to go if the other parts mark the same groups.
-    for part in groups.columns[::-1]:
-        if matches.drop(columns=part).all(axis=1).equals(is_described):
-            matches = matches.drop(columns=part)
-    parts = []
-    for part in matches:
-        levels = on[part].dropna().unique().tolist()
-        if 0 < len(levels) <= _MOST_LEVELS_ON * groups[part].nunique():
+    is_needed = np.ones(len(parts), bool)
+    for part in reversed(range(len(parts))):
+        is_needed[part] = False
+        is_needed[part] = (matches[is_needed].all(axis=0) != is_described).any()
+    described = []
+    for codes, names in compress(parts, is_needed):
+        levels = [names[code] for code in pd.unique(codes[on]) if code >= 0]
+        if 0 < len(levels) <= _MOST_LEVELS_ON * len(names):
             n_others = len(levels) - _NAMED_LEVELS
-            parts.append(", ".join(levels[:_NAMED_LEVELS]) + (f" +{n_others}" if n_others > 0 else ""))
-    return SEPARATOR.join(parts)
+            described.append(", ".join(levels[:_NAMED_LEVELS]) + (f" +{n_others}" if n_others > 0 else ""))
+    return SEPARATOR.join(described)

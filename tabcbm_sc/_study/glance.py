@@ -15,6 +15,9 @@ from .variables import main_codes
 
 # Enough for a marker of a type in 1% of the cells, and for a hundred samples to differ.
 _CELLS = 3000
+# An atlas on disk gives a few neighbouring cells as fast as one.
+_ROWS_FOR_A_LONGER_RUN = 50_000
+_LONGEST_RUN = 6
 _GENES = 3000  # those seen most often
 _STEADY_GENES = 300  # of those, the ones in which samples' own levels are well measured
 # A kind of cell has several genes that are severalfold higher than elsewhere. Donors have few, such as XIST.
@@ -35,7 +38,9 @@ class Glance:
         self._matrix = source.matrix
         self._molecules = Molecules.of(source.matrix, source.kind)
         self._are_counts = self._molecules is not None
-        self._rows = scattered(rows, _CELLS)
+        run = int(np.clip(len(rows) // _ROWS_FOR_A_LONGER_RUN, 1, _LONGEST_RUN))
+        firsts = scattered(np.arange(len(rows) - run + 1), _CELLS // run)
+        self._rows = rows[np.unique(firsts[:, None] + np.arange(run))]
 
     @cached_property
     def _cells(self) -> list[Cells]:
@@ -56,16 +61,21 @@ class Glance:
         rates = sums.y / sizes
         dispersion = sums.dispersion(slice(None), are_counts=True) + _TINY
         marked = []
+        totals = sums.y.sum(axis=0)
         for code in np.unique(class_of_unit):
             own = class_of_unit == code
             if own.all():
                 return False
             # A small level often has no count of a gene, so half the others' mean bounds their median.
-            pooled = sums.y[~own].sum(axis=0) / sizes[~own].sum()
-            elsewhere = np.maximum(np.median(rates[~own], axis=0), pooled / 2)
-            is_high = np.quantile(rates[own], 0.25, axis=0) > _MARKER_FOLD * elsewhere
             total = sums.y[own].sum(axis=0)
-            is_sure = total - elsewhere * sizes[own].sum() > _MARKER_Z * np.sqrt(dispersion * total)
+            least = (totals - total).clip(0) / sizes[~own].sum() / 2
+            margin = _MARKER_Z * np.sqrt(dispersion * total)
+            size = sizes[own].sum()
+            # Few genes pass even against that bound, and only those need the quantiles.
+            genes = np.flatnonzero(total - least * size > margin)
+            elsewhere = np.maximum(np.median(rates[np.ix_(~own, genes)], axis=0), least[genes])
+            is_high = np.quantile(rates[np.ix_(own, genes)], 0.25, axis=0) > _MARKER_FOLD * elsewhere
+            is_sure = total[genes] - elsewhere * size > margin[genes]
             marked.append((is_high & is_sure).sum() >= _LEAST_MARKERS)
         return bool(sum(marked) >= max(2, _MARKED_SHARE * len(marked)))
 

@@ -1,14 +1,26 @@
 """The ``tabcbm`` command."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 from ._console import console, say
 from ._parser import parse
 
 # The status that shells give a command that Ctrl-C ended.
 _INTERRUPTED = 130
+# Imports make a million objects and hardly any garbage, which Python would search again and again.
+_OBJECTS_BETWEEN_COLLECTIONS = 2_000_000
+
+
+def run() -> NoReturn:
+    """As a process of its own."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = main()
+    gc.freeze()  # or the exit would search them once more
+    sys.exit(status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -83,9 +83,7 @@ def _centres(moments: Callable[..., _Moments], n_rows: int) -> tuple[np.ndarray,
 def _read_expression(
     reader: ExpressionReader, columns: np.ndarray, rows: np.ndarray, chunk: DenseOrSparse
 ) -> np.ndarray:
-    found = np.unique_inverse(columns)
-    values, _ = reader.normaliser(reader.matrix, rows, chunk, found.values)
-    return values.toarray()[:, found.inverse_indices]
+    return reader.normaliser(reader.matrix, rows, chunk, columns).values.toarray()
 
 
 def _table_terms(

@@ -204,7 +204,7 @@ def tabcbm(
     check_free(adata, "key_added", key)
     warn_of_idle_settings(request, [request.n_concepts])
 
-    # This loads Keras, which bad arguments should not have to wait for.
+    # This loads scikit-learn, which a prediction should not have to wait for.
     from .._fit.panel.run import fit_within_budget
 
     model, report, split, trained = fit_within_budget(request, random)

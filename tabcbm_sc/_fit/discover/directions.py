@@ -23,14 +23,16 @@ def _reproduction(features: Features, design: Design, rng: np.random.Generator) 
     in_first = _halves(design.stratum_classes, rng)
     first = np.flatnonzero(in_first)
     second = np.flatnonzero(~in_first)
-    contrasts = class_contrasts(features.take(first), design.take(first), from_median=False)
+    taught = design.take(first)
+    contrasts = class_contrasts(features.take(first), taught, from_median=False)
     if not len(second) or not len(contrasts):
         return np.zeros(1)
     # Several classes' differences from their own mean have one direction fewer.
     rank = max(len(contrasts) - 1, 1) if design.strata is None else len(contrasts)
     directions = leading_directions(contrasts.shrunk_effects, min(rank, _MOST_DIRECTIONS))
-    points = features.project(directions)
-    return _agreement(points[first], design.take(first), points[second], design.take(second))
+    means = features.take(first).means(taught.stratum_classes, taught.n_stratum_classes).means
+    first_points = (means @ directions)[taught.stratum_classes]  # only their class means matter
+    return _agreement(first_points, taught, features.take(second).project(directions), design.take(second))
 
 
 def _halves(classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:

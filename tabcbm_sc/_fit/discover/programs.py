@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from ..._core.features import Features
+from ..._core.rows import are_largest
 
 # The z-score from which a feature counts as part of a program. Noise passes in 1 of 370 features.
 SIGNIFICANT = 3.0
@@ -62,10 +63,7 @@ class Programs:
 
     def top(self, n: int) -> np.ndarray:
         """Mark each program's best features."""
-        best = np.argsort(-self.evidence, axis=0, kind="stable")[:n]
-        marked = np.zeros(self.z.shape, bool)
-        np.put_along_axis(marked, best, True, axis=0)
-        return marked & (self.evidence > 0)
+        return are_largest(self.evidence, n) & (self.evidence > 0)
 
     def leading(self, bar: float = SIGNIFICANT) -> np.ndarray:
         """Mark those of each program's best features whose evidence is above the bar."""

@@ -1,4 +1,4 @@
-"""Train what an edit has changed, and describe the result. Importing this loads Keras."""
+"""Train what an edit has changed, and describe the result."""
 
 from dataclasses import replace
 

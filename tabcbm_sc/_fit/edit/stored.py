@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ..._core.features import Features
 from ..._core.rows import scattered
 from ..._data.preprocessing import TablePreprocessing
 from ..._data.splits import DrawnRows, bounded_sample, labelled_rows
@@ -99,9 +98,7 @@ def _with_stored_batches(problem: Problem, request: Request, model: Model) -> Pr
     offsets[np.ix_(batches[batches >= 0], inputs)] = stored.offsets[batches >= 0]
     features = problem.features
     centres = features.centres + offsets - problem.batch_offsets
-    return replace(
-        problem, features=Features(features.values, centres, features.batches), batch_offsets=offsets
-    )
+    return replace(problem, features=replace(features, centres=centres), batch_offsets=offsets)
 
 
 def _check_scores(draft: Draft, problem: Problem, result: Result) -> None:

@@ -13,7 +13,7 @@ from ..discover.programs import LEAST_FEATURES, Programs
 from ..draft import Draft
 from ..expression_recipe import CHECK_EVERY, GATE_RATE, LOSS_OF_AN_OPEN_GATE, most_genes
 from ..problem import Problem
-from ..stages import Trainer, batch_size, cosine_decay, objective, soft_and_hard
+from ..stages import Trainer, batch_size, cosine_decay, soft_and_hard
 from ..start import gated_programs
 from ..target_levels import at_levels
 from .search import Found, search
@@ -137,7 +137,6 @@ def _stages(problem: Problem, draft: Draft) -> tuple[Stage, Stage]:
         specificity = LOSS_OF_AN_OPEN_GATE * len(draft.inputs)
     soft = Stage(
         name="soft masks",
-        objective=objective(problem, batch_rows),
         loss_weights={"supervision": 1.0, "specificity": specificity * problem.sparsity},
         learning_rates=soft_rates,
         batch_size=batch_rows,

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 from ..._core.rows import scattered
-from ..._network.loop import output_losses
+from ..._network.runs import output_losses
 from ..._network.weights import linear_weights
 from ..free.states import states_of
 from .separation import Separation

@@ -8,7 +8,6 @@ import numpy as np
 from ..._core.codes import centred_within, means_by
 from ..._data.expression import Scaling
 from ..._data.logs import unlogged
-from ..._data.matrix import as_csr
 from ..._data.preprocessing import ExpressionPreprocessing
 from ..._data.training import SCALE_FLOOR
 from .separation import Separation
@@ -34,7 +33,7 @@ def with_references(
     others = [np.concatenate([required, ranked[: room - n], steady[:n]]) for n in numbers]
 
     columns = np.flatnonzero(teacher.model.usable)
-    cells = as_csr(teacher.tested.cells.load(teacher.rows).values)
+    cells = teacher.tested.cells.load(teacher.rows).values
     is_listed = teacher.members.any(axis=1)
     best, least = plain, np.inf
     for panel in (plain, *others):

@@ -1,4 +1,4 @@
-"""Fits of panels of several sizes, which share one reading and one selection. Importing this loads Keras."""
+"""Fits of panels of several sizes, which share one reading and one selection."""
 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit
 
@@ -61,7 +60,7 @@ def screen(vacancy: Vacancy) -> Candidates:
     blocks = compact(vacancy.strata[rows], vacancy.batches[rows], vacancy.samples[rows])
     nuisance = vacancy.others[training]
     # Without dropouts, values show depth only in their sum, which may be the program itself.
-    if not vacancy.is_tested and sparse.issparse(features.values) and has_dropouts(features.values):
+    if not vacancy.is_tested and has_dropouts(features):
         nuisance = np.hstack([nuisance, depth_terms(features)])
 
     target = vacancy.target[training, None]

@@ -12,14 +12,13 @@ from anndata import AnnData
 
 from ..._core.args import Seed, generator, whole_number
 from ..._core.log import warn
-from ..._core.parallel import on_workers
 from ..._core.rows import blocks
 from ..._data.labels import conventional_key
 from ..._fit.idle_settings import warn_of_idle_settings
 from ..._fit.request import MAX_CONCEPTS, Request
 from .._defaults import request_with_defaults
 from .folds import assign_folds
-from .jobs import make_jobs, run_job
+from .jobs import make_jobs, run_jobs
 from .samples import sample_auc
 
 
@@ -90,7 +89,7 @@ def cross_validate(
     folds = assign_folds(request, n_folds, random)
     settings = [k or request.config.n_concepts for k in sweep]
     warn_of_idle_settings(request, settings)
-    by_job = on_workers(run_job, make_jobs(request, folds, settings, sizes, random))
+    by_job = run_jobs(make_jobs(request, folds, settings, sizes, random))
     n_made = int(folds.max()) + 1
     # A model's folds follow each other.
     by_model = [

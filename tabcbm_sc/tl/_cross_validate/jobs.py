@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..._core.parallel import dask_client, in_threads, on_workers
 from ..._fit.request import Request
 from ..._model.bound import BoundModel
 from ..._model.model import Model
@@ -15,6 +16,8 @@ from .samples import SampleMeans, sample_means
 
 if TYPE_CHECKING:
     from ..._fit.report import Report
+
+_BASELINES_AT_ONCE = 3  # each uses one core, and up to a gigabyte
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,19 @@ def make_jobs(
     return jobs + for_each_fold(request, baseline_rng, is_baseline=True)
 
 
+def run_jobs(jobs: list[Job]) -> list[list[Outcome]]:
+    from ..._fit.stages import side_by_side
+    from .linear_baseline import solving
+
+    fits = [job for job in jobs if not job.is_baseline]
+    baselines = jobs[len(fits) :]
+    if dask_client() is not None:
+        return on_workers(run_job, jobs)
+    outcomes = side_by_side(run_job, fits)
+    with solving():
+        return outcomes + in_threads(run_job, baselines, most=_BASELINES_AT_ONCE)
+
+
 def run_job(job: Job) -> list[Outcome]:
     """Fit a model, or one for each size of panel, without the labels of one fold. Test it on that fold."""
     in_fold = job.folds == job.fold
@@ -100,7 +116,7 @@ def _outcome(job: Job, tested: _Tested, seen_classes: np.ndarray) -> Outcome:
 
 
 def _tabcbm(request: Request, rows: np.ndarray, job: Job) -> list[_Tested]:
-    from ..._fit.panel.run import fit_panels  # these load Keras
+    from ..._fit.panel.run import fit_panels  # these load scikit-learn
     from ..._fit.run import fit
 
     fits = fit_panels(request, job.sizes, job.rng) if job.sizes else [fit(request, job.rng)]

@@ -1,6 +1,8 @@
 """Logistic or ridge regression on all usable features: the rival in cross-validation and in benchmarks."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from math import ceil
@@ -68,10 +70,7 @@ def linear_predictions(request: Request, rows: np.ndarray, rng: np.random.Genera
         search = _search(labels, drawn, splits).fit(values.trained, targets)
         return _Choice(search.best_score_, search.estimator.set_params(**search.best_params_), scaled, values)
 
-    # The solver alternates between NumPy's BLAS and SciPy's, whose idle threads would fight for cores.
-    with warnings.catch_warnings(), any_number_of_classes(), threadpool_limits(1):
-        # A fit that stops early is judged on held-out rows like any other.
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    with solving():
         _, model, scaled, values = max(map(searched, scalings), key=lambda choice: choice.score)
         if isinstance(model, LogisticRegression):
             model.set_params(max_iter=_FINAL_ITERATIONS)
@@ -83,6 +82,16 @@ def linear_predictions(request: Request, rows: np.ndarray, rng: np.random.Genera
     else:
         by_block = [model.predict(x).astype(float)[:, None] + origin for x in tested]
     return LinearPredictions(np.concatenate(by_block), values.n_features)
+
+
+@contextmanager
+def solving() -> Iterator[None]:
+    """These settings are the whole process's, so threads need them set once more around them all."""
+    # The solver alternates between NumPy's BLAS and SciPy's, whose idle threads would fight for cores.
+    with warnings.catch_warnings(), any_number_of_classes(), threadpool_limits(1):
+        # A fit that stops early is judged on held-out rows like any other.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        yield
 
 
 def _draw(request: Request, rng: np.random.Generator) -> DrawnRows:

@@ -9,6 +9,7 @@ from ..._core.codes import indicator
 from ..._core.dense import to_dense
 from ..._core.design import Design
 from ..._core.features import DenseOrSparse
+from ..._core.sparse_rows import scale_columns
 from ..._data.labels import Labels
 from ..._data.preprocessing import ExpressionPreprocessing
 from ..._data.training import read_training
@@ -62,9 +63,11 @@ def _varying_features(
     """As a TabCBM reads them, but unless ``scaled`` with each gene's own variance."""
     data = read_training(request.source, rows, training, _design(request.labels, rows, training))
     varying = np.flatnonzero(data.spread)
-    x = data.features.values[:, varying]
-    if isinstance(data.preprocessing, ExpressionPreprocessing) and not scaled:
-        x = x @ sparse.diags_array(data.preprocessing.scaling.scale[varying])
+    if not isinstance(data.preprocessing, ExpressionPreprocessing):
+        return data.features.stored[:, varying]
+    x = data.features.uncentred(varying)
+    if not scaled:
+        scale_columns(x, data.preprocessing.scaling.scale[varying])
     return x
 
 

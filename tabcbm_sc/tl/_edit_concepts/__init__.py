@@ -107,7 +107,7 @@ def _refitted(
     result: Result, wanted: list[Wanted], record: list[Edit], rng: np.random.Generator, *, copy: bool
 ) -> AnnData:
     request = stored_request(result)
-    # This loads Keras, which bad arguments should not have to wait for.
+    # This loads scikit-learn, which a prediction should not have to wait for.
     from ..._fit.edit.refit import refit
 
     model, report = refit(result, request, wanted, rng)
