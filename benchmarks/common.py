@@ -19,6 +19,7 @@ from tabcbm_sc._stats.correlation import correlations, match
 SEEDS = (0, 1, 2)
 T_CELLS = ("CD4+/CD45RA+/CD25- Naive T", "CD4+/CD25 T Reg")
 RESULTS = Path(__file__).parent / "results"
+RECORDED = Path(__file__).parent / "recorded"  # results that take long, which the repository keeps
 
 
 def data_file(name: str) -> Path:
@@ -44,9 +45,13 @@ def paper_filters(adata: AnnData) -> AnnData:
     return adata[:, np.asarray((adata.X > 0).sum(axis=0)).ravel() >= 50].copy()
 
 
+def held_out(n_rows: int, seed: int) -> np.ndarray:
+    """Mark the test rows of the paper's unstratified 80/20 split."""
+    return np.random.default_rng([seed, 20]).permutation(n_rows) < n_rows // 5
+
+
 def hold_out(adata: AnnData, seed: int) -> tuple[AnnData, AnnData]:
-    """The paper's unstratified 80/20 split."""
-    held = np.random.default_rng([seed, 20]).permutation(adata.n_obs) < adata.n_obs // 5
+    held = held_out(adata.n_obs, seed)
     return adata[~held].copy(), adata[held].copy()
 
 

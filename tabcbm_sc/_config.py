@@ -66,9 +66,9 @@ class Config:
     phi_hidden: tuple[int, ...] | None = None
     rho_hidden: tuple[int, ...] | None = None
     embedding_size: int | None = None
-    head_hidden: tuple[int, ...] = (32,)
-    coherence: float = 0.01
-    diversity: float = 0.01
+    head_hidden: tuple[int, ...] | None = None
+    coherence: float | None = None
+    diversity: float | None = None
     specificity: float | None = None
     supervision: float = 2.0
     steps: int | None = None
@@ -113,6 +113,14 @@ def asks_for_relu(config: Config) -> bool:
     return config.embedding_size > 0
 
 
+def regularisers(config: Config) -> dict[str, float]:
+    """The weights of the losses on ReLU coordinates. A warm start needs neither, and steps are faster so."""
+    usual = _PAPER_REGULARISER if config.recipe == "paper" else 0.0
+    given = {"coherence": config.coherence, "diversity": config.diversity}
+    return {name: usual if weight is None else weight for name, weight in given.items()}
+
+
+_PAPER_REGULARISER = 0.01  # where `Config.paper` does not give a task's own
 # The least value of each setting that is a whole number.
 _WHOLE = {
     "n_concepts": 1,

@@ -91,6 +91,30 @@ def test_a_band_of_values_gets_a_transform():
     assert not adata.uns["tabcbm"]["history"]["stage"].str.startswith("combinations").any()
 
 
+def test_many_classes_get_more_concepts_that_stay_short():
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(24, 14))
+    clusters = rng.integers(24, size=1500)
+    columns = pd.DataFrame(centres[clusters] + rng.normal(0, 0.6, (1500, 14))).add_prefix("x")
+    # Each class is three distant clusters, which no few sums can gather.
+    adata = tcb.pp.from_dataframe(columns.assign(label=[f"c{one % 8}" for one in clusters]), obs_keys="label")
+    fitted(adata)
+    lengths = adata.uns["tabcbm"]["concepts"]["n_features"]
+    assert adata.uns["tabcbm"]["metrics"]["accuracy"] > 0.93
+    assert len(lengths) > 8
+    assert lengths.max() <= 8
+
+
+def test_a_product_is_found_among_many_idle_columns():
+    x = np.random.default_rng(0).standard_normal((1500, 700), np.float32)
+    adata = AnnData(x)
+    adata.obs["label"] = pd.Categorical((x[:, 17] * x[:, 640] + x[:, 300] > 0).astype(str))
+    fitted(adata, preprocess="table")
+    listed = np.flatnonzero((adata.varm["tabcbm_masks"] >= 0.5).any(axis=1))
+    assert {17, 300, 640} <= set(listed)
+    assert adata.uns["tabcbm"]["metrics"]["accuracy"] > 0.93
+
+
 def test_a_product_gets_relu_coordinates():
     adata = table(lambda x: x["x1"] * x["x2"] > 0)
     fitted(adata)

@@ -51,7 +51,7 @@ def test_idle_settings_are_named_once_and_change_nothing(fitted):
     "name", ["phi_hidden", "rho_hidden", "head_hidden", "coherence", "diversity", "coherence_rows"]
 )
 def test_relu_coordinates_give_their_settings_an_effect(name):
-    config = replace(QUICK, embedding_size=2)
+    config = replace(QUICK, embedding_size=2, coherence=0.01)
     plain = fit(small_counts(), config=config)
     changed = fit(small_counts(), config=replace(config, **{name: IDLE_ON_EXPRESSION[name]}))
     assert not np.array_equal(plain.obsm["tabcbm_proba"], changed.obsm["tabcbm_proba"])

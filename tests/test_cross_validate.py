@@ -35,7 +35,7 @@ def adata():
 @pytest.fixture
 def jobs(monkeypatch):
     """Collect the jobs, and run only the baseline's."""
-    collected, run = [], cross_validation.jobs.run_job
+    collected, run = [], cross_validation.run_job
 
     def collect(job):
         collected.append(job)
@@ -155,7 +155,7 @@ def test_extra_concepts_are_not_fitted(adata, jobs):
 
 
 def test_a_pickled_job_gives_the_same_result(adata, monkeypatch):
-    run = cross_validation.jobs.run_job
+    run = cross_validation.run_job
 
     def twice(job):
         sent, outcomes = pickle.dumps(job), run(job)

@@ -18,6 +18,8 @@ from .table import Column
 
 # A column whose normal scores correlate with it this well is left as it is: ranks would only add noise.
 _NEARLY_NORMAL = 0.998
+# Down to this it has no long tail, and a network may prefer its own scale, on which its laws are linear.
+_WITHOUT_LONG_TAIL = 0.85
 # Rows without an effect that each state is given, so that a rare one starts near 0.
 _PRIOR_ROWS = 20
 # Keeps the states finite beside a quantity that says nothing of the label.
@@ -33,6 +35,7 @@ _BLOCK_VALUES = 2**16
 class SlotValues(NamedTuple):
     plain: np.ndarray  # columns × slots: normal scores, and for categories their effect on the label
     standard: np.ndarray  # the same, but with quantities only standardised
+    mild: np.ndarray  # for each column one of the two: normal scores only if it has a long tail
     discrete: np.ndarray  # the columns that have few different values
 
 
@@ -41,6 +44,7 @@ class _ColumnValues(NamedTuple):
 
     plain: np.ndarray
     standard: np.ndarray
+    has_long_tail: bool
 
 
 class _Standardised(NamedTuple):
@@ -53,15 +57,18 @@ def slot_values(columns: list[Column], places: np.ndarray, targets: np.ndarray) 
     shape = (len(columns), max(column.n_slots for column in columns))
     plain = np.zeros(shape, np.float32)
     standard = np.zeros(shape, np.float32)
+    has_long_tail = np.zeros(len(columns), bool)
     centred_targets = targets - targets.mean(axis=0)
     places_by_column = np.ascontiguousarray(places.T)
     for position, column in enumerate(columns):
         values = _column_values(column, places_by_column[position], centred_targets)
         plain[position, : column.n_slots] = values.plain
         standard[position, : column.n_slots] = values.standard
+        has_long_tail[position] = values.has_long_tail
     n_distinct = np.array([len(pd.unique(column)) for column in places_by_column])
     discrete = n_distinct <= MOST_EXACT_KNOTS
-    return SlotValues(plain, standard, discrete)
+    mild = np.where(has_long_tail[:, None], plain, standard)
+    return SlotValues(plain, standard, mild, discrete)
 
 
 def placed_values(values: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -81,8 +88,10 @@ def _column_values(column: Column, places: np.ndarray, targets: np.ndarray) -> _
     has_quantity = n_knots > 1
     plain = np.zeros(column.n_slots)
     standard = np.zeros(column.n_slots)
+    has_long_tail = False
     if has_quantity:
         knots = _knot_values(column.knots, places[places < n_knots])
+        has_long_tail = knots.has_long_tail
         plain[:n_knots] = knots.plain
         standard[:n_knots] = knots.standard
 
@@ -90,7 +99,7 @@ def _column_values(column: Column, places: np.ndarray, targets: np.ndarray) -> _
     slot_sizes = np.bincount(slots, minlength=column.n_slots)
     state_sizes = slot_sizes[n_knots:]
     if not state_sizes.any():
-        return _ColumnValues(plain, standard)
+        return _ColumnValues(plain, standard, has_long_tail)
     effects = _effects(slots, slot_sizes, targets)[n_knots:]
     if has_quantity:
         # The states still stand for 0, so only the rows with a quantity add to this.
@@ -102,7 +111,7 @@ def _column_values(column: Column, places: np.ndarray, targets: np.ndarray) -> _
         values[n_knots:] = states
         values[:] = _standardised(values, places).by_slot
         values[n_knots:] *= state_sizes > 0
-    return _ColumnValues(plain, standard)
+    return _ColumnValues(plain, standard, has_long_tail)
 
 
 def _knot_values(knots: np.ndarray, places: np.ndarray) -> _ColumnValues:
@@ -112,7 +121,7 @@ def _knot_values(knots: np.ndarray, places: np.ndarray) -> _ColumnValues:
     normal = _standardised(_normal_scores(len(knots), ordered), ordered)
     correlation = (raw.by_row * normal.by_row).mean()
     plain = raw if correlation > _NEARLY_NORMAL else normal
-    return _ColumnValues(plain.by_slot, raw.by_slot)
+    return _ColumnValues(plain.by_slot, raw.by_slot, has_long_tail=correlation < _WITHOUT_LONG_TAIL)
 
 
 def _normal_scores(n_knots: int, ordered: np.ndarray) -> np.ndarray:

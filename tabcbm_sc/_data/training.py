@@ -53,6 +53,7 @@ class PlacedTable(NamedTuple):
 
     places: np.ndarray  # rows × columns
     plain: np.ndarray  # columns × slots: the values that turn the places into the features
+    mild: np.ndarray  # other such values, which leave more columns on their own scale
     n_knots: np.ndarray  # of each column; its other slots are categories
     discrete: np.ndarray  # the columns that have a slot for every value
 
@@ -170,5 +171,5 @@ def _read_table(
         Features.plain(placed_values(plain, places)),
         preprocessing,
         spread=plain.any(axis=1).astype(float),
-        table=PlacedTable(places, plain, n_knots, slots.discrete),
+        table=PlacedTable(places, plain, slots.mild, n_knots, slots.discrete),
     )

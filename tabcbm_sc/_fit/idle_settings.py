@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from .._config import Config, asks_for_relu
+from .._config import Config, asks_for_relu, regularisers
 from .._core.log import warn
 from .._paper_settings import TASKS
 from .request import Request
@@ -76,7 +76,7 @@ def _conditions(request: Request, concept_counts: set[int | None]) -> list[_Cond
             may_have_relu or has_trials,
             "its label predictor is linear unless `embedding_size` is at least 1",
         ),
-        _Condition(("coherence_rows",), config.coherence > 0, "`coherence` is 0"),
+        _Condition(("coherence_rows",), regularisers(config)["coherence"] > 0, "`coherence` is 0"),
         _Condition(("diversity",), concept_counts != {1}, "it has one concept"),
         _Condition(("specificity",), config.hard_fraction < 1, "with `hard_fraction=1` no mask is trained"),
         _Condition(("supervision",), request.known is not None, "it has no `known_concepts`"),

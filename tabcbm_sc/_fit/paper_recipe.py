@@ -21,7 +21,7 @@ from .discover.directions import count_directions
 from .draft import Draft
 from .problem import Problem
 from .stages import Trainer, batch_size, loss_weights
-from .start import with_scoring
+from .start import HEAD_WIDTH, with_scoring
 
 # Where `Config` leaves them open, the settings of the paper's synthetic tasks.
 _EMBEDDING_SIZE = 16
@@ -83,7 +83,7 @@ def _pretrain_phi(trainer: Trainer, k: int) -> Draft:
     weights = {
         "gates": {"logits": np.full((len(inputs), k), HARD, np.float32)},
         "phi": random_stack((len(inputs), *(config.phi_hidden or _PHI_HIDDEN), size), trainer.rng),
-        "head": random_stack((size, *config.head_hidden, design.n_outputs), trainer.rng),
+        "head": random_stack((size, *(config.head_hidden or (HEAD_WIDTH,)), design.n_outputs), trainer.rng),
     }
     stage = _stage(problem, "pre-training φ", config.pretraining_epochs)
     stage = replace(stage, objective=_LatentObjective(config.batch_norm), rate_factors={"gates": 0})

@@ -18,6 +18,7 @@ _DUPLICATE = 0.9
 _CORRELATED_ROWS = 3000  # give such an r to ±0.01
 # A concept must lower the loss of the whole training set by more than fitting noise does.
 _IDLE_NATS = 10
+_IDLE_SHARE = 0.02  # of the loss: what all the dropped ones together may cost besides
 _MUTED_ROWS = 20_000  # each concept costs a pass over these
 
 
@@ -45,20 +46,28 @@ def first_of_their_kind(alike: np.ndarray, has_list: np.ndarray, n_asked: int) -
 
 
 def without_idle(draft: Draft, problem: Problem) -> Draft:
-    """Drop each free concept whose mean score would serve as well."""
+    """Drop each free concept whose mean score would serve as well, also once the idler ones are gone."""
     rows = problem.some_training(_MUTED_ROWS)
     scores = draft.scores_of(problem, rows)
     means = scores.mean(axis=0)
     labels = problem.labels_of(rows, draft.k)
 
-    strata = labels.get("strata")
-    loss = output_losses(inference.outputs(draft.weights, scores, strata), labels).mean()
-    muted = inference.outputs_with_each_muted(draft.weights, scores, means, strata)
-    muted_losses = np.array([output_losses(outputs, labels).mean() for outputs in muted])
-    nats = (muted_losses - loss) * len(problem.training)
-    # The best concept stays in any case.
-    kept = (nats >= min(_IDLE_NATS, nats.max())) | (np.arange(draft.k) < problem.n_asked)
-    return _only(draft, np.flatnonzero(kept), means)
+    def nats(is_muted: np.ndarray) -> float:
+        outputs = inference.outputs(draft.weights, np.where(is_muted, means, scores), labels.get("strata"))
+        return float(output_losses(outputs, labels).mean()) * len(problem.training)
+
+    each = np.eye(draft.k, dtype=bool)
+    is_dropped = np.zeros(draft.k, bool)
+    whole = current = nats(is_dropped)
+    costs = np.array([nats(one) for one in each]) - whole
+    for concept in np.argsort(costs)[:-1]:  # the best stays in any case
+        if concept < problem.n_asked or costs[concept] >= _IDLE_NATS:
+            continue
+        without_it = nats(is_dropped | each[concept])
+        if without_it < min(current, (1 + _IDLE_SHARE) * whole) + _IDLE_NATS:
+            is_dropped[concept] = True
+            current = without_it
+    return _only(draft, np.flatnonzero(~is_dropped), means)
 
 
 def emptied(draft: Draft, problem: Problem) -> Draft:

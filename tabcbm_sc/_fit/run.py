@@ -10,7 +10,7 @@ import numpy as np
 from .._model.model import Model
 from .._network.backend import device, warn_if_card_unused
 from .._network.journal import Journal, Record
-from . import expression_recipe, paper_recipe, table_recipe
+from . import expression_recipe, paper_recipe
 from .build import build_model
 from .classes import with_all_classes
 from .consensus import Resample, join, resampled
@@ -25,6 +25,7 @@ from .pruning import emptied
 from .report import Report, report
 from .request import Request
 from .stages import Trainer, side_by_side, validation_losses
+from .tables import recipe as table_recipe
 
 
 class Fit(NamedTuple):

@@ -5,17 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._config import Config
+from .._config import Config, regularisers
 from .._core.parallel import dask_client, on_workers
 from .._core.rows import blocks
 from .._core.turns import in_turns
+from .._network import inference
 from .._network.backend import is_card
 from .._network.journal import Journal
 from .._network.loop import train
 from .._network.runs import row_losses
 from .._network.schema import HARD, LABEL_PREDICTOR
 from .._network.stage import Stage
-from .._network.weights import Arrays, gate_logits
+from .._network.weights import Arrays, gate_logits, without
 from .draft import Draft
 from .problem import Problem
 
@@ -38,11 +39,17 @@ class Trainer:
         is_shut = (gate_logits(draft.weights) <= -HARD).all()
         if not stage.n_steps or is_shut:
             return draft
-        training = draft.rows_of(self.problem, self.problem.training)
-        held = draft.rows_of(self.problem, self.problem.validation)
+        weights = draft.weights
+        training, held = (
+            draft.rows_of(self.problem, rows) for rows in (self.problem.training, self.problem.validation)
+        )
+        if stage.rate_factors.get("columns") == 0:  # then they are looked up once, and not in every step
+            for rows in (training, held):
+                rows["x"] = inference.transform(weights, rows["x"])
+            weights = without(weights, "columns")
         stage = replace(stage, constants=self._constants(draft, stage))
-        weights, records = train(draft.weights, training, held, stage, self.rng, self.journal)
-        return replace(draft, weights=weights, records=draft.records + records)
+        weights, records = train(weights, training, held, stage, self.rng, self.journal)
+        return replace(draft, weights=draft.weights | weights, records=draft.records + records)
 
     def _constants(self, draft: Draft, stage: Stage) -> Arrays:
         """By default, half of a class's share of the batch counts towards a concept's coherence."""
@@ -81,8 +88,8 @@ def loss_weights(problem: Problem, draft: Draft, *, specificity: float) -> dict[
     if config.specificity is not None:
         specificity = config.specificity
     weights = {"task": 1.0, "specificity": specificity * problem.sparsity}
-    if "rho" in draft.weights:
-        weights |= {"coherence": config.coherence, "diversity": config.diversity}
+    if "rho" in draft.weights and any(regularisers(config).values()):
+        weights |= regularisers(config)
     if problem.design.known is not None:
         weights["supervision"] = config.supervision
     return weights

@@ -32,6 +32,8 @@ _CLASS_RIDGE = 0.05
 _VALUE_RIDGE = 0.002
 # Scores are far from Gaussian, so the discriminant's log-odds would be too sure by about this factor.
 _OVERCONFIDENCE = 2
+HEAD_WIDTH = 32
+_SCORE_DEVIATION = 0.17  # of the sigmoid of a logit that has just been started
 _HEAD_GAIN = 0.05  # so that a new ReLU path hardly disturbs the trained linear one
 _TINY = 1e-6
 
@@ -139,10 +141,16 @@ def with_relu_coordinates(
     return replace(draft, weights={**draft.weights, "rho": rho, "phi": phi})
 
 
-def with_relu_head(draft: Draft, problem: Problem, rng: np.random.Generator) -> Draft:
+def with_relu_head(
+    draft: Draft, problem: Problem, rng: np.random.Generator, width: int = HEAD_WIDTH
+) -> Draft:
     """Add the label predictor's ReLU path, which starts near zero."""
-    sizes = (draft.k, *problem.config.head_hidden, problem.design.n_outputs)
-    return draft.with_arrays("head", **random_stack(sizes, rng, last_gain=_HEAD_GAIN))
+    sizes = (draft.k, *(problem.config.head_hidden or (width,)), problem.design.n_outputs)
+    head = random_stack(sizes, rng, last_gain=_HEAD_GAIN)
+    # As if the scores were standardised.
+    head["kernel_0"] /= _SCORE_DEVIATION
+    head["bias_0"] -= head["kernel_0"].sum(axis=0) / 2
+    return draft.with_arrays("head", **head)
 
 
 def _candidates(programs: Programs, problem: Problem, most: int) -> np.ndarray:

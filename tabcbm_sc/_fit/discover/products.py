@@ -7,11 +7,15 @@ from scipy.stats import chi2
 
 from ..._core.codes import centred_within, compact, means_by
 from ..._core.design import Design
-from ..._core.rows import scattered
+from ..._core.rows import blocks, scattered
 
-# The search costs rows × columns², and each pair found is one more column to factorise.
+# The search costs rows × columns², so a wide table is searched in fewer rows.
+_MOST_PRODUCTS = 5 * 10**10
+_LEAST_ROWS = 1000
 _MOST_ROWS = 20_000
-_MOST_COLUMNS = 400
+_MOST_COLUMNS = 10_000
+_BLOCK_COLUMNS = 512  # bounds the statistics in memory
+# Each pair found is one more column to factorise.
 _MOST_PAIRS = 200
 # These keep one outlier in a small class from passing for a difference.
 _PRIOR_ROWS = 30
@@ -30,13 +34,8 @@ def telling_products(x: np.ndarray, design: Design) -> Products:
     residuals = centred_within(x, compact(design.stratum_classes))
     codes = compact(design.codes)
     columns = _searched_columns(x, codes)
-    some_codes = compact(scattered(codes, _MOST_ROWS))
-    statistic = _covariance_statistic(scattered(residuals, _MOST_ROWS)[:, columns], some_codes)
-
-    best = np.argsort(-statistic, axis=None)[:_MOST_PAIRS]
-    bar = chi2.isf(_ALPHA / statistic.size, df=max(some_codes.max(), 1))
-    best = best[statistic.flat[best] > bar]
-    pairs = columns[np.column_stack(np.unravel_index(best, statistic.shape))]
+    n_rows = int(np.clip(_MOST_PRODUCTS // len(columns) ** 2, _LEAST_ROWS, _MOST_ROWS))
+    pairs = columns[_best_pairs(scattered(residuals, n_rows)[:, columns], compact(scattered(codes, n_rows)))]
     values = residuals[:, pairs[:, 0]] * residuals[:, pairs[:, 1]]
     return Products(pairs, (values - values.mean(axis=0)) / (values.std(axis=0) + _TINY))
 
@@ -52,12 +51,34 @@ def _searched_columns(x: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return np.sort(np.argsort(-statistic)[:_MOST_COLUMNS])
 
 
-def _covariance_statistic(residuals: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """The upper triangle of Σ n (class covariance − pooled)² / var(product), which is χ² by chance."""
-    pooled = residuals.T @ residuals / len(residuals)
-    variance = (residuals**2).T @ residuals**2 / len(residuals) - pooled**2
+def _best_pairs(residuals: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Those that pass, best first."""
+    n_columns = residuals.shape[1]
+    bar = chi2.isf(_ALPHA / n_columns**2, df=max(codes.max(), 1))
+    squares = residuals**2
+    pairs = []
+    statistics = []
+    for block in blocks(n_columns, _BLOCK_COLUMNS):
+        statistic = _covariance_statistic(residuals, squares, codes, block)
+        passing = np.argwhere(statistic > bar)
+        pairs.append(passing + block.start)
+        statistics.append(statistic[tuple(passing.T)])
+    return np.concatenate(pairs)[np.argsort(-np.concatenate(statistics))[:_MOST_PAIRS]]
+
+
+def _covariance_statistic(
+    residuals: np.ndarray, squares: np.ndarray, codes: np.ndarray, block: slice
+) -> np.ndarray:
+    """Σ n (class covariance − pooled)² / var(product), which is χ² by chance.
+
+    It is of a block of columns with each column from there on.
+    """
+    later = slice(block.start, None)
+    pooled = residuals[:, block].T @ residuals[:, later] / len(residuals)
+    variance = squares[:, block].T @ squares[:, later] / len(residuals) - pooled**2
     statistic = np.zeros_like(pooled)
     for code in range(codes.max() + 1):
-        own = residuals[codes == code]
-        statistic += (own.T @ own - len(own) * pooled) ** 2 / (len(own) + _PRIOR_ROWS)
+        own = residuals[codes == code, later]
+        sums = own[:, : len(pooled)].T @ own
+        statistic += (sums - len(own) * pooled) ** 2 / (len(own) + _PRIOR_ROWS)
     return np.triu(statistic / (variance + _LEAST_VARIANCE))

@@ -42,6 +42,8 @@ def table_programs(features: Features, design: Design, k: int | None, rng: np.ra
     evidence = np.abs(column_z)
     for columns in products.pairs.T:
         np.maximum.at(evidence, columns, np.abs(product_z))
+    # The best of many idle columns reaches √(2 log n) by chance, which must not pass for significant.
+    evidence /= max(np.sqrt(2 * np.log(n_columns)) / SIGNIFICANT, 1)
     return _in_blocks(_without_echoes(Programs(column_z, evidence)), x, k)
 
 

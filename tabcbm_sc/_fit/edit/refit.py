@@ -9,7 +9,7 @@ from ..._network.backend import device
 from ..._network.journal import Journal
 from ..._network.weights import movable
 from ..._store.read import Result
-from .. import expression_recipe, table_recipe
+from .. import expression_recipe
 from ..build import build_model
 from ..classes import with_all_classes, with_trained_classes
 from ..draft import Draft
@@ -19,6 +19,7 @@ from ..problem import Problem
 from ..report import Report, report
 from ..request import Request
 from ..stages import Trainer
+from ..tables import recipe as table_recipe
 from .carried import carried_qvals, carried_report
 from .lists import with_lists
 from .plan import Wanted
