@@ -30,6 +30,7 @@ _LEAST_STEPS_A_CHECK = 25
 # and a large one keeps gaining, but for long only with ReLU units.
 _USUAL_ROWS = 10_000
 _LEAST_MULTIPLE = 0.05
+_LEAST_MULTIPLE_WITH_DROPOUT = 0.3
 _MOST_MULTIPLE = 1
 _MOST_RELU_MULTIPLE = 100
 
@@ -60,7 +61,8 @@ class Trial:
 def run_trial(trainer: Trainer, draft: Draft, trial: Trial) -> Draft:
     problem = trainer.problem
     most = _MOST_RELU_MULTIPLE if trial.relu or trial.head_rate else _MOST_MULTIPLE
-    multiple = np.clip(len(problem.training) / _USUAL_ROWS, _LEAST_MULTIPLE, most)
+    least = _LEAST_MULTIPLE_WITH_DROPOUT if trial.dropout else _LEAST_MULTIPLE
+    multiple = np.clip(len(problem.training) / _USUAL_ROWS, least, most)
     n_steps = problem.config.steps or round(trial.steps * multiple**0.5)
     soft_rates, hard_rates = soft_and_hard(problem.config, n_steps)
     draft = trainer.run(draft, stage_of(problem, draft, trial, soft_rates))
