@@ -19,7 +19,7 @@ class Config:
     n_concepts
         The number of concepts that a fit with ``n_concepts="auto"`` takes in place of an estimate.
     n_candidates
-        The default recipe only: how many features each concept may choose from, taken by their evidence
+        The default recipe only: the most features that a concept may choose from, taken by their evidence
         in the class means. The genes of its gene set come on top.
     phi_hidden, rho_hidden
         Hidden widths of the shared network φ and of each concept's ρ, where they have ReLU coordinates.
@@ -30,15 +30,16 @@ class Config:
         16 by default.
     head_hidden
         Hidden widths of the label predictor's ReLU path. In the default recipe, expression has that path
-        only together with ReLU coordinates, and a table tries it last.
+        only together with ReLU coordinates, and a table tries it last. By default 32, and up to 256 where
+        a table gets more concepts.
     coherence, diversity, specificity, supervision
-        Weights of those losses, beside 1 for the task loss. The first two act on ReLU coordinates only.
-        ``sparsity`` multiplies ``specificity``.
+        Weights of those losses, beside 1 for the task loss. The first two act on ReLU coordinates only,
+        and by default are 0, or 0.01 in the paper's recipe. ``sparsity`` multiplies ``specificity``.
     steps
         The default recipe only: gradient steps with soft and hard masks together. A table trains up to
-        four networks, each for so many steps.
+        six networks, each for so many steps.
     batch_size, learning_rate
-        Rows a step, by default 256 to 1,024 and four times that on a GPU; and Adam's starting rate.
+        Rows a step, by default 256 or 1,024 and four times that on a GPU; and Adam's starting rate.
     hard_fraction
         The share of steps, at the end, during which masks are fixed at 0 or 1. With 0, the masks of a
         single run stay soft, so features outside a concept's list enter its score a little.
