@@ -17,7 +17,7 @@ from ..pruning import without_idle
 from ..stages import Trainer, cosine_decay, validation_losses
 from ..start import GATE_REACH, complete, warm_start, with_relu_coordinates, with_relu_head
 from .growth import grown
-from .trials import Trial, gain_z, is_nearly_perfect, may_transform, run_trial, stage_of
+from .trials import BETTER_Z, Trial, gain_z, is_nearly_perfect, may_transform, run_trial, stage_of
 
 _RETRAINING_STEPS = 400  # at half the learning rate, since the weights are near their end
 
@@ -30,8 +30,6 @@ _ROWS_FOR_WIDE = 200_000
 
 # So many of the strongest columns get another chance in each trial.
 _SPARE_INPUTS = 32
-# A trial replaces a simpler network if its validation loss is lower by so many standard errors.
-_BETTER_Z = 0.5
 
 _SUMS = Trial("sums", 800, gain_rate=3)
 _TRANSFORMS = Trial("transforms", 800, gain_rate=2, column_rate=2)
@@ -50,21 +48,21 @@ def train(trainer: Trainer) -> Draft:
 
     best = run_trial(trainer, start, _SUMS)
     best_losses = validation_losses(best, problem)
-    loss_of_sums = best_losses.mean()
+    sums = best
     for trial in _trials(problem):
         is_required = trial.relu and bool(problem.config.embedding_size) and "rho" not in best.weights
         if is_nearly_perfect(best_losses, problem) and not is_required:
             continue
         tried = run_trial(trainer, _prepared(trainer, trial, start, best), trial)
         losses = validation_losses(tried, problem)
-        if is_required or gain_z(losses, best_losses) > _BETTER_Z:
+        if is_required or gain_z(losses, best_losses) > BETTER_Z:
             best = tried
             best_losses = losses
         if not trial.relu:
-            loss_of_sums = best_losses.mean()
+            sums = best
     if _may_grow(problem):
         evidence = np.linalg.norm(programs.evidence, axis=1)
-        best = grown(trainer, best, evidence, loss_of_sums)
+        best = grown(trainer, sums, best, evidence)
     return without_idle(best, problem) if problem.n_concepts is None else best
 
 

@@ -34,6 +34,8 @@ _LEAST_MULTIPLE_WITH_DROPOUT = 0.3
 _MOST_MULTIPLE = 1
 _MOST_RELU_MULTIPLE = 100
 
+# A trial replaces a simpler network if it is better on the validation rows by so many standard errors.
+BETTER_Z = 0.5
 # Below these, flexibility has nothing left to gain. Each is a share of the loss of guessing.
 _NEARLY_PERFECT_CLASSES = 0.025
 _NEARLY_PERFECT_VALUES = 0.0125
