@@ -52,7 +52,7 @@ DEVELOPED_ON: dict[str, Callable[[], pd.DataFrame]] = {
     "Spam": partial(_from_r, "kernlab", "spam", "type"),
     "Churn": partial(_from_r, "modeldata", "mlc_churn", "churn"),
 }
-# These were chosen before that work, and first fitted after it.
+# These were chosen before that work, and no default was tuned on them.
 KEPT_APART: dict[str, Callable[[], pd.DataFrame]] = {
     "Shuttle": partial(_from_r, "mlbench", "Shuttle", "Class"),
     "Soybean": partial(_from_r, "mlbench", "Soybean", "Class"),
