@@ -50,7 +50,7 @@ def command() -> list[Row]:
         fit = [
             sys.executable,
             "-m",
-            "tabcbm_sc",
+            "tabcbm_sc.cli",
             "fit",
             data_file("kang2018_ifnb.h5ad"),
             "--label",
@@ -108,7 +108,9 @@ def classes() -> list[Row]:
     warm_up()
     times = []
     for n_obs, n_types, n_activities in ((10_000, 125, 3), (3000, 25, 2)):
-        adata = tcb.datasets.synth_scrna(n_obs=n_obs, n_vars=2000, n_types=n_types, n_activities=n_activities)
+        adata = tcb.datasets.synth_scrna(
+            n_obs=n_obs, n_vars=2000, n_types=n_types, n_activities=n_activities, identity_gene_fraction=0.01
+        )
         adata = ad.AnnData(adata.X, adata.obs[["label"]], adata.var[[]])
         times.append(seconds(tcb.tl.tabcbm, adata, "label"))
     return [row("1,000 classes in 10,000 cells", times[0], "100 in 3,000", times[1])]
