@@ -83,6 +83,8 @@ def published_fit(name: str, seed: int) -> dict[str, Any]:
         adata = read_h5ad(data_file("zheng2017_sorted_pbmc.h5ad"))
         adata = paper_filters(adata[adata.obs["cell_type"].isin(T_CELLS)])
         adata.obs["label"] = adata.obs["cell_type"]
+    elif name == "synth_scrna":
+        adata = paper_filters(tcb.datasets.synth_scrna(rng=seed))
     else:
         adata = getattr(tcb.datasets, name)(rng=seed)
     train, test = hold_out(adata, seed)

@@ -1,6 +1,6 @@
 """Rebuild Tables 1, 2 and 5 and Figures 2 and 3 of the TabCBM paper.
 
-Each job's result is cached in benchmarks/results/paper, so an interrupted run resumes.
+Each job's result is kept in benchmarks/recorded/paper.jsonl, so a clone can rebuild the page at once.
 """
 
 import argparse
@@ -9,7 +9,7 @@ from fnmatch import fnmatch
 from importlib import import_module
 from itertools import groupby
 
-from .jobs import Job, every_job
+from .jobs import Job, every_job, recorded
 from .page import write_page
 from .tasks import Split
 
@@ -25,9 +25,7 @@ def main() -> None:
         default=["*"],
         help="jobs to run, as METHOD-TASK-N_SUPERVISED-SEED with wildcards: 'tabcbm-scrna-*' (default: all)",
     )
-    mode = parser.add_mutually_exclusive_group()
-    mode.add_argument("--fresh", action="store_true", help="run these jobs again, even if cached")
-    mode.add_argument("--cached", action="store_true", help="run nothing, and report what is cached")
+    parser.add_argument("--fresh", action="store_true", help="run these jobs again, even if recorded")
     parser.add_argument("--docs", action="store_true", help="also update docs/paper.md and its figures")
     args = parser.parse_args()
 
@@ -35,8 +33,8 @@ def main() -> None:
         if not any(fnmatch(job.name, pattern) for job in every_job()):
             parser.error(f"no job matches {pattern!r}. Jobs are named like {every_job()[0].name!r}.")
     chosen = [job for job in every_job() if any(fnmatch(job.name, one) for one in args.patterns)]
-    if not args.cached:
-        run([job for job in chosen if args.fresh or not job.path.exists()])
+    done = {} if args.fresh else recorded()
+    run([job for job in chosen if job not in done])
     write_page(docs=args.docs)
 
 

@@ -1,17 +1,16 @@
-"""What there is to run, and the cache of what has been run."""
+"""What there is to run, and the record of what has been run."""
 
 import json
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from tabcbm_sc._core.files import replacing
 
-from ..common import RESULTS, SEEDS
+from ..common import RECORDED, SEEDS
 from .tasks import TASKS
 
-FOLDER = RESULTS / "paper"
+_RECORD = RECORDED / "paper.jsonl"  # a line for each job
 METHODS = {
     "tabcbm": "TabCBM",
     "mlp": "MLP",
@@ -53,14 +52,16 @@ class Job(NamedTuple):
     def name(self) -> str:
         return "-".join(map(str, self))
 
-    @property
-    def path(self) -> Path:
-        return FOLDER / f"{self.name}.json"
-
     def save(self, result: Result) -> None:
-        FOLDER.mkdir(parents=True, exist_ok=True)
-        with replacing(self.path) as draft:
-            draft.write_text(json.dumps(self._asdict() | result))
+        results = recorded() | {self: self._asdict() | result}
+        lines = [json.dumps(results[job]) + "\n" for job in every_job() if job in results]
+        with replacing(_RECORD) as draft:
+            draft.write_text("".join(lines))
+
+
+def recorded() -> dict[Job, Result]:
+    results = map(json.loads, _RECORD.read_text().splitlines())
+    return {Job(*(result[field] for field in Job._fields)): result for result in results}
 
 
 def every_job() -> list[Job]:
@@ -87,10 +88,9 @@ def _supervision_levels(method: str, task: str) -> tuple[int, ...]:
 
 
 def load() -> pd.DataFrame:
-    """One row for each cached job. Accuracies and metrics are percentages."""
-    paths = [job.path for job in every_job() if job.path.exists()]
+    """One row for each recorded job. Accuracies and metrics are percentages."""
     columns = [*Job._fields, *MEASURES, "curves", "n_rows", "n_features", "cpu_seconds"]
-    return pd.DataFrame([json.loads(path.read_text()) for path in paths], columns=columns)
+    return pd.DataFrame(list(recorded().values()), columns=columns)
 
 
 def select(runs: pd.DataFrame, method: str, task: str, n_supervised: int = 0) -> pd.DataFrame:

@@ -7,8 +7,9 @@ import pandas as pd
 
 from tabcbm_sc._core.files import replacing
 
+from ..common import RESULTS
 from . import figures, tables
-from .jobs import FOLDER, load
+from .jobs import load
 
 PAGE = Path(__file__).parents[2] / "docs" / "paper.md"
 _TABLES = {
@@ -27,13 +28,11 @@ _FIGURES = {"paper_figure2.png": figures.supervision, "paper_figure3.png": figur
 
 def write_page(*, docs: bool) -> None:
     runs = load()
-    if runs.empty:
-        raise SystemExit(f"There are no results in {FOLDER}. Run some jobs first.")
     texts = {title: _markdown(build(runs)) for title, build in _TABLES.items()}
     for title, text in texts.items():
         print(f"\n{title}\n\n{text}")
 
-    folder = PAGE.parent / "figures" if docs else FOLDER
+    folder = PAGE.parent / "figures" if docs else RESULTS
     folder.mkdir(exist_ok=True)
     for name, draw in _FIGURES.items():
         with replacing(folder / name) as draft:

@@ -1,4 +1,4 @@
-"""The tables, as text cells, from the cached runs. A job that has not run shows as a dash."""
+"""The tables, as text cells, from the recorded runs. A job that has not run shows as a dash."""
 
 import operator
 
