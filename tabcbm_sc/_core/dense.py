@@ -8,15 +8,24 @@ from scipy import sparse
 
 from .parallel import dask_client
 
-ALIGNMENT = 64  # bytes; TensorFlow copies an array that does not start at a multiple of this
+_ALIGNMENT = 64  # bytes; TensorFlow copies an array that does not start at a multiple of this
 
 
 def aligned_empty(shape: tuple[int, int]) -> np.ndarray:
     """In single precision."""
     n_bytes = shape[0] * shape[1] * np.dtype(np.float32).itemsize
-    room = np.empty(n_bytes + ALIGNMENT, np.uint8)
-    start = -room.ctypes.data % ALIGNMENT
+    room = np.empty(n_bytes + _ALIGNMENT, np.uint8)
+    start = -room.ctypes.data % _ALIGNMENT
     return room[start : start + n_bytes].view(np.float32).reshape(shape)
+
+
+def aligned(values: np.ndarray) -> np.ndarray:
+    """A matrix in single precision that TensorFlow can read in place."""
+    if values.flags.carray and not values.ctypes.data % _ALIGNMENT:
+        return values
+    copy = aligned_empty(values.shape)
+    copy[:] = values
+    return copy
 
 
 def computed(value: Any) -> Any:

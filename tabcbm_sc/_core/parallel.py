@@ -4,9 +4,10 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -22,8 +23,10 @@ if TYPE_CHECKING:
 _MOST_THREADS = 8
 # The thread through which a Dask client talks to its scheduler.
 _CLIENT_THREAD = "IO loop"
-# Whether this code runs as a task on a Dask worker.
+# Whether this code runs as a task: on a Dask worker, or through `as_tasks`.
 in_task = ContextVar("in_task", default=False)
+# Set once nobody waits for this task's result.
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
 def dask_client() -> "Client | None":
@@ -38,17 +41,54 @@ def dask_client() -> "Client | None":
         return None
 
 
-def in_threads[Output](
-    function: Callable[..., Output], *sequences: Sequence[object], most: int = _MOST_THREADS
-) -> list[Output]:
-    """Map on threads, or here if there is one item or this is a worker's task."""
-    avoid_inherited_openmp()
-    if in_task.get() or len(sequences[0]) < 2:
+def in_threads[Output](function: Callable[..., Output], *sequences: Sequence[object]) -> list[Output]:
+    """Map short calls on threads, or here if there is one item or this is a task."""
+    if _stays_here(sequences):
         return list(map(function, *sequences))
-    n_threads = min(_n_cores(), most)
-    # BLAS's own threads would spin on the cores that these need.
-    with _blas().limit(limits=1), ThreadPoolExecutor(n_threads) as pool:
+    with _pool(_MOST_THREADS) as pool:
         return list(pool.map(function, *sequences))
+
+
+def as_tasks[Output](
+    function: Callable[..., Output], *sequences: Sequence[object], most: int
+) -> list[Output]:
+    """Map long calls on threads. After an error or an interrupt, they end at ``stop_if_abandoned``."""
+    if _stays_here(sequences):
+        return list(map(function, *sequences))
+    abandoned = threading.Event()
+
+    def run(*arguments: object) -> Output:
+        _abandoned.set(abandoned)
+        stop_if_abandoned()
+        return _task(function, *arguments)
+
+    # The filters are the whole process's, and threads that change them restore them in any order.
+    with warnings.catch_warnings(), _pool(most) as pool:
+        try:
+            tasks = [pool.submit(copy_context().run, run, *one) for one in zip(*sequences, strict=True)]
+            for task in as_completed(tasks):
+                task.result()  # raises its error
+        finally:
+            abandoned.set()
+    return [task.result() for task in tasks]
+
+
+def stop_if_abandoned() -> None:
+    abandoned = _abandoned.get()
+    if abandoned is not None and abandoned.is_set():
+        raise CancelledError
+
+
+def _stays_here(sequences: tuple[Sequence[object], ...]) -> bool:
+    avoid_inherited_openmp()
+    return in_task.get() or len(sequences[0]) < 2
+
+
+@contextmanager
+def _pool(most: int) -> Iterator[ThreadPoolExecutor]:
+    # BLAS's own threads would spin on the cores that these need.
+    with _blas().limit(limits=1), ThreadPoolExecutor(min(_n_cores(), most)) as pool:
+        yield pool
 
 
 def _n_cores() -> int:

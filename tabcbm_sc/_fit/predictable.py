@@ -23,9 +23,15 @@ def is_predictable(draft: Draft, problem: Problem) -> bool:
     if problem.evidence.found:
         return True
     held = problem.design.take(problem.validation)
-    outputs = inference.outputs(draft.weights, draft.scores_of(problem, problem.validation), held.strata)
-    predictions = outputs if held.is_regression else softmax(outputs, axis=1)
-    return validation_z(predictions, held) > _VALIDATED
+    return validation_z(validation_predictions(draft, problem), held) > _VALIDATED
+
+
+def validation_predictions(draft: Draft, problem: Problem, offsets: np.ndarray | float = 0) -> np.ndarray:
+    """Probabilities of the classes, or one column of values. ``offsets`` are added to the outputs."""
+    held = problem.design.take(problem.validation)
+    scores = draft.scores_of(problem, problem.validation)
+    outputs = inference.outputs(draft.weights, scores, held.strata) + offsets
+    return outputs if held.is_regression else softmax(outputs, axis=1)
 
 
 def validation_z(predictions: np.ndarray, design: Design) -> float:

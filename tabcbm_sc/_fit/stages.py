@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._config import Config, regularisers
-from .._core.parallel import dask_client, on_workers
+from .._core.parallel import as_tasks, dask_client, on_workers
 from .._core.rows import blocks
 from .._core.turns import in_turns
 from .._network import inference
@@ -24,7 +24,7 @@ from .problem import Problem
 LINEAR_PATH = [f"{part}/{key}" for part, keys in LABEL_PREDICTOR.items() if part != "head" for key in keys]
 # A GPU takes no longer over several times the rows.
 _GPU_BATCH_FACTOR = 4
-_MOST_AT_ONCE = 5  # fits on a card, each of which holds its training rows in memory
+_MOST_AT_ONCE = 5  # fits, each of which holds its training rows in memory
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,15 @@ class Trainer:
 
 
 def side_by_side[Output](function: Callable[..., Output], *sequences: Sequence[object]) -> list[Output]:
-    """Map independent fits: on a Dask client's workers, or so that a card trains several as one batch."""
-    if dask_client() is not None or not is_card():
-        return on_workers(function, *sequences)
+    """Map independent fits, on a Dask client's workers if there is one."""
+    spread = on_this_machine if dask_client() is None else on_workers
+    return spread(function, *sequences)
+
+
+def on_this_machine[Output](function: Callable[..., Output], *sequences: Sequence[object]) -> list[Output]:
+    """Map independent fits: each on a core, or so that a card trains several as one batch."""
+    if not is_card():
+        return as_tasks(function, *sequences, most=_MOST_AT_ONCE)
     groups = blocks(len(sequences[0]), _MOST_AT_ONCE)
     return [one for group in groups for one in in_turns(function, *(some[group] for some in sequences))]
 

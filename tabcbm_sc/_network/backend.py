@@ -14,7 +14,7 @@ from types import ModuleType
 
 import numpy as np
 
-from .._core.dense import ALIGNMENT
+from .._core.dense import aligned
 from .._core.forks import avoid_inherited_openmp, has_native_thread, is_fork
 from .._core.log import warn
 from .._core.namespace import Namespace, Tensor
@@ -50,6 +50,8 @@ def load_keras() -> ModuleType:
     """This takes seconds, so nothing imports Keras before it is needed."""
     if "tensorflow" not in sys.modules:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # Otherwise all sessions share the threads that the first one asked for.
+    os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "true")
     with muted_stderr():
         import keras
     return keras
@@ -162,12 +164,14 @@ def _as_tensor(values: np.ndarray | float) -> Tensor:
     array = np.asarray(values)
     if array.dtype.kind == "f":
         array = array.astype(np.float32, copy=False)
-    is_shareable = array.ndim == 2 and array.flags.carray and not array.ctypes.data % ALIGNMENT
-    if is_shareable and _name() == "tensorflow" and not is_card():
-        import tensorflow as tf
+    if not _is_cpu_graph():
+        return ops.convert_to_tensor(array)
+    return aligned(array) if array.ndim == 2 and array.dtype == np.float32 else array
 
-        return tf.experimental.dlpack.from_dlpack(array.__dlpack__())  # spares a copy of the training rows
-    return ops.convert_to_tensor(array)
+
+def _is_cpu_graph() -> bool:
+    """On a CPU, XLA takes longer to compile than it saves."""
+    return _name() == "tensorflow" and not is_card()
 
 
 def with_gradient[Nested, Extra](
@@ -187,28 +191,32 @@ def with_gradient[Nested, Extra](
 
 
 def compiled[Nested](function: Callable[..., Nested], *, any_size: bool) -> Callable[..., Nested]:
-    """Compile a function of nested tensors. With ``any_size``, TensorFlow traces it once for all sizes."""
-    if _name() == "jax":
-        import jax
+    """Compile a function of nested tensors. With ``any_size``, TensorFlow traces it once for all sizes.
 
-        return jax.jit(function)
+    A call may say whether its work ``is_small``, by which a CPU chooses its threads.
+    """
+    if _is_cpu_graph():
+        from .cpu_graph import CpuGraph
+
+        return CpuGraph(function)
+    program = sys.modules["jax"].jit(function) if _name() == "jax" else _through_xla(function, any_size)
+    return lambda *arguments, is_small=False: program(*arguments)
+
+
+def _through_xla[Nested](function: Callable[..., Nested], any_size: bool) -> Callable[..., Nested]:
     import tensorflow as tf
 
-    on_cpu = not is_card()
     traced: list[Callable[..., Nested]] = []
 
     def run(*arguments: object) -> Nested:
-        # On a CPU, XLA takes longer to compile than it saves. Running one operation at a time
-        # costs less for small ones, and adds gradients up in a fixed order.
-        with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR" if on_cpu else ""):
-            if not traced:
-                signature = tf.nest.map_structure(
-                    lambda x: tf.TensorSpec([None] * x.ndim if any_size else x.shape, x.dtype), arguments
-                )
-                graph = tf.function(function, signature, autograph=False, jit_compile=not on_cpu)
-                # Called as it is, it would take new graphs for retracing, and print a warning.
-                traced.append(graph.get_concrete_function())
-            return traced[0](*arguments)
+        if not traced:
+            signature = tf.nest.map_structure(
+                lambda x: tf.TensorSpec([None] * x.ndim if any_size else x.shape, x.dtype), arguments
+            )
+            graph = tf.function(function, signature, autograph=False, jit_compile=True)
+            # Called as it is, it would take new graphs for retracing, and print a warning.
+            traced.append(graph.get_concrete_function())
+        return traced[0](*arguments)
 
     return run
 
@@ -230,6 +238,9 @@ def _tensorflow_card() -> str | None:
             tf.config.experimental.set_memory_growth(card, True)
     tf.constant(0)  # starts the runtime while stderr is muted
     if not cards:
+        from .cpu_graph import CpuGraph
+
+        CpuGraph(tf.identity)(np.zeros(1), is_small=True)  # the first session prints too
         return None
     return tf.config.experimental.get_device_details(cards[0]).get("device_name", "unnamed")
 

@@ -32,7 +32,7 @@ class Journal:
         hidden = not shown or verbosity() < WARNINGS or in_task.get() or is_taking_turns()
         pause = _PAUSE_ON_SCREEN if sys.stderr.isatty() else _PAUSE_IN_LOG
         self._bar = tqdm(
-            total=1, desc="Finding programs", unit="step", leave=False, disable=hidden, mininterval=pause
+            total=0, desc="Finding programs", unit="step", leave=False, disable=hidden, mininterval=pause
         )
 
     def __reduce__(self) -> tuple[type, tuple[bool]]:
@@ -46,7 +46,7 @@ class Journal:
 
     def begin(self, stage: str, steps: int) -> None:
         self._bar.set_description(f"Training ({stage})", refresh=False)
-        self._bar.total = self._bar.n + steps
+        self._bar.total += steps  # another stage may be running beside this one
 
     def advance(self, steps: int) -> None:
         self._bar.update(steps)

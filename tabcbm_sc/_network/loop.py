@@ -22,6 +22,8 @@ from .weights import Arrays, Weights
 
 # More than the kinds of networks and objectives in all recipes, so that a later fit traces nothing.
 _MOST_TRACED = 32
+# Weights × rows of a batch. Up to this, a second core made a step no faster.
+_SMALL_STEP = 500_000_000
 
 # The weights, and the sum of each loss term over the steps so far.
 type _State = tuple[Variable, Terms]
@@ -49,9 +51,10 @@ def _train_alone(run: Run) -> None:
     fixed = on_device(Fixed(run.rows, run.gate_noise, stage.constants, stage.loss_weights, pull))
     start = on_device(run.weights)
     variable = on_device(Variable.at_rest(packing.pack(run.weights)))
+    is_small = variable.value.shape[0] * stage.batch_size < _SMALL_STEP
     while (plan := run.next_plan()) is not None:
         arguments = (variable, on_device(plan), fixed, start)
-        variable, sums = _compiled_steps(stage.objective, _outline(arguments))(*arguments)
+        variable, sums = _compiled_steps(stage.objective, _outline(arguments))(*arguments, is_small=is_small)
         current = packing.unpack(np.array(variable.value))
         run.check(current, {name: float(total) for name, total in sums.items()}, plan.n_steps)
 

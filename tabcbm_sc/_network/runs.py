@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import log_softmax
 
+from .._core.parallel import stop_if_abandoned
 from . import inference
 from .journal import Journal, Record
 from .schema import has_label_predictor
@@ -31,6 +32,7 @@ class Run:
         self.journal.begin(self.stage.name, self.stage.n_steps)
 
     def next_plan(self) -> Plan | None:
+        stop_if_abandoned()
         patience = self.stage.patience
         has_stalled = patience is not None and len(self.records) - self.n_kept >= patience
         return None if has_stalled else next(self._plans, None)

@@ -1,5 +1,6 @@
 """Find the programs of a table, also those that leave the class means alone."""
 
+import threading
 import warnings
 from math import ceil
 
@@ -24,6 +25,8 @@ _CORRELATED_ROWS = 20_000  # give an r to ±0.01
 _MOST_BLOCKS = 8  # with "auto": few enough to read at a glance
 # What is left of a column's evidence in the other blocks of its program: a candidate, but with a shut gate.
 _EVIDENCE_ELSEWHERE = 0.5
+# Fits run side by side, and the filters of warnings are the whole process's.
+_FILTERING = threading.Lock()
 
 
 def table_programs(features: Features, design: Design, k: int | None, rng: np.random.Generator) -> Programs:
@@ -58,7 +61,7 @@ def _sparsest_factors(contrasts: Contrasts, k: int, rng: np.random.Generator) ->
     effects = contrasts.shrunk_effects
     directions = leading_directions(effects, k)
     ica = FastICA(fun="cube", random_state=int(rng.integers(2**31)))
-    with warnings.catch_warnings(action="ignore"):  # this is only a start, so it need not converge
+    with _FILTERING, warnings.catch_warnings(action="ignore"):  # only a start, so it need not converge
         ica.fit(effects @ directions)
     by_ica = sparsified(contrasts, directions @ ica.mixing_)
     return min(by_varimax, by_ica, key=lambda z: (np.abs(z) > CLEAR).sum())

@@ -1,68 +1,44 @@
-"""Ever more flexible networks, of which validation rows pick one.
+"""The default recipe for tables: a few concepts, or with "auto" many short ones if they predict better."""
 
-Until the last trials the label predictor is linear. Otherwise it would learn the concepts' work, and a
-score could mean "on" in a middle band.
-"""
+from dataclasses import replace
+from functools import partial
+from operator import call
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._data.training import PlacedTable
-from ..._network.schema import HARD
+from ..._data.splits import VALIDATION, split_rows
 from ..._network.stage import Stage
-from ..._network.weights import gate_logits
-from ..discover.tables import table_programs
 from ..draft import Draft
 from ..problem import Problem
 from ..pruning import without_idle
-from ..stages import Trainer, cosine_decay, validation_losses
-from ..start import GATE_REACH, complete, warm_start, with_relu_coordinates, with_relu_head
-from .growth import grown
-from .trials import BETTER_Z, Trial, gain_z, is_nearly_perfect, may_transform, run_trial, stage_of
+from ..stages import Trainer, cosine_decay, on_this_machine, validation_losses
+from . import few, growth
+from .trials import BETTER_Z, Trial, gain_z, is_nearly_perfect, stage_of
 
-_RETRAINING_STEPS = 400  # at half the learning rate, since the weights are near their end
+_CONSENSUS = Trial("consensus", 400, head_rate=1)
+# Many concepts are much to read, so they must also take this share off the error of a few.
+_WORTH_READING = 0.05
+# Fewer validation rows than this often pick the wrong network, unless they are this sure.
+_ENOUGH_ROWS = 300
+_SURE_Z = 2.5
+_HELD_FOR_A_SECOND_OPINION = 1 / 3
 
-# The ReLU coordinates: how many, how far from zero they start, and their hidden width, for few and many rows.
-_EMBEDDING_SIZE = 8
-_RELU_GAIN = 0.1
-_NARROW = 16
-_WIDE = 48
-_ROWS_FOR_WIDE = 200_000
 
-# So many of the strongest columns get another chance in each trial.
-_SPARE_INPUTS = 32
-
-_SUMS = Trial("sums", 800, gain_rate=3)
-_TRANSFORMS = Trial("transforms", 800, gain_rate=2, column_rate=2)
-_INTERACTIONS = Trial("interactions", 1400, column_rate=0.3, relu=True)
-_COMBINATIONS = Trial("combinations", 1000, column_rate=0.3, relu=True, head_rate=1)
-_CONSENSUS = Trial("consensus", _RETRAINING_STEPS, head_rate=1)
+class _Rivals(NamedTuple):
+    few: Draft
+    many: Draft
 
 
 def train(trainer: Trainer) -> Draft:
     problem = trainer.problem
-    rng = trainer.rng
-    features, design = problem.sample
-    found = table_programs(features, design, None if problem.n_asked else problem.n_concepts, rng)
-    programs = complete(found.explaining(problem.origin), problem, rng)
-    start = warm_start(programs, problem, most=problem.config.n_candidates, least=1, spread=1)
-
-    best = run_trial(trainer, start, _SUMS)
-    best_losses = validation_losses(best, problem)
-    sums = best
-    for trial in _trials(problem):
-        is_required = trial.relu and bool(problem.config.embedding_size) and "rho" not in best.weights
-        if is_nearly_perfect(best_losses, problem) and not is_required:
-            continue
-        tried = run_trial(trainer, _prepared(trainer, trial, start, best), trial)
-        losses = validation_losses(tried, problem)
-        if is_required or gain_z(losses, best_losses) > BETTER_Z:
-            best = tried
-            best_losses = losses
-        if not trial.relu:
-            sums = best
+    start = few.started(trainer)
+    sums = few.best_sums(trainer, start.draft)
     if _may_grow(problem):
-        evidence = np.linalg.norm(programs.evidence, axis=1)
-        best = grown(trainer, sums, best, evidence)
+        best = _few_or_many(trainer, start, sums)
+    else:
+        best = few.with_interactions(trainer, start.draft, sums)
+        best = few.with_combinations(trainer, start.draft, best)
     return without_idle(best, problem) if problem.n_concepts is None else best
 
 
@@ -71,19 +47,9 @@ def retrain(trainer: Trainer, draft: Draft) -> Draft:
 
 
 def retraining(problem: Problem, draft: Draft) -> Stage:
-    """The stage for a trained network whose masks have been changed."""
+    """The stage for a trained network whose masks have been changed. Its weights are near their end."""
     rates = cosine_decay(problem.config.learning_rate / 2, problem.config.steps or _CONSENSUS.steps)
     return stage_of(problem, draft, _CONSENSUS, rates)
-
-
-def _trials(problem: Problem) -> list[Trial]:
-    """Those that follow the sums, and have a part to add."""
-    trials = []
-    if may_transform(problem):
-        trials.append(_TRANSFORMS)
-    if problem.config.embedding_size != 0:
-        trials.append(_INTERACTIONS)
-    return trials if _may_grow(problem) else [*trials, _COMBINATIONS]
 
 
 def _may_grow(problem: Problem) -> bool:
@@ -91,40 +57,55 @@ def _may_grow(problem: Problem) -> bool:
     return problem.n_concepts is None and not problem.n_asked and not problem.config.embedding_size
 
 
-def _prepared(trainer: Trainer, trial: Trial, start: Draft, best: Draft) -> Draft:
-    """The network that a trial begins with: the best so far or the start, with the trial's new parts."""
+def _few_or_many(trainer: Trainer, start: few.Start, sums: Draft) -> Draft:
     problem = trainer.problem
-    # A network that has stood in for an interaction with sums does not find its way to the product.
-    draft = _reopened(start.hardened(1) if trial is _INTERACTIONS else best, start, problem)
-    if problem.table is not None and may_transform(problem) and "columns" not in draft.weights:
-        draft = draft.with_arrays("columns", values=_first_values(problem.table, best)[draft.inputs])
-    if trial.relu and "rho" not in draft.weights and problem.config.embedding_size != 0:
-        width = _NARROW if len(problem.training) < _ROWS_FOR_WIDE else _WIDE
-        draft = with_relu_coordinates(
-            draft, problem.config, trainer.rng, width=width, size=_EMBEDDING_SIZE, gain=_RELU_GAIN
-        )
-    return with_relu_head(draft, problem, trainer.rng) if trial.head_rate else draft
+    if _leaves_nothing(sums, problem):
+        return sums
+    rivals = _rivals(trainer, start, sums)
+    if _leaves_nothing(rivals.few, problem):
+        return rivals.few
+    is_promising = growth.is_promising(rivals.many, sums, problem)
+    if is_promising:
+        rivals = rivals._replace(many=growth.grown(trainer, rivals.many, start.evidence))
+    errors = _errors(rivals, problem)
+    if is_promising and _is_open(errors, problem):
+        errors = np.hstack([errors, _errors_on_other_rows(trainer)])
+    of_few, of_many = errors
+    is_worth_reading = of_many.mean() < (1 - _WORTH_READING) * of_few.mean()
+    return rivals.many if is_worth_reading and gain_z(of_many, of_few) > BETTER_Z else rivals.few
 
 
-def _reopened(draft: Draft, start: Draft, problem: Problem) -> Draft:
-    """Let masks change again. Columns that a simpler network had no use for get another chance."""
-    strongest = np.argsort(-start.strength[start.inputs].max(axis=1), kind="stable")[:_SPARE_INPUTS]
-    draft = draft.widened(np.union1d(draft.inputs, start.inputs[strongest]), problem)
-    members = draft.members[draft.inputs]
-    first_logits = gate_logits(start.weights)[np.searchsorted(start.inputs, draft.inputs)]
-    # Only in a narrow table are there rows enough to try every column in every concept.
-    lowest = 0 if problem.features.n_features <= _SPARE_INPUTS else -GATE_REACH
-    draft = draft.with_arrays("linear", kernel=draft.weights["linear"]["kernel"] * members)
-    logits = np.where(members, GATE_REACH, first_logits.clip(lowest, 1))
-    logits = np.where(problem.allowed(draft.origins)[draft.inputs], logits, -HARD)
-    is_fixed = problem.are_fixed(draft.k)
-    return draft.with_arrays("gates", logits=np.where(is_fixed, gate_logits(draft.weights), logits))
+def _leaves_nothing(draft: Draft, problem: Problem) -> bool:
+    return is_nearly_perfect(validation_losses(draft, problem), problem)
 
 
-def _first_values(table: PlacedTable, learnt: Draft) -> np.ndarray:
-    """The plain values of all slots, but with what is slow to learn again: those of discrete columns."""
-    values = table.plain.copy()
-    if "columns" in learnt.weights:
-        discrete = table.discrete[learnt.inputs]
-        values[learnt.inputs[discrete]] = learnt.weights["columns"]["values"][discrete]
-    return values
+def _rivals(trainer: Trainer, start: few.Start, sums: Draft) -> _Rivals:
+    """Neither needs the other, so they train at once."""
+    trainings = [
+        partial(few.with_interactions, start=start.draft, best=sums),
+        partial(growth.smallest, evidence=start.evidence),
+    ]
+    trainers = [replace(trainer, rng=rng) for rng in trainer.rng.spawn(len(trainings))]
+    return _Rivals(*on_this_machine(call, trainings, trainers))
+
+
+def _errors(rivals: _Rivals, problem: Problem) -> np.ndarray:
+    """Rivals × validation rows."""
+    return np.stack([growth.errors_of(draft, problem) for draft in rivals])
+
+
+def _is_open(errors: np.ndarray, problem: Problem) -> bool:
+    """Whether more rows could change the choice. Rows that come in groups have none to spare."""
+    has_few_rows = len(problem.validation) < _ENOUGH_ROWS and problem.design.groups is None
+    return has_few_rows and abs(gain_z(*errors)) < _SURE_Z
+
+
+def _errors_on_other_rows(trainer: Trainer) -> np.ndarray:
+    """Train both kinds again without some of the training rows, and judge them on those."""
+    rows = trainer.problem.training
+    codes = trainer.problem.design.codes[rows]
+    is_held = split_rows(codes, _HELD_FOR_A_SECOND_OPINION, trainer.rng) == VALIDATION
+    problem = replace(trainer.problem, training=rows[~is_held], validation=rows[is_held])
+    trainer = replace(trainer, problem=problem)
+    start = few.started(trainer)
+    return _errors(_rivals(trainer, start, few.best_sums(trainer, start.draft)), problem)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..._core.parallel import dask_client, in_threads, on_workers
+from ..._core.parallel import as_tasks, dask_client, on_workers
 from ..._fit.request import Request
 from ..._model.bound import BoundModel
 from ..._model.model import Model
@@ -69,16 +69,25 @@ def make_jobs(
 
 
 def run_jobs(jobs: list[Job]) -> list[list[Outcome]]:
-    from ..._fit.stages import side_by_side
+    from ..._fit.stages import on_this_machine
+    from ..._network.journal import Journal
     from .linear_baseline import solving
 
-    fits = [job for job in jobs if not job.is_baseline]
-    baselines = jobs[len(fits) :]
     if dask_client() is not None:
         return on_workers(run_job, jobs)
-    outcomes = side_by_side(run_job, fits)
-    with solving():
-        return outcomes + in_threads(run_job, baselines, most=_BASELINES_AT_ONCE)
+    fits = [job for job in jobs if not job.is_baseline]
+    baselines = jobs[len(fits) :]
+    with Journal() as journal:
+        journal.begin("folds", len(jobs))
+
+        def run_and_count(job: Job) -> list[Outcome]:
+            outcomes = run_job(job)
+            journal.advance(1)
+            return outcomes
+
+        outcomes = on_this_machine(run_and_count, fits)
+        with solving():
+            return outcomes + as_tasks(run_and_count, baselines, most=_BASELINES_AT_ONCE)
 
 
 def run_job(job: Job) -> list[Outcome]:
