@@ -12,7 +12,7 @@ from helpers import QUICK, fit, small_counts
 
 import tabcbm_sc as tcb
 from benchmarks.common import accuracy, hold_out, matched
-from tabcbm_sc._model.model import Model
+from tabcbm_sc._model.stored.form import from_uns, to_uns
 from tabcbm_sc._store.read import read
 
 
@@ -96,8 +96,8 @@ def test_expression_gets_relu_coordinates_only_on_request(settings, has_relu):
 
 
 def test_a_model_reads_back_what_it_stores(fitted):
-    stored = read(fitted, "tabcbm").model.to_uns()
-    np.testing.assert_equal(Model.from_uns(stored).to_uns()["model"]["weights"], stored["model"]["weights"])
+    stored = to_uns(read(fitted, "tabcbm").model)
+    np.testing.assert_equal(to_uns(from_uns(stored))["model"]["weights"], stored["model"]["weights"])
     assert stored["model"].keys() == fitted.uns["tabcbm"]["model"].keys()
 
 

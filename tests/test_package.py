@@ -80,7 +80,7 @@ def test_only_the_model_knows_where_it_is_stored():
                 ) if key in entries and "uns" in ast.unparse(owner):
                     readers.add((path.name, key))
     # Proposals have no model, and `params` of their own.
-    assert readers == {("model.py", key) for key in entries} | {("proposals.py", "params")}
+    assert readers == {("form.py", key) for key in entries} | {("proposals.py", "params")}
 
 
 def python(script, **environment):

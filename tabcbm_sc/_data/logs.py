@@ -117,7 +117,7 @@ def has_dropouts(values: sparse.csr_array | Features) -> bool:
 
 def has_one_total(linear: sparse.csr_array) -> bool:
     """Whether these are whole cells, normalised. A gene that is constant and not 0 would only feign it."""
-    totals = _totals(linear)
+    totals = _of_filled_cells(row_totals(linear))
     if len(totals) < 2 or np.ptp(totals) > _TOTAL_ROUNDING * totals.max():
         return False
     in_every_cell = np.flatnonzero(n_detected(linear) == linear.shape[0])
@@ -173,13 +173,12 @@ def find_total(steps: np.ndarray) -> float | None:
 
 
 def _spread(totals: np.ndarray) -> float:
-    totals = totals[totals > 0]
+    totals = _of_filled_cells(totals)
     large, small = np.quantile(totals, _LARGE_AND_SMALL) if len(totals) else (1, 1)
     return float(large / small)
 
 
-def _totals(linear: sparse.csr_array) -> np.ndarray:
-    totals = row_totals(linear)
+def _of_filled_cells(totals: np.ndarray) -> np.ndarray:
     return totals[totals > 0]
 
 

@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._core.codes import centred_within, compact, means_by
+from .._core.codes import centred_within, compact
+from .._core.features import Features
 from .._network.weights import linear_weights, with_turned_concepts
+from .discover.contrasts import variance_within
 from .draft import Draft
 from .problem import Problem
 
@@ -47,9 +49,8 @@ def without_strays(draft: Draft, problem: Problem) -> Draft:
 def _correlations_within(x: np.ndarray, activity: np.ndarray, strata: np.ndarray) -> np.ndarray:
     """Inputs × concepts, without a copy of ``x``."""
     activity = centred_within(activity, strata)
-    means, sizes = means_by(x, strata)
-    squares = np.einsum("ij,ij->j", x, x) - sizes @ means**2
-    lengths = np.outer(np.sqrt(squares.clip(0)), np.linalg.norm(activity, axis=0))
+    deviations = np.sqrt(variance_within(Features.plain(x), strata) * len(x))
+    lengths = np.outer(deviations, np.linalg.norm(activity, axis=0))
     return (activity.T @ x).T / (lengths + _TINY)
 
 

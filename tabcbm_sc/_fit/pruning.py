@@ -51,19 +51,20 @@ def without_idle(draft: Draft, problem: Problem) -> Draft:
     scores = draft.scores_of(problem, rows)
     means = scores.mean(axis=0)
     labels = problem.labels_of(rows, draft.k)
+    strata = labels.get("strata")
 
-    def nats(is_muted: np.ndarray) -> float:
-        outputs = inference.outputs(draft.weights, np.where(is_muted, means, scores), labels.get("strata"))
+    def nats(outputs: np.ndarray) -> float:
         return float(output_losses(outputs, labels).mean()) * len(problem.training)
 
-    each = np.eye(draft.k, dtype=bool)
     is_dropped = np.zeros(draft.k, bool)
-    whole = current = nats(is_dropped)
-    costs = np.array([nats(one) for one in each]) - whole
+    whole = current = nats(inference.outputs(draft.weights, scores, strata))
+    each_muted = inference.outputs_with_each_muted(draft.weights, scores, means, strata)
+    costs = np.array([nats(outputs) for outputs in each_muted]) - whole
     for concept in np.argsort(costs)[:-1]:  # the best stays in any case
         if concept < problem.n_asked or costs[concept] >= _IDLE_NATS:
             continue
-        without_it = nats(is_dropped | each[concept])
+        is_muted = is_dropped | (np.arange(draft.k) == concept)
+        without_it = nats(inference.outputs(draft.weights, np.where(is_muted, means, scores), strata))
         if without_it < min(current, (1 + _IDLE_SHARE) * whole) + _IDLE_NATS:
             is_dropped[concept] = True
             current = without_it

@@ -10,7 +10,8 @@ from typing import cast
 from .._core.files import replacing
 from .._data.labels import SEPARATOR
 from .._data.preprocessing import TablePreprocessing
-from .._model.model import FORMAT_VERSION, Model
+from .._model.model import Model
+from .._model.stored.form import FORMAT_VERSION, from_uns, to_uns
 from .archive import MAX_BYTES, Packer, Unpacker
 from .slots import Uns
 
@@ -44,7 +45,7 @@ def shareable(uns: Uns, model: Model, names: Iterable[str]) -> Uns:
         name: one[one["program"].isin(public)].reset_index(drop=True) for name, one in programs.items()
     }
     # Writing the model anew also drops the digests of obs that version 1 kept.
-    return {**carried(uns), **programs, **model.without_names_of_batches().to_uns()}
+    return {**carried(uns), **programs, **to_uns(model.without_names_of_batches())}
 
 
 def _classes_and_strata(model: Model) -> list[str]:
@@ -101,7 +102,7 @@ def read_model(path: str | os.PathLike[str]) -> Uns:
 
 def _checked(content: object) -> Uns:
     """Entries that prediction does not read are passed on as they are."""
-    Model.from_uns(content, checked=True)
+    from_uns(content, checked=True)
     return cast(Uns, content)
 
 

@@ -14,8 +14,9 @@ from .._data import storage
 from .._data.labels import Labels, obs_columns, reread_labels
 from .._data.splits import SPLITS, TRAIN
 from .._model.bound import BoundModel
-from .._model.model import FORMAT_VERSION, Model
+from .._model.model import Model
 from .._model.query import QueryOptions, bind, query_strata
+from .._model.stored.form import FORMAT_VERSION, from_uns, has_model
 from .slots import Slots, Uns, check_key
 from .titles import shown_titles
 
@@ -166,7 +167,7 @@ def read_uns(adata: AnnData, key: str) -> Uns:
 
 def model_in(uns: Uns, key: str) -> Model:
     try:
-        return Model.from_uns(uns)
+        return from_uns(uns)
     except ValueError as error:
         raise ValueError(f"The fit in uns[{key!r}] is damaged: {error}. Run `tl.tabcbm` again.") from error
 
@@ -196,4 +197,4 @@ def _is_fit(value: object) -> bool:
     if not (isinstance(value, Mapping) and "format_version" in value):
         return False
     # A later format may look like anything.
-    return value["format_version"] > FORMAT_VERSION or ("concepts" in value and Model.is_in(value))
+    return value["format_version"] > FORMAT_VERSION or ("concepts" in value and has_model(value))

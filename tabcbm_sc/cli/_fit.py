@@ -16,6 +16,7 @@ from .._core.args import choice, listing
 from .._core.log import announce
 from .._data.labels import CONVENTIONAL, LISTED_COLUMNS, as_categories
 from .._data.table import category_name, is_marked_table
+from .._model.stored.form import to_uns
 from .._store.read import read
 from .._store.write import update
 from ._console import show
@@ -70,7 +71,7 @@ def _label(args: Namespace, adata: AnnData) -> list[str] | Literal[False] | None
 def _remember_ids(adata: AnnData, key: str, id_columns: list[str]) -> None:
     model = read(adata, key).model
     params = replace(model.params, id_columns=id_columns)
-    update(adata, key, **replace(model, params=params).to_uns())
+    update(adata, key, **to_uns(replace(model, params=params)))
 
 
 def _write_outputs(adata: AnnData, args: Namespace) -> None:

@@ -18,6 +18,7 @@ from .._fit.idle_settings import warn_of_idle_settings
 from .._fit.request import read_request
 from .._model.bound import BoundModel
 from .._model.query import QueryOptions
+from .._model.stored.form import to_uns
 from .._store.slots import DEFAULT_KEY, Slots, check_key
 from .._store.write import check_free, check_writable, write
 from ._align.known_programs import THRESHOLD, aligned
@@ -222,7 +223,7 @@ def tabcbm(
         key,
         model,
         scored._replace(rejected=scored.empty),
-        uns={**model.to_uns(), **report.to_uns(), **alignment},
+        uns={**to_uns(model), **report.to_uns(), **alignment},
         features=var_positions(adata, matrix),
         options=QueryOptions(model.params.layer, model.params.use_raw),
         split=pd.Categorical.from_codes(split, SPLITS),

@@ -11,6 +11,7 @@ from ..._core.args import Seed, flag, generator
 from ..._core.log import announce
 from ..._data.matrix import var_positions
 from ..._fit.edit.plan import Wanted
+from ..._model.stored.form import to_uns
 from ..._store.read import Result, read
 from ..._store.slots import DEFAULT_KEY
 from ..._store.titles import with_titles
@@ -119,7 +120,7 @@ def _refitted(
         and not result.uns["alignment"]["program"].isin(request.align_to.columns).all()
     ):
         announce("The scores have changed, so align them with your own programs again: `tl.align`.")
-    uns = {**model.to_uns(), **report.to_uns(), **alignment, **_recorded(result, record, report.metrics)}
+    uns = {**to_uns(model), **report.to_uns(), **alignment, **_recorded(result, record, report.metrics)}
     if "naming" in result.uns:
         uns["naming"] = _naming(result, wanted)
 

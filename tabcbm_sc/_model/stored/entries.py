@@ -5,9 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from .._network import schema
-from .._network.weights import Weights
+from ..._network import schema
+from ..._network.weights import Weights
 
+# A bound on values in the data's own units, which leaves room below the limit of single precision.
+HUGE = 1e30
+FEATURES = "features"  # the name of their axis
 # The most values that any layer may compute for one row.
 _MAX_WIDTH = 2**17
 

@@ -1,0 +1,1 @@
+"""Store a model, and read it back."""
