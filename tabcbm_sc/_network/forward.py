@@ -50,8 +50,9 @@ def encode(
 ) -> Encoding:
     """Score each concept from its own gated features: σ(gain · (linear + φ·ρ)).
 
-    ``strata`` is one-hot. The gates' ``noise`` is concepts × inputs for one draw that all rows share,
-    or concepts × rows × inputs for a draw each. ``jitter`` is added to the logits.
+    ``x`` is rows × inputs, or concepts × inputs × rows if each concept has inputs of its own. ``strata`` is
+    one-hot. The gates' ``noise`` is concepts × inputs for one draw that all rows share, or concepts × rows ×
+    inputs for a draw each. ``jitter`` is added to the logits.
     """
     mask_logits = weights["gates"]["logits"]
     if noise is not None and len(noise.shape) == 3:
@@ -133,6 +134,8 @@ def finish_stack(xp: Namespace, stack: Part, first_product: Tensor) -> Tensor:
 
 def _by_column(xp: Namespace, x: Tensor, kernel: Tensor) -> Tensor:
     """The transpose of x · kernel."""
+    if len(x.shape) == 3:  # each column of the kernel has its own x, already transposed
+        return xp.squeeze(xp.matmul(xp.expand_dims(xp.transpose(kernel), 1), x), 1)
     return xp.matmul(xp.transpose(kernel), xp.transpose(x))
 
 

@@ -16,6 +16,7 @@ from .journal import Journal, Record
 from .objective import Objective, Terms
 from .packing import Packing
 from .runs import Run
+from .shortlists import Shortlists
 from .stage import Plan, Stage
 from .step import Fixed, Pull, Variable, settings_by_weight, step
 from .weights import Arrays, Weights
@@ -46,16 +47,26 @@ def train(
 
 def _train_alone(run: Run) -> None:
     stage = run.stage
-    packing = Packing(NUMPY, run.weights)
-    pull = Pull(*map(packing.pack, settings_by_weight(run.weights, stage)))
-    fixed = on_device(Fixed(run.rows, run.gate_noise, stage.constants, stage.loss_weights, pull))
-    start = on_device(run.weights)
-    variable = on_device(Variable.at_rest(packing.pack(run.weights)))
+    weights = run.weights
+    settings = settings_by_weight(weights, stage)
+    constants = stage.constants
+    lists = Shortlists.of(weights)
+    if lists is not None:
+        weights = lists.narrowed(weights)
+        settings = list(map(lists.narrowed, settings))
+        constants = constants | {"sources": lists.sources}
+    packing = Packing(NUMPY, weights)
+    pull = Pull(*map(packing.pack, settings))
+    fixed = on_device(Fixed(run.rows, run.gate_noise, constants, stage.loss_weights, pull))
+    start = on_device(weights)
+    variable = on_device(Variable.at_rest(packing.pack(weights)))
     is_small = variable.value.shape[0] * stage.batch_size < _SMALL_STEP
     while (plan := run.next_plan()) is not None:
         arguments = (variable, on_device(plan), fixed, start)
         variable, sums = _compiled_steps(stage.objective, _outline(arguments))(*arguments, is_small=is_small)
         current = packing.unpack(np.array(variable.value))
+        if lists is not None:
+            current = lists.widened(current, run.weights)
         run.check(current, {name: float(total) for name, total in sums.items()}, plan.n_steps)
 
 

@@ -3,7 +3,7 @@
 A batch has ``x``, and with a label either ``values`` or ``codes`` with ``row_weights``. Its other entries
 switch things on: ``strata``; ``offsets`` of the outputs; ``known`` and ``known_weights``; ``links`` and
 ``plain_values``; ``coherence_rows``; and the loop's noise, which is ``gate_noise``, ``dropout`` and
-``jitter``. ``n_inputs`` and ``n_concepts`` leave out what padding has added.
+``jitter``. With ``sources``, the weights are those of ``Shortlists``. ``n_inputs`` and ``n_concepts`` leave out what padding has added.
 """
 
 from collections.abc import Callable, Mapping
@@ -26,7 +26,12 @@ def concept_objective(weights: Tensors, batch: Minibatch) -> Terms:
     if "dropout" in batch:
         x = x * batch["dropout"]
     strata = forward.one_hot_strata(ops, weights, batch.get("strata"))
-    encoding = forward.encode(ops, weights, x, strata, batch["gate_noise"], batch.get("jitter", 0.0))
+    noise = batch["gate_noise"]
+    if "sources" in batch:
+        by_concept = ops.transpose(batch["sources"])
+        x = ops.take(ops.transpose(x), by_concept, axis=0)
+        noise = ops.take_along_axis(noise, by_concept, axis=1)
+    encoding = forward.encode(ops, weights, x, strata, noise, batch.get("jitter", 0.0))
     k = batch["n_concepts"]
     terms = {"specificity": losses.specificity(weights["gates"]["logits"], batch["n_inputs"] * k)}
     if has_label_predictor(weights):
