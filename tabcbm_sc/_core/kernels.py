@@ -14,11 +14,14 @@ _compiled = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
 
 @_compiled
 def select(
-    data: ndarray, indices: ndarray, starts: ndarray, stops: ndarray, places: ndarray
-) -> tuple[ndarray, ndarray, ndarray]:
-    room = (stops - starts).sum() + 1
-    kept_data = np.empty(room, np.float32)
-    kept_places = np.empty(room, np.int32)
+    data: ndarray,
+    indices: ndarray,
+    starts: ndarray,
+    stops: ndarray,
+    places: ndarray,
+    kept_data: ndarray,
+    kept_places: ndarray,
+) -> ndarray:
     ends = np.zeros(len(starts) + 1, np.int64)
     n_kept = np.uint64(0)
     for row in range(len(starts)):
@@ -29,7 +32,7 @@ def select(
             kept_places[n_kept] = place
             n_kept += np.uint64(place >= 0)
         ends[row + 1] = n_kept
-    return kept_data[:n_kept].copy(), kept_places[:n_kept].copy(), ends
+    return ends
 
 
 @_compiled

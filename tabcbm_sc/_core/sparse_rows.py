@@ -108,7 +108,14 @@ def select(values: sparse.csr_array, columns: np.ndarray, rows: Rows = ALL) -> s
     distinct = np.unique_inverse(columns)
     if len(distinct.values) < len(columns):
         return select(values, distinct.values, rows)[:, distinct.inverse_indices]
-    return assembled(*kernels.select(*_Pass.over(values, rows), _places(values, columns)), len(columns))
+    visit = _Pass.over(values, rows)
+    room = int((visit.stops - visit.starts).sum()) + 1
+    data = np.empty(room, np.float32)
+    places = np.empty(room, np.int32)
+    ends = kernels.select(*visit, _places(values, columns), data, places)
+    for kept in (data, places):
+        kept.resize(ends[-1], refcheck=False)  # gives the spare room back without a copy
+    return assembled(data, places, ends, len(columns))
 
 
 def densify(values: sparse.csr_array, columns: np.ndarray, less: np.ndarray, rows: Rows = ALL) -> np.ndarray:

@@ -47,6 +47,11 @@ def build_model(request: Request, problem: Problem, draft: Draft, device: str) -
     held_x = draft.inputs_of(problem, problem.validation)
     scores = inference.scores(draft.weights, x, design.strata)
     held_scores = inference.scores(draft.weights, held_x, held.strata)
+    is_table = problem.table is not None
+    profiles = _profiles(x, design)
+    input_means = _stratum_means(x, design)
+    novelty = Novelty.fit(profiles, x, design.stratum_classes, held_x, is_table=is_table)
+    del x, held_x  # the largest arrays of a fit
 
     weights = draft.weights
     if problem.table is not None and "columns" not in weights:
@@ -65,14 +70,12 @@ def build_model(request: Request, problem: Problem, draft: Draft, device: str) -
         whole[usable] = values
         return whole
 
-    is_table = problem.table is not None
     loadings = loadings_of(problem, rows, scores, draft.n_extra)
     if not (is_table or request.params.is_published):
         loadings = with_true_arrows(loadings, draft)
     frequency = None
     if draft.agreement is not None:
         frequency = for_all_features(draft.agreement.frequency * draft.is_found)
-    profiles = _profiles(x, design)
     bins = means_by(design.targets, design.codes, design.n_codes) if design.is_regression else None
     preprocessing = problem.preprocessing.take(draft.inputs)
     model = Model(
@@ -94,11 +97,11 @@ def build_model(request: Request, problem: Problem, draft: Draft, device: str) -
         weights=weights,
         calibration=calibration,
         profiles=profiles,
-        input_means=_stratum_means(x, design),
+        input_means=input_means,
         score_means=_stratum_means(scores, design),
         score_levels=score_levels(scores, scores > ON, is_published=request.params.is_published),
         bin_values=None if bins is None else bins.means[:, 0],
-        novelty=Novelty.fit(profiles, x, design.stratum_classes, held_x, is_table=is_table),
+        novelty=novelty,
         markers=markers,
     )
     return model, FittedScores(rows, scores, held_scores)

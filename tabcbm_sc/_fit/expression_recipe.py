@@ -13,6 +13,7 @@ from .discover.programs import LEAST_FEATURES
 from .draft import Draft
 from .label_programs import label_programs
 from .off_levels import relevelled
+from .predictable import validation_predictions
 from .problem import Problem
 from .pruning import without_duplicates
 from .stages import (
@@ -33,6 +34,8 @@ CHECK_EVERY = 50  # steps
 _CELLS_A_CHECK = 650
 _LEAST_CHECKS = 6
 _MOST_CHECKS = 16
+# A start that gets this share of the validation cells right gains little from more steps.
+_SOLVED = 0.995
 # Factors on the learning rate. Gates have to cross several logits, and the label predictor's weights, which
 # read scores from 0 to 1, have to reach several nats; a regression's stay near 1.
 GATE_RATE = 1.5
@@ -72,7 +75,7 @@ def train(trainer: Trainer) -> Draft:
     spread = _regularisation(problem).spread
     draft = warm_start(programs, problem, most=most, least=LEAST_FEATURES, spread=spread)
 
-    soft, hard = _stages(problem, draft)
+    soft, hard = _stages(problem, draft, is_solved=_is_solved(draft, problem))
     draft = trainer.run(draft, soft)
     if hard.n_steps:
         draft = relevelled(turned_up(draft.hardened(LEAST_FEATURES, most), problem), problem)
@@ -125,8 +128,16 @@ def most_genes(problem: Problem) -> int:
     return max(round(_MOST_GENES / problem.sparsity), LEAST_FEATURES)
 
 
-def _n_steps(problem: Problem) -> int:
-    n_checks = np.clip(len(problem.training) // _CELLS_A_CHECK, _LEAST_CHECKS, _MOST_CHECKS)
+def _is_solved(draft: Draft, problem: Problem) -> bool:
+    if problem.design.is_regression:
+        return False
+    predicted = validation_predictions(draft, problem).argmax(axis=1)
+    return bool(np.mean(predicted == problem.design.codes[problem.validation]) >= _SOLVED)
+
+
+def _n_steps(problem: Problem, *, is_solved: bool = False) -> int:
+    most = _LEAST_CHECKS if is_solved else _MOST_CHECKS
+    n_checks = np.clip(len(problem.training) // _CELLS_A_CHECK, _LEAST_CHECKS, most)
     return problem.config.steps or CHECK_EVERY * int(n_checks)
 
 
@@ -136,11 +147,11 @@ def _regularisation(problem: Problem) -> _Regularisation:
     return _Regularisation(*(float(np.interp(n_cells, [_FEW_CELLS, _MANY_CELLS], pair)) for pair in ends))
 
 
-def _stages(problem: Problem, draft: Draft) -> tuple[Stage, Stage]:
+def _stages(problem: Problem, draft: Draft, *, is_solved: bool = False) -> tuple[Stage, Stage]:
     """With soft masks, and with hard ones."""
     settings = _regularisation(problem)
     batch_rows = batch_size(problem, _BATCH_ROWS)
-    soft_rates, hard_rates = soft_and_hard(problem.config, _n_steps(problem))
+    soft_rates, hard_rates = soft_and_hard(problem.config, _n_steps(problem, is_solved=is_solved))
     linear_path_rate = 1 if problem.design.is_regression else _CLASSIFIER_RATE
     # The strata's offsets are set, not learnt: see `off_levels`.
     factors = {"gates": GATE_RATE, "strata/offset": 0} | dict.fromkeys(LINEAR_PATH, linear_path_rate)

@@ -66,7 +66,7 @@ class Novelty:
         x, classes = _in_known_classes(x, classes, _is_known(profiles))
         profiles = cls.known(profiles)
         some = scattered(x, _MOST_AXIS_ROWS)
-        residuals = some - profiles[scattered(classes, _MOST_AXIS_ROWS)]
+        noise = _mean_squares(some, profiles, scattered(classes, _MOST_AXIS_ROWS))
         axes = _axes(some, profiles)
         points = x @ axes - profiles.mean(axis=0) @ axes
         centres, covariances = _class_covariances(points if is_table else _directions(points), classes)
@@ -75,7 +75,7 @@ class Novelty:
             is_table=is_table,
             axes=axes,
             pooled_whitener=_whitener(_covariance(_residuals(points, classes))),
-            noise=np.square(residuals).mean(axis=0) + np.float32(_TINY),
+            noise=noise + np.float32(_TINY),
             centres=centres,
             whiteners=np.stack([_whitener(covariance) for covariance in covariances]),
             curve=np.empty(0),
@@ -153,6 +153,13 @@ def _squares(rows: np.ndarray) -> np.ndarray:
 
 def _directions(points: np.ndarray) -> np.ndarray:
     return points / (np.linalg.norm(points, axis=1, keepdims=True) + np.float32(_TINY))
+
+
+def _mean_squares(x: np.ndarray, profiles: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Of each input around the rows' profiles, with one copy of ``x``."""
+    residuals = profiles[classes]
+    residuals -= x
+    return np.square(residuals, out=residuals).mean(axis=0)
 
 
 def _axes(x: np.ndarray, profiles: np.ndarray) -> np.ndarray:

@@ -56,8 +56,11 @@ class Calibration(NamedTuple):
 
     def predictions(self, outputs: np.ndarray) -> np.ndarray:
         """Probabilities, or one column with a regression's values."""
-        values = self.apply(outputs)
-        return values if values.shape[1] == 1 else softmax(values, axis=1)
+        if outputs.shape[1] == 1:
+            return self.apply(outputs)
+        # Only a label's own unit can need more digits than the outputs have.
+        as_precise = Calibration(*(values.astype(outputs.dtype) for values in self))
+        return softmax(as_precise.apply(outputs), axis=1)
 
 
 class Batches(NamedTuple):

@@ -3,7 +3,8 @@
 A batch has ``x``, and with a label either ``values`` or ``codes`` with ``row_weights``. Its other entries
 switch things on: ``strata``; ``offsets`` of the outputs; ``known`` and ``known_weights``; ``links`` and
 ``plain_values``; ``coherence_rows``; and the loop's noise, which is ``gate_noise``, ``dropout`` and
-``jitter``. With ``sources``, the weights are those of ``Shortlists``. ``n_inputs`` and ``n_concepts`` leave out what padding has added.
+``jitter``. With ``sources``, the weights are those of ``Shortlists``. ``n_inputs`` and
+``n_concepts`` leave out what padding has added.
 """
 
 from collections.abc import Callable, Mapping

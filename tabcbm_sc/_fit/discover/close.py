@@ -7,7 +7,7 @@ import numpy as np
 from ..._core.codes import compact
 from ..._core.design import Design
 from ..._core.features import Features
-from ..._core.linear import discriminant
+from ..._core.linear import discriminant, inverse_gram
 from ..._stats.prediction import confusion
 from .contrasts import Contrasts
 from .programs import CLEAR, LEAST_FEATURES, SIGNIFICANT, Programs
@@ -75,7 +75,7 @@ def _confusion(scores: np.ndarray, codes: np.ndarray) -> np.ndarray:
 
 def _has_uncovered_feature(z: np.ndarray, covered: np.ndarray) -> bool:
     """Whether a feature clearly differs, and still does once the ``covered`` programs are regressed out."""
-    coefficients, *_ = np.linalg.lstsq(covered, z)
+    coefficients = inverse_gram(covered, _TINY) @ (z @ covered)
     residuals = z - covered @ coefficients
     return bool(((np.abs(z) > CLEAR) & (np.abs(residuals) > CLEAR)).any())
 
