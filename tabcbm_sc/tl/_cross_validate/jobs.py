@@ -17,7 +17,7 @@ from .samples import SampleMeans, sample_means
 if TYPE_CHECKING:
     from ..._fit.report import Report
 
-_BASELINES_AT_ONCE = 3  # each uses one core, and up to a gigabyte
+_JOBS_AT_ONCE = 4  # each uses one core, and up to a gigabyte
 
 
 @dataclass(frozen=True)
@@ -69,14 +69,15 @@ def make_jobs(
 
 
 def run_jobs(jobs: list[Job]) -> list[list[Outcome]]:
+    from ..._fit.panel import run as _  # noqa: F401 (two threads that import it can deadlock)
     from ..._fit.stages import on_this_machine
+    from ..._network.backend import is_card
     from ..._network.journal import Journal
     from .linear_baseline import solving
 
     if dask_client() is not None:
         return on_workers(run_job, jobs)
-    fits = [job for job in jobs if not job.is_baseline]
-    baselines = jobs[len(fits) :]
+    n_on_card = sum(not job.is_baseline for job in jobs) if is_card() else 0
     with Journal() as journal:
         journal.begin("folds", len(jobs))
 
@@ -85,9 +86,9 @@ def run_jobs(jobs: list[Job]) -> list[list[Outcome]]:
             journal.advance(1)
             return outcomes
 
-        outcomes = on_this_machine(run_and_count, fits)
+        outcomes = on_this_machine(run_and_count, jobs[:n_on_card])
         with solving():
-            return outcomes + as_tasks(run_and_count, baselines, most=_BASELINES_AT_ONCE)
+            return outcomes + as_tasks(run_and_count, jobs[n_on_card:], most=_JOBS_AT_ONCE)
 
 
 def run_job(job: Job) -> list[Outcome]:

@@ -29,6 +29,9 @@ _RIDGE_ALPHA = np.logspace(-1, 5, 7)
 # A few iterations rank the penalties. The many more that a strong one needs barely move its score.
 _SEARCH_ITERATIONS = 25
 _FINAL_ITERATIONS = 200
+# The solver stops at this gradient; going on made no prediction better. Rarer classes have smaller gradients.
+_TOLERANCE = 1e-3
+_TOLERANCE_A_SHARE = 0.02
 _VALIDATION_FRACTION = 0.2
 # A few dozen validation rows would choose by chance, so a small sample is split anew up to about this many.
 _ENOUGH_VALIDATED = 500
@@ -65,18 +68,18 @@ def linear_predictions(request: Request, rows: np.ndarray, rng: np.random.Genera
     origin = 0 if labels.values is None else targets.mean()  # the solver works in single precision
     targets = targets - origin
 
-    def searched(scaled: bool) -> _Choice:
-        values = read(first, scaled=scaled)
+    def searched(scaled: bool, values: FoldValues) -> _Choice:
         search = _search(labels, drawn, splits).fit(values.trained, targets)
         return _Choice(search.best_score_, search.estimator.set_params(**search.best_params_), scaled, values)
 
     with solving():
-        _, model, scaled, values = max(map(searched, scalings), key=lambda choice: choice.score)
+        choices = map(searched, scalings, read(first, scalings))
+        _, model, scaled, values = max(choices, key=lambda choice: choice.score)
         if isinstance(model, LogisticRegression):
             model.set_params(max_iter=_FINAL_ITERATIONS)
         model.fit(values.trained, targets)
 
-    tested = chain([values.tested], (read(block, scaled=scaled).tested for block in others))
+    tested = chain([values.tested], (next(read(block, [scaled])).tested for block in others))
     if labels.values is None:
         by_block = [model.predict_proba(x) for x in tested]
     else:
@@ -126,7 +129,8 @@ def _search(labels: Labels, drawn: DrawnRows, splits: list[_Split]) -> GridSearc
     if labels.values is not None:
         return search(Ridge(solver="lsqr"), {"alpha": _RIDGE_ALPHA}, scoring="neg_mean_squared_error")
     class_weights = _class_weights(labels.codes, labels.codes[drawn.rows])
-    model = LogisticRegression(class_weight=class_weights, max_iter=_SEARCH_ITERATIONS)
+    tolerance = min(_TOLERANCE, _TOLERANCE_A_SHARE / len(class_weights))
+    model = LogisticRegression(class_weight=class_weights, tol=tolerance, max_iter=_SEARCH_ITERATIONS)
     return search(model, {"alpha": _LOGISTIC_ALPHA}, scoring=_negative_brier)
 
 

@@ -1,5 +1,7 @@
 """Read the features for the linear baseline, in the form in which it is quickest to fit."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from ..._core.features import DenseOrSparse
 from ..._core.sparse_rows import scale_columns
 from ..._data.labels import Labels
 from ..._data.preprocessing import ExpressionPreprocessing
-from ..._data.training import read_training
+from ..._data.training import TrainingData, read_training
 from ..._fit.request import Request
 
 # Dense training rows take at most 400 MB.
@@ -31,18 +33,28 @@ class FoldValues(NamedTuple):
 
 
 def read_fold(
-    request: Request, trained_rows: np.ndarray, tested_rows: np.ndarray, *, scaled: bool
-) -> FoldValues:
-    """Read two sorted sets of rows. The trained ones alone decide what the columns mean."""
+    request: Request, trained_rows: np.ndarray, tested_rows: np.ndarray, scalings: Sequence[bool]
+) -> Iterator[FoldValues]:
+    """Read two sorted sets of rows, for each scaling. The trained ones alone decide what the columns mean."""
     rows = np.union1d(trained_rows, tested_rows)
     training = np.searchsorted(rows, trained_rows)
-    x = _varying_features(request, rows, training, scaled)
+    testing = np.searchsorted(rows, tested_rows)
+    data = read_training(request.source, rows, training, _design(request.labels, rows, training))
+    data = replace(data, cells=None)  # frees the counts
+    for scaled in scalings:
+        yield _divided(request, _varying_features(data, scaled), rows, training, testing)
+
+
+def _divided(
+    request: Request, x: DenseOrSparse, rows: np.ndarray, training: np.ndarray, testing: np.ndarray
+) -> FoldValues:
+    """``training`` and ``testing`` are positions among the ``rows`` of ``x``."""
     n_features = x.shape[1]
     if request.strata is not None:  # the TabCBM knows each row's stratum too
         strata = indicator(request.strata.codes[rows], len(request.strata.levels) + 1).T
         x = sparse.hstack([x, strata], "csr") if sparse.issparse(x) else np.hstack([x, strata.toarray()])
     trained = x[training]
-    tested = x[np.searchsorted(rows, tested_rows)]
+    tested = x[testing]
     if _stays_sparse(trained):
         return FoldValues(trained, tested, n_features)
 
@@ -57,11 +69,8 @@ def read_fold(
     return FoldValues(trained, tested, n_features)
 
 
-def _varying_features(
-    request: Request, rows: np.ndarray, training: np.ndarray, scaled: bool
-) -> DenseOrSparse:
+def _varying_features(data: TrainingData, scaled: bool) -> DenseOrSparse:
     """As a TabCBM reads them, but unless ``scaled`` with each gene's own variance."""
-    data = read_training(request.source, rows, training, _design(request.labels, rows, training))
     varying = np.flatnonzero(data.spread)
     if not isinstance(data.preprocessing, ExpressionPreprocessing):
         return data.features.stored[:, varying]
