@@ -48,6 +48,16 @@ def test_other_seeds_and_folds_compile_nothing(card):
 
 
 @pytest.mark.slow
+def test_each_kind_of_a_tables_networks_is_compiled_once(card):
+    """A fold may go on to a larger network than the first fit tried."""
+    adata = table(0)
+    tl.tabcbm(adata, "label", config=BRIEF)
+    tl.tabcbm(adata, "label", config=BRIEF, rng=1)
+    tl.cross_validate(adata, "label", config=BRIEF)
+    assert len(card) == len({program.kind for program in card}) >= 4
+
+
+@pytest.mark.slow
 def test_folds_are_one_batch(card, monkeypatch):
     batches = []
     train = lanes._train_in_lanes

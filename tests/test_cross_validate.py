@@ -202,9 +202,8 @@ def test_the_baseline_keeps_the_shares_of_thinned_classes():
 
 
 def test_unscaled_genes_are_centred_logs(adata):
-    inputs = linear_inputs.read_fold(
-        fit_request(adata, "status"), np.arange(300), np.arange(300, 320), scaled=False
-    )
+    request = fit_request(adata, "status")
+    _, inputs = linear_inputs.read_fold(request, np.arange(300), np.arange(300, 320), [True, False])
     totals = adata.X.sum(axis=1, keepdims=True)
     logs = np.log1p(adata.X / totals * np.median(totals[:300]))
     np.testing.assert_allclose(inputs.tested, logs[300:] - logs[:300].mean(axis=0), atol=1e-5)

@@ -35,7 +35,7 @@ LAYERS = [
     {"_core"},
 ]
 IMPORTERS = {
-    "tensorflow": ("_network/backend.py", "_proposals/"),
+    "tensorflow": ("_network/backend.py", "_network/cpu_graph.py", "_proposals/"),
     "keras": ("_network/backend.py",),
     "jax": ("_network/backend.py",),
     "tensorflow_probability": ("_proposals/",),

@@ -10,6 +10,7 @@ from helpers import fit, small_counts
 import tabcbm_sc as tcb
 from benchmarks.common import accuracy, hold_out, matched
 from benchmarks.tables import interactions
+from tabcbm_sc._fit.tables import growth, recipe
 
 
 def fitted_and_tested(adata, **options):
@@ -42,6 +43,24 @@ def test_interactions_are_found_with_no_setting_changed():
         (0, 1),
         (2, 3, 4),
     }
+
+
+@pytest.mark.parametrize(("n_rows", "n_opinions"), [(500, 1), (3500, 0)])
+def test_only_a_small_table_asks_other_rows_whether_many_concepts_are_better(n_rows, n_opinions, monkeypatch):
+    """The validation rows see no difference, and the other rows favour many concepts."""
+    asked = []
+
+    def on_other_rows(trainer):
+        asked.append(ask(trainer))
+        return asked[-1] + [[1], [0]]
+
+    ask = recipe._errors_on_other_rows
+    monkeypatch.setattr(recipe, "_errors_on_other_rows", on_other_rows)
+    monkeypatch.setattr(growth, "is_promising", lambda *_: True)
+    monkeypatch.setattr(growth, "errors_of", lambda _, problem: np.ones(len(problem.validation)))
+    adata = fit(tcb.datasets.synth_nonlin(n_obs=n_rows)[:, :12].copy(), n_concepts="auto")
+    assert [errors.shape for errors in asked] == [(2, 150)] * n_opinions
+    assert adata.uns["tabcbm"]["history"]["stage"].str.startswith("more concepts").any() == bool(n_opinions)
 
 
 def test_categories_spikes_codes_and_missing_values_carry_signal():
