@@ -11,6 +11,7 @@ from scipy import sparse
 
 from .._core.args import listing
 from .._core.features import DenseOrSparse
+from .._core.memory import release_freed_memory
 from .._core.parallel import dask_client, in_threads, on_workers
 from .._core.rows import in_runs
 from .._core.sparse_rows import stacked
@@ -81,6 +82,7 @@ class Matrix:
     def load(self, rows: np.ndarray) -> "Matrix":
         """The given sorted rows of expression in memory, so that later passes read and convert nothing."""
         values = stacked(self.map(lambda _, chunk: as_csr(chunk), rows))
+        release_freed_memory()
         return Matrix(values, self.var, self.obs_names[rows], self.source)
 
     @property

@@ -33,8 +33,9 @@ _DENSE_CHUNK_VALUES = _CHUNK_VALUES // 4
 _BY_COLUMN_ROWS = 2**15
 # Such a read holds every row of this many columns at a time.
 _BY_COLUMN_WIDTH = 256
-# A store is read in pieces of about so many rows, so skipping fewer only adds calls.
-_ROWS_WORTH_SKIPPING = 100
+# A call to a store takes as long as reading so many rows: in plain HDF5, and where it unpacks whole pieces.
+_ROWS_A_PLAIN_CALL = 10
+_ROWS_A_CALL = 100
 
 
 def in_memory(values: AnyMatrix) -> TypeGuard[InMemory]:
@@ -68,7 +69,7 @@ def read_span(values: AnyMatrix, span: np.ndarray) -> InMemory:
     if isinstance(values, abc.CSCDataset):
         strips = blocks(values.shape[1], _BY_COLUMN_WIDTH)
         return sparse.hstack([values[:, strip][span] for strip in strips])
-    if isinstance(values, abc.CSRDataset) and len(span) <= np.ptp(span) < _ROWS_WORTH_SKIPPING * len(span):
+    if isinstance(values, abc.CSRDataset) and len(span) <= np.ptp(span) < _rows_a_call(values) * len(span):
         stretches = np.split(span, np.flatnonzero(np.diff(span // _chunk_rows(values))) + 1)
         return sparse.vstack([values[rows[0] : rows[-1] + 1][rows - rows[0]] for rows in stretches])
     return computed(select_span(values, span))
@@ -111,6 +112,11 @@ def load_annotations(adata: AnnData) -> None:
         table = getattr(adata, axis)
         if hasattr(table, "to_memory"):
             setattr(adata, axis, table.to_memory())
+
+
+def _rows_a_call(values: abc.CSRDataset) -> int:
+    is_plain = values.backend == "hdf5" and values.group["data"].compression is None
+    return _ROWS_A_PLAIN_CALL if is_plain else _ROWS_A_CALL
 
 
 def _is_dask(value: object) -> TypeGuard["DaskArray"]:

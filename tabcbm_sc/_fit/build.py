@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from .._core.codes import means_by, some_of_each
 from .._core.design import Design
+from .._core.memory import release_freed_memory
 from .._data.expression import Scaling
 from .._data.families import MITOCHONDRIAL, RIBOSOMAL, in_families
 from .._data.preprocessing import ExpressionPreprocessing
@@ -40,6 +41,7 @@ class FittedScores(NamedTuple):
 
 
 def build_model(request: Request, problem: Problem, draft: Draft, device: str) -> tuple[Model, FittedScores]:
+    release_freed_memory()
     rows = problem.some_training(_MOST_SUMMARISED_ROWS)
     design = problem.design.take(rows)
     held = problem.design.take(problem.validation)

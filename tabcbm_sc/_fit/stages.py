@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._config import Config, regularisers
+from .._core.memory import release_freed_memory
 from .._core.parallel import as_tasks, dask_client, on_workers
 from .._core.rows import blocks
 from .._core.turns import in_turns
@@ -39,6 +40,7 @@ class Trainer:
         is_shut = (gate_logits(draft.weights) <= -HARD).all()
         if not stage.n_steps or is_shut:
             return draft
+        release_freed_memory()
         weights = draft.weights
         training, held = (
             draft.rows_of(self.problem, rows) for rows in (self.problem.training, self.problem.validation)
