@@ -2,16 +2,21 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from types import ModuleType
 
 import numpy as np
 from scipy import sparse
 
-from . import sparse_rows
+from . import dense_rows, sparse_rows
 from .codes import Means, indicator
 from .sparse_rows import ALL, Rows
 
 # Rows × columns, in memory.
 type DenseOrSparse = np.ndarray | sparse.csr_array
+
+
+def passes_over(values: DenseOrSparse) -> ModuleType:
+    return dense_rows if isinstance(values, np.ndarray) else sparse_rows
 
 
 @dataclass(frozen=True)
@@ -36,9 +41,7 @@ class Features:
     @property
     def n_stored(self) -> np.ndarray:
         """The number of values that each row holds."""
-        if isinstance(self.stored, np.ndarray):
-            return np.full(len(self.stored), self.n_features)
-        return np.diff(self.stored.indptr)[self._among()]
+        return passes_over(self.stored).row_lengths(self.stored, self._among())
 
     def take(self, rows: np.ndarray) -> "Features":
         if isinstance(self.stored, np.ndarray):
@@ -52,11 +55,7 @@ class Features:
 
     def dense(self, columns: np.ndarray, rows: Rows = ALL) -> np.ndarray:
         centres = self.centres[:, columns]
-        if isinstance(self.stored, np.ndarray):
-            values = self.stored[rows].take(columns, axis=1)
-            values -= centres[0]
-        else:
-            values = sparse_rows.densify(self.stored, columns, centres[0], self._among(rows))
+        values = passes_over(self.stored).densify(self.stored, columns, centres[0], self._among(rows))
         for batch in range(1, len(centres)):
             values[self.batches[rows] == batch] -= centres[batch] - centres[0]
         return values
@@ -64,19 +63,13 @@ class Features:
     def project(self, loadings: np.ndarray) -> np.ndarray:
         """The product with features × columns."""
         loadings = np.ascontiguousarray(loadings, np.float32)
-        if isinstance(self.stored, np.ndarray):
-            uncentred = self.stored @ loadings
-        else:
-            uncentred = sparse_rows.product(self.stored, loadings, self._among())
+        uncentred = passes_over(self.stored).product(self.stored, loadings, self._among())
         return uncentred - (self.centres @ loadings)[self.batches]
 
     def sums(self, row_weights: np.ndarray) -> np.ndarray:
         """Weighted sums of the rows, one for each row of ``row_weights``."""
         row_weights = row_weights.astype(np.float32)
-        if isinstance(self.stored, np.ndarray):
-            uncentred = row_weights @ self.stored
-        else:
-            uncentred = sparse_rows.weighted_sums(self.stored, row_weights, self._among())
+        uncentred = passes_over(self.stored).weighted_sums(self.stored, row_weights, self._among())
         return uncentred - row_weights @ self._batch_members.T @ self.centres
 
     def means(self, codes: np.ndarray, n_codes: int | None = None) -> Means:
@@ -88,10 +81,7 @@ class Features:
     @cached_property
     def squares(self) -> np.ndarray:
         """Each feature's sum of squares: Σ(v − c)² = Σv² + c(nc − 2Σv) in each batch."""
-        if isinstance(self.stored, np.ndarray):
-            uncentred = np.einsum("ij,ij->j", self.stored, self.stored, dtype=float)
-        else:
-            uncentred = sparse_rows.column_sums(self.stored, self._among(), power=2)
+        uncentred = passes_over(self.stored).column_squares(self.stored, self._among())
         members = self._batch_members
         sizes = np.diff(members.indptr)[:, None]
         correction = self.centres * (sizes * self.centres - 2 * self._uncentred_sums(self.batches, members))
@@ -104,9 +94,7 @@ class Features:
         return n_detected / n_detected.mean()
 
     def _uncentred_sums(self, codes: np.ndarray, members: sparse.csr_array) -> np.ndarray:
-        if isinstance(self.stored, np.ndarray):
-            return members @ self.stored
-        return sparse_rows.sums_by(self.stored, codes, members.shape[0], self._among())
+        return passes_over(self.stored).sums_by(self.stored, codes, members.shape[0], self._among())
 
     def _among(self, rows: Rows = ALL) -> Rows:
         """Some of these rows, as those of the stored values."""

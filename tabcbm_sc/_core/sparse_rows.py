@@ -128,6 +128,11 @@ def densify(values: sparse.csr_array, columns: np.ndarray, less: np.ndarray, row
     return out
 
 
+def row_lengths(values: sparse.csr_array, rows: Rows = ALL) -> np.ndarray:
+    """The number of values that each row holds."""
+    return np.diff(values.indptr)[rows]
+
+
 def row_totals(values: sparse.csr_array, counted: np.ndarray | None = None) -> np.ndarray:
     """Over the marked columns. In double precision whole numbers add up exactly, whatever their order."""
     weights = None if counted is None or counted.all() else counted.astype(np.float32)
@@ -157,6 +162,10 @@ def column_sums(values: sparse.csr_array, rows: Rows = ALL, *, power: int = 1) -
         return out[0]
 
     return _added(_Pass.over(values, rows).in_blocks(of_block), np.zeros(values.shape[1]))
+
+
+def column_squares(values: sparse.csr_array, rows: Rows = ALL) -> np.ndarray:
+    return column_sums(values, rows, power=2)
 
 
 def product(values: sparse.csr_array, right: np.ndarray, rows: Rows = ALL) -> np.ndarray:

@@ -8,8 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .codes import indicator
-from .features import DenseOrSparse
-from .sparse_rows import sums_by
+from .features import DenseOrSparse, passes_over
 
 _TINY = 1e-12
 
@@ -41,14 +40,10 @@ class Sums:
         for rows, values, exposures in chunks:
             present, codes = np.unique_inverse(units[rows])
             members = indicator(codes)
-            if sparse.issparse(values):
-                y[present] += sums_by(values, codes, len(present))
-                yy[present] += sums_by(values, codes, len(present), power=2)
-                yn[present] += sums_by(values, codes, len(present), weights=exposures)
-            else:
-                y[present] += members @ values
-                yy[present] += members @ (values * values)
-                yn[present] += (members * exposures.astype(np.float32)) @ values
+            sums_by = passes_over(values).sums_by
+            y[present] += sums_by(values, codes, len(present))
+            yy[present] += sums_by(values, codes, len(present), power=2)
+            yn[present] += sums_by(values, codes, len(present), weights=exposures)
             n[present] += members @ exposures
             nn[present] += members @ exposures**2
         return cls(y, yy, yn, n, nn)
