@@ -63,6 +63,32 @@ def test_only_a_small_table_asks_other_rows_whether_many_concepts_are_better(n_r
     assert adata.uns["tabcbm"]["history"]["stage"].str.startswith("more concepts").any() == bool(n_opinions)
 
 
+def many_small_effects(n_rows, seed, signal=1):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(n_rows, 30))).add_prefix("x")
+    table["label"] = signal * table.to_numpy() @ rng.choice([-1, 1], 30) + rng.normal(size=n_rows)
+    return table
+
+
+def test_many_columns_that_each_say_little_are_added_up():
+    adata = tcb.pp.from_dataframe(many_small_effects(1150, 0), obs_keys="label")
+    train, test = adata[:150].copy(), adata[150:].copy()
+    tcb.tl.tabcbm(train, "label")
+    tcb.tl.predict(test, train)
+    assert np.corrcoef(test.obs["tabcbm_pred"], test.obs["label"])[0, 1] ** 2 > 0.85
+    assert len(train.uns["tabcbm"]["concepts"]) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_with_blanks_has_no_joint_evidence_and_leaves_one_empty_concept(seed):
+    table = many_small_effects(150, seed, signal=0)
+    table.iloc[:, :30] = table.iloc[:, :30].mask(np.random.default_rng(9).random((150, 30)) < 0.3)
+    adata = tcb.pp.from_dataframe(table, obs_keys="label")
+    with pytest.warns(UserWarning, match="not predictable"):
+        fit(adata, n_concepts="auto")
+    assert adata.uns["tabcbm"]["concepts"]["n_features"].tolist() == [0]
+
+
 def test_categories_spikes_codes_and_missing_values_carry_signal():
     rng, n = np.random.default_rng(0), 4000
     table = pd.DataFrame(

@@ -8,13 +8,15 @@ from .._core.design import Design
 from .._network import inference
 from .draft import Draft
 from .problem import Problem
+from .tables.joint import Joint
 
 # The z-score from which a network counts as validated. Noise passes one such test in 4,000.
 _VALIDATED = 3.5
+_PERMUTED_ROWS = 3000  # a longer table has validation rows enough
 _TINY = 1e-4
 
 
-def is_predictable(draft: Draft, problem: Problem) -> bool:
+def is_predictable(draft: Draft, problem: Problem, rng: np.random.Generator) -> bool:
     """Tests of single features miss those that matter only together, which a free network may have found."""
     if problem.lists_need_evidence:
         return bool(
@@ -23,7 +25,19 @@ def is_predictable(draft: Draft, problem: Problem) -> bool:
     if problem.evidence.found:
         return True
     held = problem.design.take(problem.validation)
-    return validation_z(validation_predictions(draft, problem), held) > _VALIDATED
+    is_validated = validation_z(validation_predictions(draft, problem), held) > _VALIDATED
+    return is_validated or _has_joint_evidence(problem, rng)
+
+
+def _has_joint_evidence(problem: Problem, rng: np.random.Generator) -> bool:
+    """A few validation rows cannot reach that z, however well they are predicted. This test has all rows.
+
+    They must be exchangeable, which those of one group or batch are not.
+    """
+    if problem.design.groups is not None or problem.batch_offsets is not None:
+        return False
+    joint = Joint.of(problem, np.union1d(problem.some_training(_PERMUTED_ROWS), problem.validation))
+    return joint is not None and joint.is_beyond_chance(rng)
 
 
 def validation_predictions(draft: Draft, problem: Problem, offsets: np.ndarray | float = 0) -> np.ndarray:

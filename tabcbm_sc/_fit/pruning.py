@@ -73,6 +73,8 @@ def without_idle(draft: Draft, problem: Problem) -> Draft:
 
 def emptied(draft: Draft, problem: Problem) -> Draft:
     """Close the masks of all but annotated and fixed concepts, and predict from the classes' sizes alone."""
+    if problem.n_concepts is None:
+        draft = draft.only(np.arange(max(problem.n_asked, 1)))
     members = draft.members
     members[:, problem.n_supervised :] = False
     draft = draft.with_members(problem.with_fixed_lists(members))

@@ -4,6 +4,7 @@ Until the last trials the label predictor is linear. Otherwise it would learn th
 score could mean "on" in a middle band.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +12,13 @@ import numpy as np
 from ..._data.training import PlacedTable
 from ..._network.schema import HARD
 from ..._network.weights import gate_logits
+from ..discover.programs import SIGNIFICANT, Programs
 from ..discover.tables import table_programs
 from ..draft import Draft
 from ..problem import Problem
 from ..stages import Trainer, validation_losses
 from ..start import GATE_REACH, complete, warm_start, with_relu_coordinates, with_relu_head
+from .joint import Joint
 from .trials import BETTER_Z, Trial, gain_z, is_nearly_perfect, may_transform, run_trial
 
 # The ReLU coordinates: how many, how far from zero they start, and their hidden width, for few and many rows.
@@ -25,10 +28,15 @@ _NARROW = 16
 _WIDE = 48
 _ROWS_FOR_WIDE = 200_000
 
+# A column that gains a nat improves predictions (Akaike 1974), and has this t.
+_USEFUL_T = 2**0.5
+_LINEAR_SPREAD = 0.5  # of the logits, over which the sigmoid hardly bends
+
 # So many of the strongest columns get another chance in each trial.
 _SPARE_INPUTS = 32
 
 _SUMS = Trial("sums", 800, gain_rate=3)
+_ONE_SUM = Trial("one sum", 800, gain_rate=1, open_gate=1, jitter=0.02)
 _TRANSFORMS = Trial("transforms", 800, gain_rate=2, column_rate=2)
 _INTERACTIONS = Trial("interactions", 1400, column_rate=0.3, relu=True)
 _COMBINATIONS = Trial("combinations", 1000, column_rate=0.3, relu=True, head_rate=1)
@@ -53,6 +61,20 @@ def best_sums(trainer: Trainer, start: Draft) -> Draft:
     """Of the columns as they are, or of learnt transforms."""
     sums = run_trial(trainer, start, _SUMS)
     return _better_of(trainer, _TRANSFORMS, start, sums) if may_transform(trainer.problem) else sums
+
+
+def one_sum(trainer: Trainer, joint: Joint) -> Draft:
+    """A single concept that starts from the joint regression, for a quantity or two classes."""
+    problem = trainer.problem
+    program = Programs.blank(problem.features.n_features, 1)
+    program.z[joint.columns, 0] = joint.slopes[:, -1]
+    t = np.abs(joint.slopes[:, -1]) / joint.slope_errors
+    program.evidence[joint.columns, 0] = SIGNIFICANT * t / _USEFUL_T
+    program = program.explaining(problem.origin)
+    start = warm_start(program, problem, most=len(joint.columns), least=1, spread=_LINEAR_SPREAD)
+    # A squared error is in nats once it is divided by twice the variance of the residuals.
+    nat = min(2 * joint.errors.mean(), 1) if problem.design.is_regression else 1
+    return run_trial(trainer, start, replace(_ONE_SUM, open_gate=_ONE_SUM.open_gate * nat))
 
 
 def with_interactions(trainer: Trainer, start: Draft, best: Draft) -> Draft:

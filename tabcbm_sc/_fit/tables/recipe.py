@@ -14,6 +14,7 @@ from ..problem import Problem
 from ..pruning import without_idle
 from ..stages import Trainer, cosine_decay, on_this_machine, validation_losses
 from . import few, growth
+from .joint import Joint
 from .trials import BETTER_Z, Trial, gain_z, is_nearly_perfect, stage_of
 
 _CONSENSUS = Trial("consensus", 400, head_rate=1)
@@ -23,6 +24,9 @@ _WORTH_READING = 0.05
 _ENOUGH_ROWS = 300
 _SURE_Z = 2.5
 _HELD_FOR_A_SECOND_OPINION = 1 / 3
+# One long list is hard to read, so it is tried only if it promises to leave this share of the error.
+_CLEARLY_LESS = 0.8
+_REGRESSED_ROWS = 10_000  # fifty for each of the most columns
 
 
 class _Rivals(NamedTuple):
@@ -35,7 +39,7 @@ def train(trainer: Trainer) -> Draft:
     start = few.started(trainer)
     sums = few.best_sums(trainer, start.draft)
     if _may_grow(problem):
-        best = _few_or_many(trainer, start, sums)
+        best = _unless_one_sum_wins(trainer, _few_or_many(trainer, start, sums))
     else:
         best = few.with_interactions(trainer, start.draft, sums)
         best = few.with_combinations(trainer, start.draft, best)
@@ -73,6 +77,27 @@ def _few_or_many(trainer: Trainer, start: few.Start, sums: Draft) -> Draft:
     of_few, of_many = errors
     is_worth_reading = of_many.mean() < (1 - _WORTH_READING) * of_few.mean()
     return rivals.many if is_worth_reading and gain_z(of_many, of_few) > BETTER_Z else rivals.few
+
+
+def _unless_one_sum_wins(trainer: Trainer, best: Draft) -> Draft:
+    """Short lists cannot add up many columns that each say little.
+
+    That shows where a regression on all columns predicts left-out rows clearly better than ``best`` does.
+    """
+    problem = trainer.problem
+    rows = problem.some_training(_REGRESSED_ROWS)
+    has_one_direction = problem.design.is_regression or problem.design.n_codes == 2
+    joint = Joint.of(problem, rows) if has_one_direction else None
+    if joint is None:
+        return best
+    bar = joint.errors.mean() / _CLEARLY_LESS
+    errors = growth.errors_of(best, problem)
+    fails_its_own_rows = growth.errors_of(best, replace(problem, validation=rows)).mean() > bar
+    if not (fails_its_own_rows or errors.mean() > bar):
+        return best
+    tried = few.one_sum(trainer, joint)
+    least_z = -BETTER_Z if fails_its_own_rows else BETTER_Z
+    return tried if gain_z(growth.errors_of(tried, problem), errors) > least_z else best
 
 
 def _leaves_nothing(draft: Draft, problem: Problem) -> bool:
