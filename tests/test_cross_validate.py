@@ -45,6 +45,7 @@ def jobs(monkeypatch):
         return [outcome._replace(samples=None)]
 
     monkeypatch.setattr("tabcbm_sc.tl._cross_validate.jobs.run_job", collect)
+    monkeypatch.setattr("tabcbm_sc._core.parallel._n_cores", lambda: 1)  # keeps them in order
     return collected
 
 

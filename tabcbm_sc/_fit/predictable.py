@@ -16,7 +16,7 @@ _PERMUTED_ROWS = 3000  # a longer table has validation rows enough
 _TINY = 1e-4
 
 
-def is_predictable(draft: Draft, problem: Problem, rng: np.random.Generator) -> bool:
+def is_predictable(draft: Draft, problem: Problem, rng: np.random.Generator, *, has_covariates: bool) -> bool:
     """Tests of single features miss those that matter only together, which a free network may have found."""
     if problem.lists_need_evidence:
         return bool(
@@ -26,13 +26,13 @@ def is_predictable(draft: Draft, problem: Problem, rng: np.random.Generator) -> 
         return True
     held = problem.design.take(problem.validation)
     is_validated = validation_z(validation_predictions(draft, problem), held) > _VALIDATED
-    return is_validated or _has_joint_evidence(problem, rng)
+    return is_validated or (not has_covariates and _has_joint_evidence(problem, rng))
 
 
 def _has_joint_evidence(problem: Problem, rng: np.random.Generator) -> bool:
     """A few validation rows cannot reach that z, however well they are predicted. This test has all rows.
 
-    They must be exchangeable, which those of one group or batch are not.
+    They must be exchangeable, which groups, batches and covariates rule out.
     """
     if problem.design.groups is not None or problem.batch_offsets is not None:
         return False

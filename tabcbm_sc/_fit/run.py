@@ -56,7 +56,8 @@ def fit(request: Request, rng: np.random.Generator, train: Callable[[Trainer], D
     with Journal() as journal:
         trainer = Trainer(trained, rng, journal)
         draft = _train(trainer, resamples) if train is None else train(trainer)
-        if problem.has_label and not is_predictable(draft, trained, rng):
+        has_covariates = bool(request.params.covariates)
+        if problem.has_label and not is_predictable(draft, trained, rng, has_covariates=has_covariates):
             draft = emptied(draft, trained)
         draft = with_all_classes(_with_last_record(draft, trained), trained, problem)
         if request.extra_concepts != 0:

@@ -88,7 +88,7 @@ def _unless_one_sum_wins(trainer: Trainer, best: Draft) -> Draft:
     rows = problem.some_training(_REGRESSED_ROWS)
     has_one_direction = problem.design.is_regression or problem.design.n_codes == 2
     joint = Joint.of(problem, rows) if has_one_direction else None
-    if joint is None:
+    if joint is None or _leaves_nothing(best, problem):
         return best
     bar = joint.errors.mean() / _CLEARLY_LESS
     errors = growth.errors_of(best, problem)
