@@ -45,6 +45,7 @@ def test_interactions_are_found_with_no_setting_changed():
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n_rows", "n_opinions"), [(500, 1), (3500, 0)])
 def test_only_a_small_table_asks_other_rows_whether_many_concepts_are_better(n_rows, n_opinions, monkeypatch):
     """The validation rows see no difference, and the other rows favour many concepts."""

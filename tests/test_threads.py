@@ -51,6 +51,7 @@ def test_tasks_leave_the_filters_of_warnings_alone():
     assert warnings.filters == before
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_which_fit_runs_first(monkeypatch):
     def results():
         table = tcb.datasets.synth_nonlin(n_obs=600)[:, :12].copy()
