@@ -126,5 +126,7 @@ if __name__ == "__main__":
                 [{"task": name, "seed": seed} | run(name, seed) for name in names for seed in SEEDS],
                 "task",
             )
+    if "synth_scrna" in parts:  # only if named, since it takes hours on a CPU
+        report("tables_synth_scrna", [{"task": "synth_scrna"} | published_fit("synth_scrna", 0)], "task")
     if "epoch" in parts:
         report("tables_epoch", [in_new_process(published_epoch)], "task")

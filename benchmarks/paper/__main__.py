@@ -1,6 +1,6 @@
 """Rebuild Tables 1, 2 and 5 and Figures 2 and 3 of the TabCBM paper.
 
-Each job's result is kept in benchmarks/recorded/paper.jsonl, so a clone can rebuild the page at once.
+Each job's result is kept in benchmarks/recorded/paper.jsonl, so only missing jobs run.
 """
 
 import argparse
@@ -25,7 +25,9 @@ def main() -> None:
         default=["*"],
         help="jobs to run, as METHOD-TASK-N_SUPERVISED-SEED with wildcards: 'tabcbm-scrna-*' (default: all)",
     )
-    parser.add_argument("--fresh", action="store_true", help="run these jobs again, even if recorded")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--fresh", action="store_true", help="run these jobs again, even if recorded")
+    mode.add_argument("--cached", action="store_true", help="run nothing, and report what is recorded")
     parser.add_argument("--docs", action="store_true", help="also update docs/paper.md and its figures")
     args = parser.parse_args()
 
@@ -33,8 +35,9 @@ def main() -> None:
         if not any(fnmatch(job.name, pattern) for job in every_job()):
             parser.error(f"no job matches {pattern!r}. Jobs are named like {every_job()[0].name!r}.")
     chosen = [job for job in every_job() if any(fnmatch(job.name, one) for one in args.patterns)]
-    done = {} if args.fresh else recorded()
-    run([job for job in chosen if job not in done])
+    if not args.cached:
+        done = {} if args.fresh else recorded()
+        run([job for job in chosen if job not in done])
     write_page(docs=args.docs)
 
 

@@ -76,15 +76,15 @@ class Features:
         """The mean row of each code, and how many rows it has."""
         members = indicator(codes, n_codes)
         centres = (members @ self._batch_members.T) @ self.centres
-        return Means.of((self._uncentred_sums(codes, members) - centres).astype(np.float32), members)
+        return Means.of((self._uncentred_sums(codes, members.shape[0]) - centres).astype(np.float32), members)
 
     @cached_property
     def squares(self) -> np.ndarray:
         """Each feature's sum of squares: Σ(v − c)² = Σv² + c(nc − 2Σv) in each batch."""
         uncentred = passes_over(self.stored).column_squares(self.stored, self._among())
-        members = self._batch_members
-        sizes = np.diff(members.indptr)[:, None]
-        correction = self.centres * (sizes * self.centres - 2 * self._uncentred_sums(self.batches, members))
+        sizes = np.diff(self._batch_members.indptr)[:, None]
+        sums = self._uncentred_sums(self.batches, len(self.centres))
+        correction = self.centres * (sizes * self.centres - 2 * sums)
         return (uncentred + correction.sum(axis=0)).clip(0)
 
     @property
@@ -93,8 +93,8 @@ class Features:
         n_detected = self.n_stored + 1.0
         return n_detected / n_detected.mean()
 
-    def _uncentred_sums(self, codes: np.ndarray, members: sparse.csr_array) -> np.ndarray:
-        return passes_over(self.stored).sums_by(self.stored, codes, members.shape[0], self._among())
+    def _uncentred_sums(self, codes: np.ndarray, n_codes: int) -> np.ndarray:
+        return passes_over(self.stored).sums_by(self.stored, codes, n_codes, self._among())
 
     def _among(self, rows: Rows = ALL) -> Rows:
         """Some of these rows, as those of the stored values."""

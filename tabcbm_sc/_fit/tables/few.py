@@ -67,8 +67,9 @@ def one_sum(trainer: Trainer, joint: Joint) -> Draft:
     """A single concept that starts from the joint regression, for a quantity or two classes."""
     problem = trainer.problem
     program = Programs.blank(problem.features.n_features, 1)
-    program.z[joint.columns, 0] = joint.slopes[:, -1]
-    t = np.abs(joint.slopes[:, -1]) / joint.slope_errors
+    slopes = joint.slopes[:, -1]
+    program.z[joint.columns, 0] = slopes
+    t = np.abs(slopes) / joint.slope_errors
     program.evidence[joint.columns, 0] = SIGNIFICANT * t / _USEFUL_T
     program = program.explaining(problem.origin)
     start = warm_start(program, problem, most=len(joint.columns), least=1, spread=_LINEAR_SPREAD)

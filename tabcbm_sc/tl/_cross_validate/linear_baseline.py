@@ -29,7 +29,7 @@ _RIDGE_ALPHA = np.logspace(-1, 5, 7)
 # A few iterations rank the penalties. The many more that a strong one needs barely move its score.
 _SEARCH_ITERATIONS = 25
 _FINAL_ITERATIONS = 200
-# The solver stops at this gradient; going on made no prediction better. Rarer classes have smaller gradients.
+# The solver stops at this gradient, beyond which accuracy barely moves. Rarer classes have smaller gradients.
 _TOLERANCE = 1e-3
 _TOLERANCE_A_SHARE = 0.02
 _VALIDATION_FRACTION = 0.2
